@@ -1,0 +1,105 @@
+"""The whole network: an encoder for each sequence, the graph layer, and two decoders."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from glioma_common.labels import REGIONS
+from glioma_common.sequences import SEQUENCES
+from glioma_graph.graph import VirtualNodeGraph
+from glioma_graph.unet import Decoder, Encoder, conv_block
+
+
+class GraphSegmenter(nn.Module):
+    """Segments a window from any subset of FLAIR, T1, T1c and T2.
+
+    From Tao, Pan, Guo and Yao, "Virtual Nodes Guided Dynamic Graph Neural Network for Brain Tumor Segmentation with
+    Missing Modalities". The defaults are the ``compact`` preset.
+
+    Args:
+        window: the one input size that the weights fit.
+        widths: the channels of each level.
+        convolutions: the convolutions of each encoder level.
+        stem_stride: 2 makes the first level half the input's resolution; the head restores it.
+        norm: ``batch`` or ``instance``.
+        concatenate_skips: concatenate skip connections, instead of adding them.
+        auxiliary_kernel: the kernel of the auxiliary decoder's finest level.
+        graph: false leaves the graph layer out.
+        virtual_nodes, dynamic_edges, shared_weights, heads, layers, residual, attention_dropout:
+            see :class:`VirtualNodeGraph`.
+    """
+
+    def __init__(
+        self,
+        *,
+        window: Sequence[int] = (80, 64, 80),
+        widths: Sequence[int] = (16, 24, 48, 64),
+        convolutions: Sequence[int] = (1, 2, 2, 2),
+        stem_stride: int = 2,
+        norm: str = "batch",
+        concatenate_skips: bool = False,
+        auxiliary_kernel: int = 1,
+        graph: bool = True,
+        virtual_nodes: int = 16,
+        dynamic_edges: bool = True,
+        shared_weights: bool = False,
+        heads: int = 2,
+        layers: int = 1,
+        residual: bool = True,
+        attention_dropout: float = 0.1,
+    ) -> None:
+        arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        super().__init__()
+        self.architecture = arguments
+        stride = stem_stride * 2 ** (len(widths) - 1)
+        if len(window) != 3 or any(side < stride or side % stride for side in window):
+            raise ValueError(f"window must be three multiples of {stride}, not {window}.")
+        if len(convolutions) != len(widths):
+            raise ValueError(f"convolutions needs one number for each of the {len(widths)} widths.")
+        if norm not in ("batch", "instance"):
+            raise ValueError(f"norm must be batch or instance, not {norm}.")
+
+        self.encoders = nn.ModuleList(Encoder(widths, convolutions, stem_stride, norm) for _ in SEQUENCES)
+        self.graph: VirtualNodeGraph | None = None
+        if graph:
+            self.graph = VirtualNodeGraph(
+                len(SEQUENCES),
+                widths[-1],
+                math.prod(side // stride for side in window),
+                virtual_nodes=virtual_nodes,
+                dynamic_edges=dynamic_edges,
+                shared_weights=shared_weights,
+                heads=heads,
+                layers=layers,
+                residual=residual,
+                dropout=attention_dropout,
+            )
+        self.reductions = nn.ModuleList(conv_block(len(SEQUENCES) * width, width, norm, kernel=1) for width in widths)
+        self.decoder = Decoder(
+            widths, len(REGIONS), upscale=stem_stride, top_kernel=3, concatenate=concatenate_skips, norm=norm
+        )
+        self.auxiliary_decoder = Decoder(
+            widths, len(REGIONS), upscale=1, top_kernel=auxiliary_kernel, concatenate=concatenate_skips, norm=norm
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Map ``(B, 4, *window)`` to the logits ``(B, 3, *window)`` of TC, WT and ET. A zero channel is absent."""
+        present = image.flatten(2).abs().amax(dim=2) > 0
+        features = [encoder(image[:, index : index + 1]) for index, encoder in enumerate(self.encoders)]
+        return self.decode(features, present)
+
+    def decode(self, features: list[list[Tensor]], present: Tensor) -> Tensor:
+        """Fuse ``features[sequence][level]`` into logits. ``present`` is ``(B, 4)``; other features have no say."""
+        fused = []
+        for level, reduction in enumerate(self.reductions):
+            maps = [
+                levels[level] * present[:, index, None, None, None, None].to(levels[level].dtype)
+                for index, levels in enumerate(features)
+            ]
+            if self.graph is not None and level == len(self.reductions) - 1:
+                fused.append(reduction(self.graph(torch.stack(maps, dim=1), present).flatten(1, 2)))
+            else:
+                fused.append(reduction(torch.cat(maps, dim=1)))
+        return self.decoder(fused)

@@ -1,0 +1,105 @@
+"""The convolutional halves of the network."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class PointwiseConv(nn.Conv3d):
+    """A 1×1×1 convolution that trains as a matrix product, which keeps its gradients channels-last."""
+
+    def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, 1, bias=bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training:
+            return F.linear(features.permute(0, 2, 3, 4, 1), self.weight.flatten(1), self.bias).permute(0, 4, 1, 2, 3)
+        return F.conv3d(features, self.weight, self.bias)
+
+
+def conv_block(inputs: int, outputs: int, norm: str, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = (
+        PointwiseConv(inputs, outputs, bias=False)
+        if kernel == 1
+        else nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    )
+    # A group for each channel is instance norm, by a kernel that keeps the channels-last layout.
+    normalise = nn.BatchNorm3d(outputs) if norm == "batch" else nn.GroupNorm(outputs, outputs)
+    return nn.Sequential(convolution, normalise, nn.ReLU(inplace=True))
+
+
+class EncoderLevel(nn.Module):
+    """An entry convolution, then the others with a residual over them."""
+
+    def __init__(self, entry: nn.Module, width: int, convolutions: int, norm: str) -> None:
+        super().__init__()
+        self.entry = entry
+        self.has_body = convolutions > 1
+        self.body = nn.Sequential(*(conv_block(width, width, norm) for _ in range(convolutions - 1)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.entry(features)
+        return features + self.body(features) if self.has_body else features
+
+
+class Encoder(nn.Module):
+    """One sequence ``(B, 1, X, Y, Z)`` to a feature map for each level, finest first."""
+
+    def __init__(self, widths: Sequence[int], convolutions: Sequence[int], stem_stride: int, norm: str) -> None:
+        super().__init__()
+        entries = [conv_block(1, widths[0], norm, kernel=stem_stride + 2, stride=stem_stride)]
+        entries += [conv_block(finer, coarser, norm, stride=2) for finer, coarser in pairwise(widths)]
+        self.levels = nn.ModuleList(
+            EncoderLevel(*level, norm) for level in zip(entries, widths, convolutions, strict=True)
+        )
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        # One channel fits either memory layout; these strides say channels-last.
+        image = image[:, 0].contiguous().unsqueeze(-1).permute(0, 4, 1, 2, 3)
+        features = []
+        for level in self.levels:
+            image = level(image)
+            features.append(image)
+        return features
+
+
+class DecoderLevel(nn.Module):
+    def __init__(self, coarser: int, width: int, kernel: int, concatenate: bool, norm: str) -> None:
+        super().__init__()
+        self.concatenate = concatenate
+        self.up = nn.ConvTranspose3d(coarser, width, 2, 2, bias=False)
+        self.body = conv_block(2 * width if concatenate else width, width, norm, kernel)
+
+    def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        upsampled = self.up(coarse)
+        return self.body(torch.cat([upsampled, skip], dim=1) if self.concatenate else upsampled + skip)
+
+
+class Decoder(nn.Module):
+    """Feature maps, finest first, to the logits of the regions at ``upscale`` times the finest map's resolution."""
+
+    def __init__(
+        self, widths: Sequence[int], regions: int, *, upscale: int, top_kernel: int, concatenate: bool, norm: str
+    ) -> None:
+        super().__init__()
+        self.levels = nn.ModuleList(
+            DecoderLevel(widths[level + 1], widths[level], 3 if level else top_kernel, concatenate, norm)
+            for level in reversed(range(len(widths) - 1))
+        )
+        self.upscale = upscale
+        self.head = PointwiseConv(widths[0], regions * upscale**3)
+        # Tumour is rare; starting from that prior saves the first hundreds of steps.
+        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
+
+    def forward(self, features: list[Tensor]) -> Tensor:
+        decoded = features[-1]
+        for depth, level in enumerate(self.levels):
+            decoded = level(decoded, features[-2 - depth])
+        # Depth to space: the same as a transposed convolution, which is several times slower on a CPU.
+        batch, _, x, y, z = decoded.shape
+        up = self.upscale
+        logits = self.head(decoded).reshape(batch, -1, up, up, up, x, y, z).permute(0, 1, 5, 2, 6, 3, 7, 4)
+        return logits.reshape(batch, -1, x * up, y * up, z * up)

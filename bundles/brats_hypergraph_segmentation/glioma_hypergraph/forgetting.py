@@ -1,0 +1,85 @@
+"""The stage × sequence Dice table."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from monai.networks import eval_mode
+from torch import nn
+
+from glioma_common.files import atomic
+from glioma_common.labels import REGION_DEPTH, REGIONS
+from glioma_common.outputs.tables import write_csv
+from glioma_common.scoring.dice import dice
+from glioma_common.sequences import DISPLAY_NAMES
+from glioma_hypergraph.slices import Slices
+
+VOLUMES, KEPT_SLICES = "volumes", "kept_slices"
+Scores = dict[str, dict[str, float]]  # by sequence, then region
+
+
+def dice_on_slices(network: nn.Module, buffers: list[Slices]) -> Scores:
+    """Score each patient's kept slices as one volume, and average over patients."""
+    device = next(network.parameters()).device
+    patients: dict[str, list[dict[str, float]]] = {}
+    for buffer in buffers:
+        for indices in buffer.by_patient.values():
+            images, labels = buffer.read(indices.tolist())
+            with eval_mode(network):
+                found = (torch.cat([network(part.to(device)) for part in images.split(8)]) > 0).cpu().numpy()
+            truth = labels[:, 0].numpy()
+            scores = {name: dice(found[:, REGIONS.index(name)], truth >= depth) for name, depth in REGION_DEPTH.items()}
+            patients.setdefault(buffer.sequence, []).append(scores)
+    return {
+        sequence: {region: round(fmean(scores[region] for scores in found), 5) for region in REGION_DEPTH}
+        for sequence, found in patients.items()
+    }
+
+
+def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: dict[str, Scores]) -> list[dict]:
+    """Return the rows of the last of ``stages``. Forgetting is the fall from where a sequence's own stage left it."""
+    rows = []
+    for measured_on, scores in measured.items():
+        for sequence in sorted(scores, key=stages.index):
+            row = {"stage": len(stages), "stage_sequence": stages[-1], "sequence": sequence, "measured_on": measured_on}
+            row |= scores[sequence]
+            own = [
+                earlier
+                for earlier in [*table, row]
+                if (earlier["stage_sequence"], earlier["sequence"], earlier["measured_on"])
+                == (sequence, sequence, measured_on)
+            ]
+            for region in REGION_DEPTH if own else ():
+                row[f"{region}_forgetting"] = round(own[-1][region] - scores[sequence][region], 5)
+            rows.append(row)
+    return rows
+
+
+def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
+    """Write ``stages.csv``, and ``stages.png`` by the measure that the most cells have."""
+    from matplotlib.figure import Figure  # slow to import, and inference never needs it
+
+    figures = [*REGION_DEPTH, *(f"{region}_forgetting" for region in REGION_DEPTH)]
+    write_csv(folder / "stages.csv", ["stage", "stage_sequence", "sequence", "measured_on", *figures], table)
+
+    measured_on = max((VOLUMES, KEPT_SLICES), key=[row["measured_on"] for row in table].count)
+    rows = [row for row in table if row["measured_on"] == measured_on]
+    stages = {row["stage"]: DISPLAY_NAMES[row["stage_sequence"]] for row in rows}
+    sequences = list(dict.fromkeys(row["sequence"] for row in rows))
+    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    figure.suptitle(f"Validation Dice on {measured_on.replace('_', ' ')}, and its change since the sequence's own stage")
+    for axes, region in zip(figure.subplots(1, 3, sharey=True), REGION_DEPTH, strict=True):
+        cells = torch.full((len(stages), len(sequences)), torch.nan)
+        for row in rows:
+            y, x = list(stages).index(row["stage"]), sequences.index(row["sequence"])
+            cells[y, x] = row[region]
+            lost = row.get(f"{region}_forgetting") if row["sequence"] != row["stage_sequence"] else None
+            text = f"{row[region]:.2f}" + ("" if lost is None else f"\n({-lost:+.2f})")
+            axes.text(x, y, text, ha="center", va="center", color="white" if row[region] > 0.6 else "black")
+        axes.imshow(cells, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        axes.set_title(region)
+        axes.set_xticks(range(len(sequences)), [DISPLAY_NAMES[sequence] for sequence in sequences])
+        axes.set_yticks(range(len(stages)), [f"after stage {stage}: {name}" for stage, name in stages.items()])
+    with atomic(folder / "stages.png") as partial:
+        figure.savefig(partial, dpi=100)

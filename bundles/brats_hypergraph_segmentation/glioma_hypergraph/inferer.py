@@ -1,0 +1,69 @@
+"""Predicting each sequence's slices, and fusing the sequences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from monai.inferers import SliceInferer
+from torch import Tensor
+
+from glioma_common.images.box import Box
+from glioma_common.labels import REGIONS
+from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
+from glioma_common.sequences import SEQUENCES, Subset
+
+FusionWeights = Mapping[str, Mapping[str, float]]
+
+
+def fusion_weights(dice: FusionWeights, sharpness: float) -> dict[str, dict[str, float]]:
+    """Weigh each sequence in each region by a power of its Dice there, so that T1c is not drowned out."""
+    return {
+        sequence: {region: max(scores[region], 0.05) ** sharpness for region in REGIONS}
+        for sequence, scores in dice.items()
+    }
+
+
+class FusingSliceInferer(SubsetInferer):
+    """Slides over each sequence's axial slices, and takes a weighted mean of the probabilities.
+
+    Args:
+        window: the size of a slice's window. Smaller slices are padded.
+        fusion: a weight for each learnt sequence and region. No other sequence is used.
+        overlap: the least share of a window that the next one covers too.
+        batch_size: slices in one pass; it does not change the result.
+    """
+
+    def __init__(self, window: Sequence[int], fusion: FusionWeights, overlap: float = 0.25, batch_size: int = 8) -> None:
+        self.fusion = fusion
+        self.slide = SliceInferer(
+            roi_size=tuple(window), spatial_dim=0, sw_batch_size=batch_size, overlap=overlap, mode="gaussian"
+        )
+
+    def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
+        boxes = brain_boxes(image)
+        device = next(network.parameters()).device
+        alone = {}
+        for sequence in {sequence for subset in subsets for sequence in subset} & self.fusion.keys():
+            slices = image[SEQUENCES.index(sequence), *boxes[sequence].slices].permute(2, 0, 1)
+            logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), network)
+            alone[sequence] = logits[0].float().sigmoid().permute(0, 2, 3, 1).cpu()
+        for subset in subsets:
+            learnt = {sequence: alone[sequence] for sequence in subset if sequence in alone}
+            if not learnt:
+                raise ValueError(f"The model has learnt none of {', '.join(subset)}.")
+            yield subset, *self._fuse(learnt, boxes, image)
+
+    def _fuse(self, alone: dict[str, Tensor], boxes: dict[str, Box], image: Tensor) -> tuple[Tensor, Box]:
+        box = Box.union(boxes[sequence] for sequence in alone)
+        if len(alone) == 1:
+            return next(iter(alone.values())), box
+        total, weight = torch.zeros(2, len(REGIONS), *box.shape)
+        for sequence, probabilities in alone.items():
+            own = boxes[sequence]
+            place = [slice(a - corner, b - corner) for a, b, corner in zip(own.start, own.stop, box.start, strict=True)]
+            # A sequence that covers only part of the brain has no say in the rest.
+            covers = (image[SEQUENCES.index(sequence), *own.slices] != 0).cpu().float()
+            share = torch.tensor([self.fusion[sequence][region] for region in REGIONS])[:, None, None, None]
+            total[:, *place].addcmul_(probabilities, share * covers)
+            weight[:, *place].addcmul_(share, covers)
+        return total.div_(weight.clamp_(min=1e-30)), box

@@ -1,0 +1,105 @@
+"""The Tversky losses, and the Tversky-aware contrastive loss (TAC)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from glioma_common.labels import region_masks
+
+
+@dataclass
+class StageLogits:
+    """A step's logits: of the new sequence's slices, and of the replayed slices by this model and the frozen one."""
+
+    current: Tensor
+    replayed: Tensor | None = None
+    frozen: Tensor | None = None
+
+
+def tversky(overlap: Tensor, predicted: Tensor, true: Tensor, alpha: float, beta: float, smooth: float) -> Tensor:
+    """Return the similarity from the sums Σgu, Σg and Σu. ``alpha`` weighs false alarms and ``beta`` misses."""
+    return (overlap + smooth) / (overlap + alpha * (predicted - overlap) + beta * (true - overlap) + smooth)
+
+
+def tac_loss(
+    queues: tuple[Tensor, Tensor], patients: tuple[Tensor, Tensor], alpha: float, beta: float, temperature: float
+) -> Tensor:
+    """Contrast two queues of probabilities ``(S, regions, H, W)``; each prediction in either is an anchor.
+
+    Its pairs are in the other queue and from other patients: positive in the same region, negative in another.
+    """
+    first, second = (queue.flatten(0, 1).flatten(1) for queue in queues)
+    regions = queues[0].shape[1]
+    strangers = (patients[0][:, None] != patients[1]).repeat_interleave(regions, 0).repeat_interleave(regions, 1)
+    same_region = torch.eye(regions, dtype=torch.bool, device=first.device).repeat(len(queues[0]), len(queues[1]))
+    positive, negative = strangers & same_region, strangers & ~same_region
+    overlap, sums = first @ second.T, (first.sum(dim=1, keepdim=True), second.sum(dim=1)[None])
+    terms = []
+    for anchor_axis in (0, 1):
+        similarity = tversky(overlap, sums[anchor_axis], sums[1 - anchor_axis], alpha, beta, smooth=1e-6)
+        scores = (similarity / temperature).exp()
+        against = (scores * negative).sum(dim=1 - anchor_axis, keepdim=True)
+        terms.append(torch.log1p(against / scores)[positive])
+    pairs = torch.cat(terms)
+    return pairs.sum() / max(len(pairs), 1)
+
+
+class IncrementalLoss(nn.Module):
+    """L_intra + ω·L_TAC, with supervised replay and distillation on the replayed slices.
+
+    Args:
+        alpha, beta: Tversky's weights of false alarms and misses.
+        gamma: the focal exponent.
+        temperature: TAC's τ.
+        dice_weight, focal_weight, tac_weight: the weights of L_DT, L_FT and L_TAC.
+        tac: false leaves TAC out.
+        cross_entropy: the weight of binary cross-entropy in the supervised loss. The paper has none.
+        distillation: the weight of matching the frozen model on replayed slices. The paper has none.
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.7,
+        beta: float = 1.5,
+        gamma: float = 1.2,
+        temperature: float = 1.0,
+        dice_weight: float = 7.0,
+        focal_weight: float = 8.0,
+        tac_weight: float = 3.5,
+        tac: bool = True,
+        cross_entropy: float = 0.0,
+        distillation: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.alpha, self.beta, self.gamma, self.temperature = alpha, beta, gamma, temperature
+        self.dice_weight, self.focal_weight, self.tac_weight = dice_weight, focal_weight, tac_weight if tac else 0.0
+        self.cross_entropy, self.distillation = cross_entropy, distillation
+
+    def intra(self, logits: Tensor, label: Tensor) -> Tensor:
+        """Return L_DT + L_FT, each region over the whole batch, since many a slice has no tumour."""
+        logits, truth, axes = logits.float(), region_masks(label[:, 0], dim=1).float(), (0, 2, 3)
+        predicted = logits.sigmoid()
+        sums = (predicted * truth).sum(axes), predicted.sum(axes), truth.sum(axes)
+        error = (1 - tversky(*sums, self.alpha, self.beta, smooth=1.0)).clamp(min=1e-7)
+        loss = (self.dice_weight * error + self.focal_weight * error**self.gamma).mean()
+        return loss + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, truth)
+
+    def forward(self, logits: StageLogits, batch: dict[str, Tensor]) -> Tensor:
+        loss = self.intra(logits.current, batch["label"])
+        if logits.replayed is not None:
+            loss = (loss + self.intra(logits.replayed, batch["replay_label"])) / 2
+        if logits.frozen is None:
+            return loss
+        frozen = logits.frozen.float().sigmoid()
+        if logits.replayed is not None and self.distillation:
+            loss = loss + self.distillation * F.binary_cross_entropy_with_logits(logits.replayed.float(), frozen)
+        if self.tac_weight:
+            # The balanced double queue. Batches are in random order, so their first S are a random draw.
+            size = min(len(logits.current), len(frozen))
+            queues = logits.current[:size].float().sigmoid(), frozen[:size]
+            patients = batch["patient"][:size], batch["replay_patient"][:size]
+            loss = loss + self.tac_weight * tac_loss(queues, patients, self.alpha, self.beta, self.temperature)
+        return loss

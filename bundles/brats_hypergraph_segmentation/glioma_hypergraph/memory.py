@@ -1,0 +1,95 @@
+"""What a run remembers of its stages: a training buffer and a validation buffer for each."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.networks import eval_mode
+from torch import nn
+
+from glioma_common.errors import InputError
+from glioma_common.files import atomic
+from glioma_common.training.run_folder import RunFolder
+from glioma_hypergraph.losses import IncrementalLoss, StageLogits
+from glioma_hypergraph.replay import select_by_median, select_evenly
+from glioma_hypergraph.slices import SliceBuffer, Slices
+
+TRAINING, VALIDATION = "training", "validation"
+
+
+class ReplayMemory:
+    """The buffers in a run's ``replay`` folder. Stages count from 1, earlier runs' stages included.
+
+    Args:
+        run_folder: the run's folder.
+        replay: false keeps and replays no training slices.
+        share: the share of a stage's training slices to keep.
+        val_share: the share of its validation slices to keep; 0 keeps none.
+        stratified: select within each patient's slices with and without tumour. False is the paper's form.
+    """
+
+    def __init__(
+        self, run_folder: RunFolder, *, replay: bool, share: float, val_share: float, stratified: bool = True
+    ) -> None:
+        for key, value in (("replay_share", share), ("val_replay_share", val_share)):
+            if not isinstance(value, int | float) or not 0 <= value <= 1:
+                raise InputError(f"--{key} must lie between 0 and 1, such as 0.1 for 10%, not '{value}'.")
+        self.folder = run_folder.path / "replay"
+        self.share, self.val_share, self.stratified = share if replay else 0, val_share, stratified
+
+    def path(self, kind: str, stage: int) -> Path:
+        return self.folder / f"{kind}-{stage}.pt"
+
+    def buffers(self, kind: str, stages: int) -> list[Slices]:
+        """Open what there is of the first ``stages`` stages."""
+        paths = (self.path(kind, stage) for stage in range(1, stages + 1))
+        return [SliceBuffer(path) for path in paths if path.exists() and (kind == VALIDATION or self.share)]
+
+    def copy_forward(self, previous_folder: Path, stages: int) -> None:
+        for path in (self.path(kind, stage) for kind in (TRAINING, VALIDATION) for stage in range(1, stages + 1)):
+            if (source := previous_folder / "replay" / path.name).exists() and not path.exists():
+                with atomic(path) as partial:
+                    shutil.copyfile(source, partial)
+
+    def keep_validation(self, stage: int, slices: Slices) -> None:
+        if self.val_share:
+            kept = [own[select_evenly(len(own), self.val_share)] for own in slices.by_patient.values()]
+            SliceBuffer.keep(slices, np.concatenate(kept), self.path(VALIDATION, stage))
+
+    def keep_training(
+        self, stage: int, slices: Slices, network: nn.Module, frozen: nn.Module | None, loss: IncrementalLoss
+    ) -> None:
+        if self.share:
+            groups = 2 * np.unique(slices.patient, return_inverse=True)[1] + slices.has_tumour
+            losses = _total_losses(slices, network, frozen, self.buffers(TRAINING, stage - 1), loss)
+            kept = select_by_median(losses, self.share, groups if self.stratified else None)
+            SliceBuffer.keep(slices, kept, self.path(TRAINING, stage))
+
+
+def _total_losses(
+    slices: Slices, network: nn.Module, frozen: nn.Module | None, buffers: list[Slices], loss: IncrementalLoss
+) -> np.ndarray:
+    """Return each slice's L_total as a batch of one, whose TAC partner is a replayed slice drawn at random."""
+    device = next(network.parameters()).device
+    losses = torch.zeros(len(slices), dtype=torch.float64, device=device)
+    parts = np.array_split(np.arange(len(slices)), 1 + len(slices) // 16)
+    distributed = torch.distributed.is_initialized()
+    rank, ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
+    with eval_mode(network):
+        for part in parts[rank::ranks]:
+            images, labels = (values.to(device) for values in slices.read(part.tolist()))
+            partner, partner_batch = None, {}
+            if frozen is not None and buffers and loss.tac_weight:
+                random = np.random.default_rng(part[0])
+                buffer = buffers[random.integers(len(buffers))]
+                drawn = [int(random.integers(len(buffer)))]
+                partner = frozen(buffer.read(drawn)[0].to(device))
+                partner_batch = {"replay_patient": torch.tensor(buffer.patient[drawn], device=device)}
+            for index, logits, label in zip(part, network(images), labels, strict=True):
+                patient = torch.tensor(slices.patient[[index]], device=device)
+                batch = {"label": label[None], "patient": patient, **partner_batch}
+                losses[index] = loss(StageLogits(logits[None], frozen=partner), batch)
+    if distributed:
+        torch.distributed.all_reduce(losses)
+    return losses.cpu().numpy()

@@ -1,0 +1,93 @@
+"""CHSNet: a U-Net with hypergraphs at its two deepest levels."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from glioma_common.labels import REGIONS
+from glioma_hypergraph.hypergraph import HypergraphLayer
+
+
+def conv_block(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, stride + 2, stride, padding=1, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+
+class EncoderLevel(nn.Module):
+    def __init__(self, entry: list[nn.Module], width: int, hypergraph: bool) -> None:
+        super().__init__()
+        self.body = nn.Sequential(*entry, *conv_block(width, width))
+        self.hypergraph = HypergraphLayer(width) if hypergraph else nn.Identity()
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the features for the next level, and those for the decoder."""
+        features = self.body(features)
+        return features, self.hypergraph(features)
+
+
+class DecoderLevel(nn.Module):
+    def __init__(self, coarser: int, width: int, light: bool) -> None:
+        super().__init__()
+        self.light = light
+        self.up = nn.ConvTranspose2d(coarser, width, 2, 2)
+        self.body = nn.Sequential(*([] if light else conv_block(2 * width, width)), *conv_block(width, width))
+
+    def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        upsampled = self.up(coarse)
+        return self.body(upsampled + skip if self.light else torch.cat([upsampled, skip], dim=1))
+
+
+class CHSNet(nn.Module):
+    """Segments an axial slice of any one sequence that it has learnt.
+
+    From Wang, Fan, Jing, Di, Song, Liu and Cong, "Hypergraph Tversky-Aware Domain Incremental Learning for Brain Tumor
+    Segmentation with Missing Modalities", MICCAI 2025. The defaults are the ``compact`` preset.
+
+    Args:
+        widths: the channels of the five levels.
+        stem_stride: 2 makes the first level half the input's resolution; the head restores it.
+        light_decoder: add each skip connection and convolve once, instead of concatenating and convolving twice.
+        hypergraph: false leaves a plain U-Net.
+    """
+
+    def __init__(
+        self,
+        *,
+        widths: Sequence[int] = (16, 32, 48, 64, 96),
+        stem_stride: int = 2,
+        light_decoder: bool = True,
+        hypergraph: bool = True,
+    ) -> None:
+        arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        super().__init__()
+        self.architecture = arguments
+        if len(widths) != 5:
+            raise ValueError(f"widths must give five levels, not {widths}.")
+        self.stride = 16 * stem_stride
+        entries = [conv_block(1, widths[0], stem_stride)]
+        entries += [[nn.MaxPool2d(2), *conv_block(finer, coarser)] for finer, coarser in pairwise(widths)]
+        self.encoder = nn.ModuleList(
+            EncoderLevel(entry, widths[level], hypergraph and level >= 3) for level, entry in enumerate(entries)
+        )
+        self.decoder = nn.ModuleList(DecoderLevel(*pair, light_decoder) for pair in pairwise(reversed(widths)))
+        head = nn.Conv2d(widths[0], len(REGIONS) * stem_stride**2, 3 if stem_stride > 1 else 1, padding="same")
+        # Tumour is rare; starting from that prior saves the first hundreds of steps.
+        nn.init.constant_(head.bias, -3.0)  # type: ignore[arg-type]
+        self.head = nn.Sequential(head, nn.PixelShuffle(stem_stride))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Map slices ``(B, 1, H, W)`` to the logits ``(B, 3, H, W)`` of TC, WT and ET."""
+        if not torch.jit.is_tracing() and (image.shape[2] % self.stride != 0 or image.shape[3] % self.stride != 0):
+            raise ValueError(f"A slice's sides must be multiples of {self.stride}, not {image.shape[2:]}.")
+        # One channel fits either memory layout; these strides say channels-last.
+        features = image[:, 0].contiguous().unsqueeze(-1).permute(0, 3, 1, 2)
+        skips = []
+        for encoder_level in self.encoder:
+            features, skip = encoder_level(features)
+            skips.append(skip)
+        decoded = skips.pop()
+        for decoder_level in self.decoder:
+            decoded = decoder_level(decoded, skips.pop())
+        return self.head(decoded)

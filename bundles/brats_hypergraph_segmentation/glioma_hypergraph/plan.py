@@ -1,0 +1,52 @@
+"""Which sequences a run learns, and in what order."""
+
+import logging
+
+from glioma_common.cases.case import WHOLE_CASE, Case
+from glioma_common.errors import InputError
+from glioma_common.prediction.model import Model
+from glioma_common.sequences import Subset, in_order, parse_sequences
+from glioma_common.settings import at_least
+
+logger = logging.getLogger("glioma_common.stages")  # under the logger that logging.conf shows
+
+PAPER_ORDER = ("t1", "t2", "flair", "t1c")
+
+
+class StagePlan:
+    """The stages of this run, after those of ``previous``.
+
+    Args:
+        stages: sequences in order. By default, those that ``previous`` has not learnt, in the paper's order.
+        modalities: use only these sequences.
+        epochs: the epochs of each stage.
+        previous: the model that this run continues, if any.
+    """
+
+    def __init__(self, stages: object, modalities: object, epochs: int, previous: Model | None) -> None:
+        allowed = parse_sequences("modalities", modalities)
+        self.previous = previous
+        self.epochs = at_least("epochs", epochs)
+        self.earlier: Subset = tuple(previous.description["stages"]) if previous else ()
+        unlearnt = tuple(sequence for sequence in PAPER_ORDER if sequence in allowed and sequence not in self.earlier)
+        self.stages = unlearnt if stages is None else parse_sequences("stages", stages)
+        if not self.stages:
+            raise InputError("The earlier model has learnt every sequence. Name those to train again with --stages.")
+        if barred := [sequence for sequence in self.stages if sequence not in allowed]:
+            raise InputError(f"--stages names {barred[0]}, which --modalities leaves out.")
+        self.readable = in_order(sequence for sequence in self.earlier + self.stages if sequence in allowed)
+        self.total_epochs = self.epochs * len(self.stages)
+
+    def learnt_by(self, stage: int) -> Subset:
+        """Return the sequences of all stages, earlier runs' too, up to and with this run's ``stage``, from 0."""
+        return self.earlier + self.stages[: stage + 1]
+
+    def useful(self, cases: list[Case]) -> list[Case]:
+        """Leave out the cases that have none of the sequences in play."""
+        kept = []
+        for case in cases:
+            if set(case.sequences) & set(self.readable) or WHOLE_CASE in case.problems:
+                kept.append(case)
+            else:
+                logger.warning("%s is not used: it has none of %s.", case.name, ", ".join(self.readable))
+        return kept

@@ -1,0 +1,134 @@
+"""From what the user points at to a list of cases with distinct names."""
+
+import logging
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from glioma_common.cases.case import Case
+from glioma_common.cases.listed import csv_cases, datalist_cases
+from glioma_common.cases.named import bids_cases, folder_cases, is_bids
+from glioma_common.cases.names import is_nifti, without_visit
+from glioma_common.cases.numbered import SKIP, description_near, numbered_cases
+from glioma_common.errors import InputError, one_of
+from glioma_common.labels import SCHEMES
+from glioma_common.outputs.record import own_outputs
+from glioma_common.sequences import parse_sequences
+from glioma_common.settings import existing_path
+
+logger = logging.getLogger(__name__)
+
+
+def find_cases(
+    dataset_dir: object, *, channels: object = None, labels: object = None, key: str = "dataset_dir"
+) -> list[Case]:
+    """Find the cases in a folder, a CSV or a MONAI datalist, and log the images that belong to none.
+
+    Args:
+        dataset_dir: the folder or file.
+        channels: the order of numbered or 4D channels, such as ``flair,t1,t1c,t2``.
+        labels: the scheme of the label maps, if their naming or description does not say it rightly.
+        key: the setting that ``dataset_dir`` came from, for messages.
+    """
+    root = Path(os.path.normpath(existing_path(key, dataset_dir)))
+    order = None if channels is None else parse_sequences("channels", channels, also=(SKIP,))
+    scheme = None if labels is None else one_of("labels", labels, SCHEMES)
+    if root.is_dir():
+        cases = _search(root, order)
+    elif root.suffix.lower() in (".csv", ".tsv", ".txt"):
+        cases = csv_cases(root, order)
+    elif root.suffix.lower() == ".json":
+        cases = datalist_cases(root, order)
+    else:
+        raise InputError(f"--{key}: {root} is neither a folder, a CSV file nor a JSON datalist.")
+    if not cases:
+        raise InputError(
+            f"--{key}: no cases in {root}. A case is one or more .nii or .nii.gz files with the sequence in their "
+            "names, such as patient1/patient1_flair.nii.gz. Convert DICOM first, with dcm2niix for example."
+        )
+    for case in cases:
+        case.scheme = scheme or case.scheme
+        case.patient = case.patient or _patient(case)
+    _make_names_distinct(cases)
+    return sorted(cases, key=lambda case: case.name)
+
+
+def nifti_files(root: Path) -> dict[Path, list[Path]]:
+    """List the NIfTI files under ``root`` by folder, without hidden ones."""
+    folders = {}
+
+    def refuse(error: OSError) -> None:
+        logger.warning("Could not look into %s: %s", error.filename, error.strerror)
+
+    for name, children, files in os.walk(root, followlinks=True, onerror=refuse):
+        folder = Path(name)
+        above = {parent.resolve() for parent in (folder, *folder.parents)}
+        children[:] = sorted(
+            child
+            for child in children
+            if not child.startswith(".") and child != "__MACOSX" and (folder / child).resolve() not in above
+        )
+        if paths := [folder / file for file in sorted(files) if not file.startswith(".") and is_nifti(Path(file))]:
+            folders[folder] = paths
+    return folders
+
+
+def _search(root: Path, channels: tuple[str, ...] | None) -> list[Case]:
+    folders = {}
+    for folder, paths in nifti_files(root).items():
+        ours = own_outputs(folder)
+        folders[folder] = [path for path in paths if path not in ours]
+    everything = [path for paths in folders.values() for path in paths]
+    cases = bids_cases([path for path in everything if is_bids(path)], root)
+    for folder, paths in folders.items():
+        paths = [path for path in paths if not is_bids(path)]
+        description = description_near(folder)
+        named = [case for case in folder_cases(folder, paths, is_root=folder == root) if _has_image(case)]
+        for case in named:
+            case.scheme = description.scheme or case.scheme
+        numbered = []
+        if (description.channels or channels or not named) and not folder.name.lower().startswith("labels"):
+            others = [path for sibling in folders if sibling.parent == folder.parent for path in folders[sibling]]
+            description = replace(description, channels=channels or description.channels)
+            # Beside named sequences, a 4D file is some other scan, unless a dataset.json says otherwise.
+            if not named or description_near(folder).channels or not any(len(case.sequences) > 1 for case in named):
+                numbered = numbered_cases(folder, paths, others, description)
+        cases += numbered or named
+    cases = [case for case in cases if _has_image(case)]
+    used = {source.path for case in cases for source in case.files.values()}
+    reported = " ".join(problem for case in cases for problem in case.problems.values())
+    for path in everything:
+        if path not in used and str(path) not in reported:
+            logger.warning("Not used, since its name fits no sequence of a case: %s", path)
+    return cases
+
+
+def _has_image(case: Case) -> bool:
+    return bool(case.files.keys() - {"label", "brain_mask"})
+
+
+def _patient(case: Case) -> str:
+    """Name the patient: the case's name without its visit, or the folder above a visit's folder."""
+    above = case.folder.parent if case.folder.name == case.name else case.folder
+    return (without_visit(case.name) or above.name).casefold()
+
+
+def _make_names_distinct(cases: list[Case]) -> None:
+    """Add parent folders to the names that clash. Names become folders, on systems that ignore letter case too."""
+    parents = {}
+    for case in cases:
+        parents[id(case)] = [part for part in case.folder.parts[1:] if part != case.name]
+        case.name = re.sub(r"[/\\\x00-\x1f]", "_", case.name).strip(". ") or "case"
+    while True:
+        counts = Counter(case.name.casefold() for case in cases)
+        clashing = [case for case in cases if counts[case.name.casefold()] > 1]
+        if not clashing:
+            return
+        for case in clashing:
+            twins = [other for other in clashing if (other.name, other.folder) == (case.name, case.folder)]
+            if len(twins) > 1 or not parents[id(case)]:
+                raise InputError(f"Two cases in {case.folder} are named '{case.name}'. Give each its own name.")
+        for case in clashing:
+            case.name = f"{parents[id(case)].pop()}_{case.name}"

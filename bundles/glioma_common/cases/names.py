@@ -1,0 +1,119 @@
+"""What a file's name says that it is."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from glioma_common.cases.case import BRAIN_MASK, LABEL
+
+AMBIGUOUS = "ambiguous"
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern of whole words, in which a space stands for any separators or none."""
+    return re.compile(rf"(?<![^\W_])(?:{pattern.replace(' ', r'[^a-z0-9]*')})(?![^\W_])", re.IGNORECASE)
+
+
+_WEIGHTED = "(?: w(?:i|eighted)?)?"
+_AGENT = "(?:contrast(?: enhanced)?|gd|gad|gado|gadolinium|gadovist|dotarem|km|ce)"
+_BRAIN_MASK = _words("(?:brain|bet) mask|mask brain|brain seg(?:mentation)?")
+_LABEL = _words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:tumou?r|lesion) mask|truth")
+_OTHER_IMAGE = _words(r"masks?|roi|t[12] (?:star|map|rho)w?|t2\*|adc|dwi|swi|phase|subtraction|pred(?:iction)?")
+_SEQUENCES = {  # the longer spellings come first, and use up their words
+    "flair": _words(f"(?:t2{_WEIGHTED} )?(?:[23]d)?flair|t2(?:{_WEIGHTED} )?f|dark fluid"),
+    "t1c": _words(f"t1{_WEIGHTED} (?:c|{_AGENT}|post {_AGENT})|(?:c|ce|gd)t1w?|t1w?post"),
+    "t1": _words(f"(?:[23]d)?t1{_WEIGHTED}(?:n|pre)?"),
+    "t2": _words(f"(?:[23]d)?t2{_WEIGHTED}"),
+}
+_NO_CONTRAST = _words(f"(?:pre|non?|without|wo|w o|sans) (?:{_AGENT}|c)|ce (?:none?|no|pre)|unenhanced|non enhanced")
+_CONTRAST = _words(f"(?:(?:post|with) )?{_AGENT}(?: {_AGENT})?|enhanced|post c")
+_PLUS_C = re.compile(r"\+\s*c(?![^\W_])|(?<![^\W_])c\s*\+", re.IGNORECASE)
+_POST = _words("post(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
+_PROTOCOL = _words(
+    "ax|axial|tra|sag|sagittal|cor|coronal|[23]d|iso|mprage|mpr|spgr|fspgr|bravo|tse|fse|se|space|cube|fs|native"
+    "|brain|bet|ss|stripped|skull stripped|masked|reg|registered|coreg|n4|norm|resampled|img|image|mri?"
+)
+_PRE = _words("pre(?! (?:op|treat|surg))")
+_BIDS_IDENTITY = re.compile(r"(?:^|_)(?:sub|ses)-[a-z0-9]+(?=_)", re.IGNORECASE)
+_BIDS_SPACE = re.compile(r"_space-[a-z0-9]+(?=_)", re.IGNORECASE)
+_VISIT = re.compile(
+    r"(?:^|[\W_]+)(?:ses-\w+|(?:visit|session|ses|time ?point|tp|v|week|month|day|follow[\W_]?up|fu|study)[\W_]?\d+d?"
+    r"|baseline|follow[\W_]?up|(?:pre|post)(?:[\W_]?(?:op|operative|treatment))?|(?:19|20)\d\d-?[01]\d-?[0-3]\d)$"
+    r"|(?<=^brats-...-\d{5})-\d{3}$|(?<=^upenn-gbm-\d{5})_\d\d$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A name's role (``None`` if it has none), and the words that are left to tell cases apart."""
+
+    role: str | None
+    rest: str
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return tuple(re.findall(r"[^\W_]+", _PROTOCOL.sub(" ", self.rest).casefold()))
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
+
+
+def stem(path: Path) -> str:
+    return re.sub(r"\.nii(\.gz)?$", "", unicodedata.normalize("NFC", path.name), flags=re.IGNORECASE)
+
+
+def read_name(name: str, case_name: str = "") -> Reading:
+    """Read a file's stem. Words of a leading ``case_name`` say nothing: patient CT1's files are not all T1c."""
+    if case_name and re.match(rf"{re.escape(case_name)}[\W_]", name, re.IGNORECASE):
+        reading = read_name(name[len(case_name) :])
+        if reading.role is not None:
+            return Reading(reading.role, _tidy(f"{name[: len(case_name)]}_{reading.rest}"))
+    identity = "".join(_BIDS_IDENTITY.findall(name))
+    role, rest = _find_role(_BIDS_SPACE.sub("", _BIDS_IDENTITY.sub("", name)))
+    return Reading(role, _tidy(f"{identity}_{rest}"))
+
+
+def _find_role(name: str) -> tuple[str | None, str]:
+    rest, plain = _NO_CONTRAST.subn("_", name)
+    rest, plus_c = _PLUS_C.subn("_", rest)
+    found = set()
+    for sequence, pattern in _SEQUENCES.items():
+        rest, count = pattern.subn("\0", rest)
+        if count:
+            found.add(sequence)
+    for role, pattern in ((BRAIN_MASK, _BRAIN_MASK), (LABEL, _LABEL)):
+        if pattern.search(rest):
+            return role, pattern.sub("_", rest)
+    if not found or _OTHER_IMAGE.search(name):
+        return None, name
+    before, _, after = rest.partition("\0")
+    before, contrast_before = _CONTRAST.subn("_", before)
+    after, contrast_after = _CONTRAST.subn("_", after)
+    if found >= {"flair", "t2"}:  # t2_tse_flair
+        found.remove("t2")
+    if found <= {"t1", "t1c"}:
+        after, post = _POST.subn("_", after)
+        after, pre = _PRE.subn("_", after)
+        contrast = "t1c" in found or plus_c or contrast_before or contrast_after or post
+        found = {"t1c" if contrast else "t1"}
+        # post_T1 may be after surgery or after contrast.
+        if (contrast and (plain or pre)) or (not contrast and not plain and _POST.search(before)):
+            return AMBIGUOUS, f"{before}_{after}"
+    return found.pop() if len(found) == 1 else AMBIGUOUS, f"{before}_{after}"
+
+
+def _tidy(text: str) -> str:
+    return re.sub(r"[-_. ]*[\0_][-_. \0]*", "_", text).strip("-_. ")
+
+
+def scheme_by_name(path: Path) -> str | None:
+    """Return the label scheme that BraTS's naming implies."""
+    return {"_seg": "brats2018", "-seg": "brats2023"}.get(stem(path).lower()[-4:])
+
+
+def without_visit(name: str) -> str:
+    """Cut an ending such as ``_ses-2`` or ``-visit1``; nothing is left of a name that is only a visit's."""
+    return _VISIT.sub("", name)

@@ -1,0 +1,130 @@
+"""Cases whose channels have numbers and no names: nnU-Net's ``_0000`` files and 4D files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
+from glioma_common.cases.names import read_name, scheme_by_name, stem
+from glioma_common.files import read_json
+from glioma_common.labels import CORE, ENHANCING, OEDEMA, SCHEMES
+from glioma_common.sequences import SEQUENCES
+
+SKIP = "skip"  # a channel that is none of the four sequences
+_NUMBERED = re.compile(r"(.+)_(0\d{3})")
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a data set says of itself: its channels in order, and its label scheme."""
+
+    channels: tuple[str, ...] | None = None
+    scheme: str | None = None
+
+
+def describe(content: Any) -> Description:
+    """Read the content of an nnU-Net or Decathlon ``dataset.json``."""
+    if not isinstance(content, dict):
+        return Description()
+    names = content.get("channel_names", content.get("modality"))
+    channels = None
+    if isinstance(names, dict):
+        roles = (read_name(str(names.get(str(index)))).role for index in range(len(names)))
+        channels = tuple(str(role) if role in SEQUENCES else SKIP for role in roles)
+    labels = content.get("labels")
+    return Description(
+        channels if channels and set(channels) != {SKIP} else None,
+        _described_scheme(labels) if isinstance(labels, dict) else None,
+    )
+
+
+def description_near(folder: Path) -> Description:
+    """Read the ``dataset.json`` in ``folder``, or beside it if it is such as ``imagesTr``."""
+    homes = [folder, folder.parent] if folder.name.lower().startswith(("images", "labels")) else [folder]
+    files = [home / "dataset.json" for home in homes if (home / "dataset.json").is_file()]
+    return describe(read_json(files[0])) if files else Description()
+
+
+def _described_scheme(labels: dict[str, Any]) -> str | None:
+    meanings = (
+        ("background|cavity|resection|^rc$", 0),
+        ("non.?enh|necro|ncr|netc?$|core|^tc$", CORE),
+        ("edema|whole|snfh|flair|^ed$|^wt$", OEDEMA),
+        ("enh|^et$", ENHANCING),
+    )
+    depths: dict[int, int] = {0: 0}
+    for key, value in labels.items():
+        name, numbers = (value, key) if key.isdigit() else (key, value)
+        if str(name).lower() == "empty":  # nnU-Net's filler for BraTS's unused 3
+            continue
+        depth = next((depth for words, depth in meanings if re.search(words, str(name), re.IGNORECASE)), None)
+        if depth is None:
+            return None
+        # Regions overlap, and a value belongs to the innermost that lists it.
+        for number in map(int, np.atleast_1d(numbers)):
+            depths[number] = max(depth, depths.get(number, 0))
+    return next((name for name, scheme in SCHEMES.items() if scheme == depths), None)
+
+
+def order_needed(path: Path) -> str:
+    return (
+        f"{path} has numbered channels, and nothing says which sequence each is. "
+        "Give their order with --channels, for example --channels flair,t1,t1c,t2."
+    )
+
+
+def add_stacked(case: Case, path: Path, channels: tuple[str, ...] | None) -> None:
+    """Add each channel of a 4D file to ``case``."""
+    if channels is None:
+        case.problems[WHOLE_CASE] = order_needed(path)
+        case.add(SKIP, Source(path))
+        return
+    for index, role in enumerate(channels):
+        if role != SKIP:
+            case.add(role, Source(path, index, len(channels)))
+
+
+def numbered_cases(folder: Path, paths: list[Path], others: list[Path], description: Description) -> list[Case]:
+    """Make cases of the numbered and 4D files in ``paths``. Their label maps are beside them or among ``others``."""
+    channels = description.channels
+    cases: dict[str, Case] = {}
+    numbered = {path: match for path in paths if (match := _NUMBERED.fullmatch(stem(path)))}
+    has_channel_numbers = any(match[2] == "0000" for match in numbered.values()) or channels is not None
+    companions = {path: read_name(stem(path)) for path in paths}
+    companions = {path: reading for path, reading in companions.items() if reading.role in (LABEL, BRAIN_MASK)}
+    for path in (path for path in paths if path not in companions):
+        volumes = _count_volumes(path)
+        if path in numbered and has_channel_numbers and (volumes or 1) == 1:
+            name, index = numbered[path][1], int(numbered[path][2])
+            case = cases.setdefault(name, Case(name, folder / name))
+            role = channels[index] if channels and index < len(channels) else None
+            if role is None:
+                beyond = f"{path} is channel {index}, beyond the {len(channels or ())} that are declared (--channels)."
+                case.problems[WHOLE_CASE] = beyond if channels else order_needed(path)
+            case.add(role if role in SEQUENCES else f"{SKIP}{index}", Source(path))
+        elif (volumes or 0) > 1 or (channels and (volumes is None or len(channels) == 1)):
+            add_stacked(cases.setdefault(stem(path), Case(stem(path), folder / stem(path))), path, channels)
+
+    label_folder = folder.with_name(re.sub("^images", "labels", folder.name, flags=re.IGNORECASE) or "labels")
+    for path in others:
+        if path.parent == label_folder != folder and stem(path) in cases:
+            cases[stem(path)].add(LABEL, Source(path))
+    for path, reading in companions.items():
+        owner = cases.get(reading.rest) or (next(iter(cases.values())) if len(cases) == 1 else None)
+        if owner:
+            owner.add(str(reading.role), Source(path))
+    for case in cases.values():
+        case.section = "test" if folder.name.lower() == "imagests" else "training"
+        case.scheme = description.scheme or (scheme_by_name(case.files[LABEL].path) if LABEL in case.files else None)
+    return list(cases.values())
+
+
+def _count_volumes(path: Path) -> int | None:
+    try:
+        return int(np.prod(nib.load(path).shape[3:]))  # type: ignore[attr-defined]
+    except Exception:  # reading the case reports the damage
+        return None

@@ -1,0 +1,23 @@
+"""Faults that the user can mend."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """A fault in a file or a setting. The message names it and the cause, and needs no traceback."""
+
+
+def nearest(word: str, valid: Collection[str]) -> str:
+    """Return a sentence that suggests the valid name most like ``word``, or nothing if none is like it."""
+    by_lower_case = {name.lower(): name for name in valid}
+    matches = get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[matches[0]]}'?" if matches else ""
+
+
+def one_of(key: str, value: object, valid: Collection[str]) -> str:
+    """Return the valid name that the setting ``key`` spells, in any letter case."""
+    word = str(value).strip().lower()
+    if word not in valid:
+        raise InputError(f"--{key} cannot be '{value}'.{nearest(word, valid)} Choose from: {', '.join(valid)}.")
+    return word

@@ -1,0 +1,74 @@
+"""Writing that a kill cannot leave half done, and hashes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from glioma_common.errors import InputError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden path with the same ending, which takes the place of ``path`` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, default=str) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}") from error
+
+
+def write_tensors(path: Path, content: object) -> None:
+    with atomic(path) as partial, partial.open("wb") as stream:
+        torch.save(content, stream)
+
+
+def read_tensors(path: Path, *, mmap: bool = False) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
+    except Exception as error:  # damaged archives fail in many ways
+        raise InputError(f"{path} is damaged, or is not a PyTorch file of tensors ({type(error).__name__}).") from error
+
+
+def require_format(content: Any, newest: int, path: Path) -> None:
+    """Refuse a stored file that this release does not know how to read."""
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path} has no format_version, so glioma-bundles did not write it.")
+    if version > newest:
+        raise InputError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade glioma-bundles.")
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def content_hash(content: object) -> str:
+    """Hash anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Writing masks, tables and the audit trail."""

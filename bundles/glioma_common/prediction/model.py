@@ -1,0 +1,98 @@
+"""A model folder: the weights in ``model.pt`` and their description in ``model.json``."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.utils import instantiate
+from torch import Tensor, nn
+
+from glioma_common import __version__
+from glioma_common.errors import InputError
+from glioma_common.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.sequences import Subset, in_order
+from glioma_common.settings import existing_path
+
+MODEL_FORMAT = 1
+
+
+def weights_hash(weights: Mapping[str, Tensor]) -> str:
+    """Hash the values, which unlike the file's bytes are the same however they were saved."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(weights.items()):
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def save_model(folder: Path, weights: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
+    """Write ``model.pt`` and a ``model.json`` that belongs to exactly these weights."""
+    plain = {name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in weights.items()}
+    stamp = {"format_version": MODEL_FORMAT, "written_by": __version__, "weights_sha256": weights_hash(plain)}
+    write_tensors(folder / "model.pt", plain)
+    write_json(folder / "model.json", {**stamp, **description, **stamp})
+
+
+def build_network(network_class: str, architecture: Mapping[str, Any], **overrides: Any) -> nn.Module:
+    return instantiate(network_class, "default", **{**architecture, **overrides})
+
+
+class Model:
+    """A model folder that the named bundle wrote.
+
+    Args:
+        model_dir: the folder.
+        bundle: the name of the bundle that is to use it.
+        key: the setting that ``model_dir`` came from, for messages.
+    """
+
+    def __init__(self, model_dir: object, bundle: str, key: str = "model_dir") -> None:
+        self.folder = existing_path(key, model_dir)
+        for name in ("model.pt", "model.json"):
+            if not (self.folder / name).is_file():
+                raise InputError(
+                    f"--{key}: {self.folder / name} is missing. Give a training run's folder, "
+                    "which holds model.pt and model.json."
+                )
+        path = self.folder / "model.json"
+        self.description: dict[str, Any] = read_json(path)
+        require_format(self.description, MODEL_FORMAT, path)
+        if missing := {"bundle", "architecture", "spacing", "window", "sequences"} - self.description.keys():
+            raise InputError(f"{path} lacks {', '.join(sorted(missing))}.")
+        if self.description["bundle"] != bundle:
+            raise InputError(f"{path} is a model of {self.description['bundle']}, not of {bundle}.")
+        self.architecture: dict[str, Any] = self.description["architecture"]
+        self.spacing: list[float] = self.description["spacing"]
+        self.window: list[int] = self.description["window"]
+        self.sequences: Subset = in_order(self.description["sequences"])
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        path = self.folder / "model.pt"
+        weights = read_tensors(path)
+        if not isinstance(weights, dict) or not all(isinstance(value, Tensor) for value in weights.values()):
+            raise InputError(f"{path} is not a plain state dict.")
+        if not all(value.isfinite().all() for value in weights.values()):
+            raise InputError(f"{path} holds weights that are not finite.")
+        if self.description.get("weights_sha256") not in (None, weights_hash(weights)):
+            raise InputError(
+                f"{path} does not match the model.json beside it: these are other weights than it describes. "
+                "Copy both from one run, or let an interrupted run finish."
+            )
+        return weights
+
+    @cached_property
+    def weights_sha256(self) -> str:
+        return weights_hash(self.weights)
+
+    def load_into(self, network: nn.Module) -> nn.Module:
+        """Load every weight into ``network``, or fail."""
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError as error:
+            detail = str(error).splitlines()[1].strip()[:200]
+            raise InputError(f"{self.folder / 'model.pt'} does not match the network's architecture: {detail}") from error
+        return network

@@ -1,0 +1,1 @@
+"""Comparing masks with the truth."""

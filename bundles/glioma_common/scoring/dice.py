@@ -1,0 +1,78 @@
+"""Dice by region, and its summary over patients and subsets."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine, Events
+from monai.engines import IterationEvents
+
+from glioma_common.errors import InputError
+from glioma_common.images.box import Box, move
+from glioma_common.labels import REGION_DEPTH
+from glioma_common.sequences import SEQUENCES, SUBSETS, Subset, subset_name
+
+
+def dice(prediction: np.ndarray, truth: np.ndarray) -> float:
+    """Two empty masks score 1, as in the BraTS challenge."""
+    total = np.count_nonzero(prediction) + np.count_nonzero(truth)
+    return float(2 * np.count_nonzero(prediction & truth) / total) if total else 1.0
+
+
+def region_dice(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    return {region: dice(prediction >= depth, truth >= depth) for region, depth in REGION_DEPTH.items()}
+
+
+def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the depths of ``pred`` and ``label`` in one box that holds both."""
+    box = Box.union([data["pred_box"], data["label_box"]])
+    return move(data["pred"].numpy(), data["pred_box"], box), move(data["label"].numpy(), data["label_box"], box)
+
+
+def summarise(scores: Mapping[Subset, list[dict[str, float]]]) -> dict[str, Any]:
+    """Average each subset's cases, then the regions and subsets. This is ``validation`` in ``model.json``."""
+    subsets = {
+        subset_name(subset): {
+            "n": len(scores[subset]),
+            **{region: round(fmean(case[region] for case in scores[subset]), 5) for region in REGION_DEPTH},
+        }
+        for subset in SUBSETS
+        if scores.get(subset)
+    }
+    means = {name: fmean(row[region] for region in REGION_DEPTH) for name, row in subsets.items()}
+    full = means.get(subset_name(SEQUENCES))
+    return {
+        "mean_dice": round(fmean(means.values()), 5) if means else None,
+        "full_dice": full and round(full, 5),
+        "subsets": subsets,
+    }
+
+
+class SubsetDice:
+    """Validation's handler: Dice for each subset, on the input's own grid, as ``val_mean_dice`` and ``summary``."""
+
+    def __init__(self) -> None:
+        self.scores: dict[Subset, list[dict[str, float]]] = {}
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, lambda: self.scores.clear())
+        engine.add_event_handler(IterationEvents.MODEL_COMPLETED, self._score)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._require_success)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._publish)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return summarise(self.scores)
+
+    def _score(self, engine: Any) -> None:
+        output = engine.state.output
+        self.scores.setdefault(output["subset"], []).append(region_dice(*prediction_and_truth(output)))
+
+    def _require_success(self, engine: Any) -> None:
+        if "error" in engine.state.output:
+            raise InputError(f"Validation of {engine.state.output['case'].name} failed: {engine.state.output['error']}")
+
+    def _publish(self, engine: Any) -> None:
+        figures = {f"val_{name}": self.summary[name] for name in ("mean_dice", "full_dice")}
+        engine.state.metrics = {name: value for name, value in figures.items() if value is not None}

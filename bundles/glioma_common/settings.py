@@ -1,0 +1,126 @@
+"""Settings as users type them for ``python -m monai.bundle run``."""
+
+import inspect
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import torch
+from fire.parser import DefaultParseValue
+from monai.bundle import ConfigParser, ConfigWorkflow
+
+from glioma_common.errors import InputError, nearest
+
+
+def as_path(key: str, value: object) -> Path:
+    """Read the setting ``key`` as a path."""
+    if value is None or isinstance(value, bool) or value == "":
+        raise InputError(f"Give --{key}.")
+    if not isinstance(value, str | os.PathLike):
+        # The runner reads 2024_01 as a number and a,b as a tuple; the command line still has the text.
+        typed = (argument.removeprefix(f"--{key}=") for argument in sys.argv[_position_of(key) :])
+        value = next((text for text in typed if DefaultParseValue(text) == value), str(value))
+    return Path(value).expanduser().absolute()
+
+
+def _position_of(key: str) -> int:
+    return next((index for index, text in enumerate(sys.argv) if text.split("=")[0] == f"--{key}"), len(sys.argv))
+
+
+def existing_path(key: str, value: object) -> Path:
+    path = as_path(key, value)
+    if not path.exists():
+        missing = next(part for part in (path, *path.parents) if part.parent.exists())
+        siblings = [sibling.name for sibling in missing.parent.glob("*")]
+        raise InputError(f"--{key}: {path} does not exist.{nearest(missing.name, siblings)}")
+    return path
+
+
+def at_least(key: str, value: object, least: int = 1) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise InputError(f"--{key} must be a whole number, {least} or more, not '{value}'.")
+    return value
+
+
+def choose_device(device: object = None) -> torch.device:
+    """Return the named device, or else this process's GPU if there is one."""
+    if device is None:
+        return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(str(device))
+    except RuntimeError as error:
+        raise InputError(f"--device cannot be '{device}'. Give cpu, cuda or cuda:N.") from error
+    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device is {device}, but PyTorch sees {torch.cuda.device_count()} GPUs. Try --device cpu.")
+    return chosen
+
+
+def prepare_command(config_file: str) -> dict[str, Any]:
+    """Check the running workflow's keys against the bundle's own ``config_file``, and keep errors short.
+
+    Returns:
+        Every config value that the user's options and overlays changed, by its full id.
+    """
+    if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
+        sys.excepthook = _print_input_error
+    parser = _running_parser()
+    if parser is None:
+        return {}
+    defaults = ConfigParser.load_config_file(config_file)
+    config = {key: value for key, value in parser.get().items() if key != "_meta_"}
+    _refuse_misspelt_keys(config, defaults)
+    for key, default in defaults.items():
+        # The runner passes --key false as text, which Python would take as true.
+        if isinstance(default, bool) and not isinstance(config.get(key, default), bool):
+            config[key] = parser.ref_resolver.resolved_content[key] = _as_flag(key, parser.get_parsed_content(key))
+    before, after = dict(_leaves(defaults)), dict(_leaves(config))
+    return {key: after.get(key) for key in sorted(before | after) if before.get(key) != after.get(key)}
+
+
+def _running_parser() -> ConfigParser | None:
+    # The runner gives a config no way to see itself.
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), ConfigWorkflow):
+        frame = frame.f_back
+    return frame.f_locals["self"].parser if frame else None
+
+
+def _refuse_misspelt_keys(config: dict[str, Any], defaults: dict[str, Any]) -> None:
+    referenced = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
+    public = [key for key, value in defaults.items() if not isinstance(value, dict)]
+    for key in sorted(config.keys() - defaults.keys() - referenced):
+        if matches := get_close_matches(key.lower(), public, n=1, cutoff=0.75):
+            raise InputError(f"There is no key --{key}. Did you mean --{matches[0]}?")
+
+
+def _as_flag(key: str, value: object) -> bool:
+    flags = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+    if str(value).lower() not in flags:
+        raise InputError(f"--{key} must be true or false, not '{value}'.")
+    return flags[str(value).lower()]
+
+
+def _leaves(config: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(config, list | tuple) and any(isinstance(item, dict) for item in config):
+        config = dict(enumerate(config))
+    if isinstance(config, dict):
+        for key, value in config.items():
+            yield from _leaves(value, f"{prefix}#{key}" if prefix else key)
+    else:
+        yield prefix, json.loads(json.dumps(config, default=str))
+
+
+def _print_input_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, InputError):
+        cause = cause.__cause__
+    if cause is None:
+        sys.__excepthook__(kind, error, traceback)
+    else:
+        print(f"\nError: {cause}", file=sys.stderr)

@@ -1,0 +1,113 @@
+"""Random changes to a sample's place and look."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional as F
+
+from glioma_common.images.box import Box, move, resample
+from glioma_common.labels import CORE, ENHANCING, OEDEMA, REGION_DEPTH
+
+
+class PrepareTargetsd(Transform):
+    """Put ``label`` in the image's box and on its grid, and list ``centres`` for crops: brain, tumour, core, rim."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        label, label_box, box = data["label"], data["label_box"], data["box"]
+        if label_box.grid_shape != box.grid_shape:
+            regions = torch.stack([label >= depth for depth in REGION_DEPTH.values()]).float()
+            regions, label_box = resample(regions, label_box, box.grid_shape)
+            label = (regions >= 0.5).sum(dim=0, dtype=torch.uint8)
+        depths = move(label.numpy(), label_box, box)
+        masks = [(data["image"] != 0).any(dim=0).numpy(), *(depths >= depth for depth in (OEDEMA, CORE, ENHANCING))]
+        random = np.random.default_rng(0)
+        centres = [
+            torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), depths.shape), axis=1))
+            for voxels in map(np.flatnonzero, masks)
+            if voxels.size
+        ]
+        return {**data, "label": torch.from_numpy(depths), "label_box": box, "centres": centres}
+
+
+class RandWindowd(Randomizable, Transform):
+    """Cut a window, most often near the tumour, and sometimes turn and zoom it.
+
+    Args:
+        window: its size in voxels.
+        foreground: the share of windows near a voxel of a region. Each region is as likely, however small.
+        warp: the share of windows that are turned by up to ``degrees`` about each axis and zoomed by up to ``zoom``.
+    """
+
+    def __init__(
+        self, window: Sequence[int], *, foreground: float = 0.67, warp: float = 0.4, degrees: float = 25, zoom: float = 1.3
+    ) -> None:
+        self.window = np.array(window)
+        self.foreground, self.warp, self.degrees, self.zoom = foreground, warp, degrees, zoom
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        brain, *regions = data["centres"]
+        centres = regions[self.R.randint(len(regions))] if regions and self.R.rand() < self.foreground else brain
+        centre = centres[self.R.randint(len(centres))].numpy() + self.R.uniform(-0.35, 0.35, 3) * self.window
+        # Inference keeps its windows within the brain's box, so training does too.
+        spare = np.array(data["label"].shape) - self.window
+        start = np.clip(centre - self.window / 2, np.minimum(spare // 2, 0), np.maximum(spare, spare // 2)).astype(int)
+        if self.R.rand() >= self.warp:
+            image, label = _cut(data, start, self.window)
+            return {"image": image.float(), "label": label}
+
+        turn = Rotation.from_euler("xyz", self.R.uniform(-self.degrees, self.degrees, 3), degrees=True).as_matrix()
+        span = turn * self.zoom ** self.R.uniform(-1, 1) * self.window
+        margin = np.ceil((np.abs(span).sum(axis=1) - self.window) / 2).astype(int)
+        size = self.window + 2 * margin
+        image, label = _cut(data, start - margin, size)
+        theta = torch.zeros(1, 3, 4)
+        theta[0, :, :3] = torch.from_numpy(span / size[:, None]).flip(0, 1)  # grid_sample counts axes backwards
+        grid = F.affine_grid(theta, [1, 1, *self.window.tolist()], align_corners=False)
+        image = F.grid_sample(image[None].float(), grid, align_corners=False)[0]
+        label = F.grid_sample(label[None].float(), grid, mode="nearest", align_corners=False)[0].to(torch.uint8)
+        return {"image": image, "label": label}
+
+
+def _cut(data: Mapping[str, Any], start: np.ndarray, size: np.ndarray) -> tuple[Tensor, Tensor]:
+    whole = Box.whole(data["label"].shape)
+    part = Box(tuple(start), tuple(start + size), whole.grid_shape)
+    image, label = (torch.from_numpy(move(data[key].numpy(), whole, part)) for key in ("image", "label"))
+    return image, label[None]
+
+
+class RandSequenceIntensityd(Randomizable, Transform):
+    """Change each channel as another scanner might: gain, offset, gamma, bias field, noise and thick slices.
+
+    MONAI's own transforms would change the background too, which has to stay 0. ``prob`` is the chance of each change
+    but gain and offset, which are always made. It works on slices as on volumes.
+    """
+
+    def __init__(self, prob: float = 0.2, gain: float = 0.2, offset: float = 0.2) -> None:
+        self.prob, self.gain, self.offset = prob, gain, offset
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image = torch.as_tensor(data["image"]).as_subclass(Tensor)
+        return {**data, "image": torch.stack([self._change(channel) * (channel != 0) for channel in image])}
+
+    def _change(self, values: Tensor) -> Tensor:
+        shape, linear = values.shape, "trilinear" if values.ndim == 3 else "bilinear"
+        floor = 4.0  # about where no signal lies, in standard deviations below the mean
+        if self.R.rand() < self.prob:
+            gamma = 1.5 ** self.R.uniform(-1, 1)
+            values = ((values / floor + 1).clamp(min=0) ** gamma - 1) * (floor / gamma)
+        if self.R.rand() < self.prob:
+            knots = torch.from_numpy(self.R.normal(1, 0.06, (1, 1, *[2] * values.ndim))).float()
+            values = (values + floor) * F.interpolate(knots, shape, mode=linear, align_corners=True)[0, 0] - floor
+        if self.R.rand() < self.prob:
+            generator = torch.Generator().manual_seed(self.R.randint(2**31))
+            values = values + torch.randn(shape, generator=generator) * self.R.uniform(0, 0.2)
+        if self.R.rand() < self.prob:
+            thick, axis = list(shape), self.R.randint(values.ndim)
+            thick[axis] = max(1, round(thick[axis] / self.R.uniform(2, 5)))
+            values = F.interpolate(F.interpolate(values[None, None], thick, mode=linear), shape, mode=linear)[0, 0]
+        return values * (1 + self.R.uniform(-self.gain, self.gain)) + self.R.uniform(-self.offset, self.offset)

@@ -1,0 +1,88 @@
+"""Preprocessed cases on disk, so that memory does not grow with their number."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.transforms import Compose
+
+from glioma_common import __version__
+from glioma_common.cases.case import Case
+from glioma_common.cases.check import read_all
+from glioma_common.errors import InputError
+from glioma_common.files import content_hash, read_tensors, write_tensors
+from glioma_common.images.box import Box
+from glioma_common.images.load import Scan
+from glioma_common.images.nifti import Grid
+from glioma_common.prediction.evaluator import CaseDataset
+
+logger = logging.getLogger(__name__)
+torch.serialization.add_safe_globals([Box, Grid, Scan])
+
+
+class CachedCases(CaseDataset):
+    """Keeps each case's preprocessing in a file that is mapped, so that a crop reads only its own part.
+
+    Unlike MONAI's ``PersistentDataset``, it writes atomically and notices when an input's content changes.
+
+    Args:
+        data: the cases.
+        transform: their preprocessing, which must not be random.
+        cache_dir: where the files go.
+        half: store images in half precision.
+    """
+
+    def __init__(
+        self, data: Sequence[Case | Mapping[str, Any]], transform: Callable, cache_dir: Path, *, half: bool = False
+    ) -> None:
+        super().__init__(data, transform)
+        self.cache_dir = Path(cache_dir)
+        self.half = half
+        steps = transform.transforms if isinstance(transform, Compose) else [transform]
+        self._recipe = [__version__, half, *(_describe(step) for step in steps)]
+
+    @cached_property
+    def input_hashes(self) -> dict[str, str]:
+        return {case.name: content_hash([case.hashes(), case.scheme]) for case in self.cases}
+
+    @cached_property
+    def scans(self) -> list[Scan]:
+        """Read every case, which fills the cache, and raise all their faults at once."""
+        scans, faults = [], []
+        for data in read_all(self):
+            if "error" in data:
+                faults.append(f"\n  {data['case'].name}: {data['error']}")
+                continue
+            scans.append(data["scan"])
+            for warning in data["scan"].warnings:
+                logger.warning("%s: %s", data["case"].name, warning)
+        if faults:
+            raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
+        return scans
+
+    def read(self, index: int) -> dict[str, Any]:
+        """Return a case's data, or raise its fault."""
+        return self._prepare(self.cases[index])
+
+    def _prepare(self, case: Case) -> dict[str, Any]:
+        key = content_hash([case.name, case.problems, self.input_hashes[case.name], self._recipe])
+        path = self.cache_dir / f"{key[:32]}.pt"
+        if not path.exists():
+            data = super()._prepare(case)
+            write_tensors(path, {**data, "image": data["image"].half() if self.half else data["image"]})
+        return read_tensors(path, mmap=True)
+
+
+def _describe(value: object) -> object:
+    """Describe a transform by its class and settings, without the addresses that differ between processes."""
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__
+    if hasattr(value, "__dict__"):
+        settings = {name: _describe(item) for name, item in vars(value).items() if not name.startswith("_")}
+        return [type(value).__qualname__, settings]
+    return str(value)
