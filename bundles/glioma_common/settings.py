@@ -15,6 +15,7 @@ import torch
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser, ConfigWorkflow
 
+from glioma_common.allocator import keep_freed_memory
 from glioma_common.errors import InputError, nearest
 
 
@@ -69,6 +70,7 @@ def prepare_command(config_file: str) -> dict[str, Any]:
     """
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _print_input_error
+        keep_freed_memory()
     parser = _running_parser()
     if parser is None:
         return {}
@@ -77,7 +79,7 @@ def prepare_command(config_file: str) -> dict[str, Any]:
     _refuse_misspelt_keys(config, defaults)
     for key, default in defaults.items():
         # The runner passes --key false as text, which Python would take as true.
-        if isinstance(default, bool) and not isinstance(config.get(key, default), bool):
+        if (isinstance(default, bool) or key == "amp") and not isinstance(config.get(key), bool | None):
             config[key] = parser.ref_resolver.resolved_content[key] = _as_flag(key, parser.get_parsed_content(key))
     before, after = dict(_leaves(defaults)), dict(_leaves(config))
     return {key: after.get(key) for key in sorted(before | after) if before.get(key) != after.get(key)}
@@ -116,11 +118,15 @@ def _leaves(config: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix, json.loads(json.dumps(config, default=str))
 
 
+def input_error_behind(error: BaseException | None) -> InputError | None:
+    """Find the user's fault under the errors that MONAI's config parser wraps around it."""
+    while error is not None and not isinstance(error, InputError):
+        error = error.__cause__
+    return error
+
+
 def _print_input_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, InputError):
-        cause = cause.__cause__
-    if cause is None:
-        sys.__excepthook__(kind, error, traceback)
-    else:
+    if cause := input_error_behind(error):
         print(f"\nError: {cause}", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, traceback)

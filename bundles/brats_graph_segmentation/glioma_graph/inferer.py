@@ -6,27 +6,26 @@ from functools import partial
 
 import torch
 from monai.inferers import SlidingWindowInfererAdapt
-from torch import Tensor
+from monai.utils import ensure_tuple
+from torch import Tensor, nn
 
 from glioma_common.images.box import Box
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
+from glioma_common.prediction.runtime import Runtime
 from glioma_common.sequences import SEQUENCES, Subset
 from glioma_graph.network import GraphSegmenter
 
 
-def predict_window(network: GraphSegmenter, subsets: Sequence[Subset], windows: Tensor) -> Tensor:
-    """Return the logits ``(B, 3 * subsets, ...)``. Each sequence in use is encoded once, and the others never."""
-    used = {sequence for subset in subsets for sequence in subset}
-    encoded = {
-        index: network.encoders[index](windows[:, index : index + 1])
-        for index, sequence in enumerate(SEQUENCES)
-        if sequence in used
-    }
-    stand_in = next(iter(encoded.values()))  # decode zeroes what is absent
-    features = [encoded.get(index, stand_in) for index in range(len(SEQUENCES))]
-    present = torch.tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets], device=windows.device)
-    logits = [network.decode(features, row.expand(len(windows), -1)) for row in present]
-    return torch.cat(logits, dim=1) if len(logits) > 1 else logits[0]
+class FusedDecoder(nn.Module):
+    """The network from its encoders' maps on, with the flat arguments that other engines need."""
+
+    def __init__(self, network: GraphSegmenter) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, present: Tensor, *maps: Tensor) -> Tensor:
+        levels = len(maps) // len(SEQUENCES)
+        return self.network.decode([list(maps[i : i + levels]) for i in range(0, len(maps), levels)], present > 0)
 
 
 class GraphInferer(SubsetInferer):
@@ -37,9 +36,19 @@ class GraphInferer(SubsetInferer):
         overlap: the least share of a window that the next one covers too.
         mode: how windows are blended, ``gaussian`` or ``constant``.
         batch_size: windows in one pass.
+        runtime: the engine; plain PyTorch by default.
     """
 
-    def __init__(self, window: Sequence[int], overlap: float = 0.125, mode: str = "gaussian", batch_size: int = 2) -> None:
+    def __init__(
+        self,
+        window: Sequence[int],
+        overlap: float = 0.125,
+        mode: str = "gaussian",
+        batch_size: int = 2,
+        runtime: Runtime | None = None,
+    ) -> None:
+        self.run = runtime or Runtime()
+        self._decoders: dict[nn.Module, FusedDecoder] = {}
         # The adaptive form stitches on the CPU when the GPU's memory is short.
         self.slide = SlidingWindowInfererAdapt(tuple(window), batch_size, overlap, mode, cache_roi_weight_map=True)
 
@@ -53,6 +62,21 @@ class GraphInferer(SubsetInferer):
         device = next(network.parameters()).device
         for box, group in by_crop.items():
             crop = image[None, :, *box.slices].to(device, torch.float32)
-            logits = self.slide(crop, partial(predict_window, network, group))
-            for subset, subset_logits in zip(group, logits[0].split(3), strict=True):  # type: ignore[index]
-                yield subset, subset_logits.sigmoid(), box
+            logits = self.slide(crop, partial(self.predict_windows, network, group))
+            for subset, subset_logits in zip(group, ensure_tuple(logits, wrap_array=True), strict=True):
+                yield subset, subset_logits[0].sigmoid_(), box
+
+    def predict_windows(
+        self, network: GraphSegmenter, subsets: Sequence[Subset], windows: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return each subset's logits. Each sequence in use is encoded once, and the others never."""
+        encoded = {
+            sequence: self.run(network.encoders[index], windows[:, index : index + 1])
+            for index, sequence in enumerate(SEQUENCES)
+            if any(sequence in subset for subset in subsets)
+        }
+        stand_in = next(iter(encoded.values()))  # the decoder zeroes what is absent
+        maps = [level for sequence in SEQUENCES for level in encoded.get(sequence, stand_in)]
+        decoder = self._decoders.setdefault(network, FusedDecoder(network))
+        rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
+        return tuple(self.run(decoder, row.expand(len(windows), -1), *maps).float() for row in rows)

@@ -62,9 +62,9 @@ class GraphSegmenter(nn.Module):
             raise ValueError(f"norm must be batch or instance, not {norm}.")
 
         self.encoders = nn.ModuleList(Encoder(widths, convolutions, stem_stride, norm) for _ in SEQUENCES)
-        self.graph: VirtualNodeGraph | None = None
+        self.graph_layer: VirtualNodeGraph | None = None
         if graph:
-            self.graph = VirtualNodeGraph(
+            self.graph_layer = VirtualNodeGraph(
                 len(SEQUENCES),
                 widths[-1],
                 math.prod(side // stride for side in window),
@@ -98,8 +98,8 @@ class GraphSegmenter(nn.Module):
                 levels[level] * present[:, index, None, None, None, None].to(levels[level].dtype)
                 for index, levels in enumerate(features)
             ]
-            if self.graph is not None and level == len(self.reductions) - 1:
-                fused.append(reduction(self.graph(torch.stack(maps, dim=1), present).flatten(1, 2)))
+            if self.graph_layer is not None and level == len(self.reductions) - 1:
+                fused.append(reduction(self.graph_layer(torch.stack(maps, dim=1), present).flatten(1, 2)))
             else:
                 fused.append(reduction(torch.cat(maps, dim=1)))
         return self.decoder(fused)

@@ -34,7 +34,9 @@ class WindowBatches(SeededBatches):
 
 def drop_sequences(available: Tensor) -> Tensor:
     """Keep, of each row's N available sequences, a random 1 to N; each number is as likely."""
-    order = torch.rand(available.shape, device=available.device).masked_fill(~available, 2).argsort(dim=1).argsort(dim=1)
+    order = (
+        torch.rand(available.shape, device=available.device).masked_fill(~available, 2).argsort(dim=1).argsort(dim=1)
+    )
     dropped = (torch.rand(len(available), device=available.device) * available.sum(dim=1)).long()
     return available & (order >= dropped[:, None])
 

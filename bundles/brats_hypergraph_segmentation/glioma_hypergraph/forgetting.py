@@ -11,6 +11,7 @@ from torch import nn
 from glioma_common.files import atomic
 from glioma_common.labels import REGION_DEPTH, REGIONS
 from glioma_common.outputs.tables import write_csv
+from glioma_common.ranks import first_rank_only
 from glioma_common.scoring.dice import dice
 from glioma_common.sequences import DISPLAY_NAMES
 from glioma_hypergraph.slices import Slices
@@ -56,6 +57,7 @@ def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: d
     return rows
 
 
+@first_rank_only
 def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
     """Write ``stages.csv``, and ``stages.png`` by the measure that the most cells have."""
     from matplotlib.figure import Figure  # slow to import, and inference never needs it
@@ -68,7 +70,9 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
     stages = {row["stage"]: DISPLAY_NAMES[row["stage_sequence"]] for row in rows}
     sequences = list(dict.fromkeys(row["sequence"] for row in rows))
     figure = Figure(figsize=(11, 3.8), layout="constrained")
-    figure.suptitle(f"Validation Dice on {measured_on.replace('_', ' ')}, and its change since the sequence's own stage")
+    figure.suptitle(
+        f"Validation Dice on {measured_on.replace('_', ' ')}, and its change since the sequence's own stage"
+    )
     for axes, region in zip(figure.subplots(1, 3, sharey=True), REGION_DEPTH, strict=True):
         cells = torch.full((len(stages), len(sequences)), torch.nan)
         for row in rows:

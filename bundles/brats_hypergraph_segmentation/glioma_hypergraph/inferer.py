@@ -1,6 +1,7 @@
 """Predicting each sequence's slices, and fusing the sequences."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from glioma_common.images.box import Box
 from glioma_common.labels import REGIONS
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
+from glioma_common.prediction.runtime import Runtime
 from glioma_common.sequences import SEQUENCES, Subset
 
 FusionWeights = Mapping[str, Mapping[str, float]]
@@ -31,9 +33,18 @@ class FusingSliceInferer(SubsetInferer):
         fusion: a weight for each learnt sequence and region. No other sequence is used.
         overlap: the least share of a window that the next one covers too.
         batch_size: slices in one pass; it does not change the result.
+        runtime: the engine; plain PyTorch by default.
     """
 
-    def __init__(self, window: Sequence[int], fusion: FusionWeights, overlap: float = 0.25, batch_size: int = 8) -> None:
+    def __init__(
+        self,
+        window: Sequence[int],
+        fusion: FusionWeights,
+        overlap: float = 0.25,
+        batch_size: int = 8,
+        runtime: Runtime | None = None,
+    ) -> None:
+        self.run = runtime or Runtime()
         self.fusion = fusion
         self.slide = SliceInferer(
             roi_size=tuple(window), spatial_dim=0, sw_batch_size=batch_size, overlap=overlap, mode="gaussian"
@@ -45,7 +56,7 @@ class FusingSliceInferer(SubsetInferer):
         alone = {}
         for sequence in {sequence for subset in subsets for sequence in subset} & self.fusion.keys():
             slices = image[SEQUENCES.index(sequence), *boxes[sequence].slices].permute(2, 0, 1)
-            logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), network)
+            logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), partial(self.run, network))
             alone[sequence] = logits[0].float().sigmoid().permute(0, 2, 3, 1).cpu()
         for subset in subsets:
             learnt = {sequence: alone[sequence] for sequence in subset if sequence in alone}

@@ -10,6 +10,7 @@ from torch import nn
 
 from glioma_common.errors import InputError
 from glioma_common.files import atomic
+from glioma_common.ranks import first_rank_only, gather, share_of
 from glioma_common.training.run_folder import RunFolder
 from glioma_hypergraph.losses import IncrementalLoss, StageLogits
 from glioma_hypergraph.replay import select_by_median, select_evenly
@@ -46,6 +47,7 @@ class ReplayMemory:
         paths = (self.path(kind, stage) for stage in range(1, stages + 1))
         return [SliceBuffer(path) for path in paths if path.exists() and (kind == VALIDATION or self.share)]
 
+    @first_rank_only
     def copy_forward(self, previous_folder: Path, stages: int) -> None:
         for path in (self.path(kind, stage) for kind in (TRAINING, VALIDATION) for stage in range(1, stages + 1)):
             if (source := previous_folder / "replay" / path.name).exists() and not path.exists():
@@ -72,12 +74,10 @@ def _total_losses(
 ) -> np.ndarray:
     """Return each slice's L_total as a batch of one, whose TAC partner is a replayed slice drawn at random."""
     device = next(network.parameters()).device
-    losses = torch.zeros(len(slices), dtype=torch.float64, device=device)
+    losses = np.zeros(len(slices))
     parts = np.array_split(np.arange(len(slices)), 1 + len(slices) // 16)
-    distributed = torch.distributed.is_initialized()
-    rank, ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
     with eval_mode(network):
-        for part in parts[rank::ranks]:
+        for part in share_of(parts):
             images, labels = (values.to(device) for values in slices.read(part.tolist()))
             partner, partner_batch = None, {}
             if frozen is not None and buffers and loss.tac_weight:
@@ -89,7 +89,5 @@ def _total_losses(
             for index, logits, label in zip(part, network(images), labels, strict=True):
                 patient = torch.tensor(slices.patient[[index]], device=device)
                 batch = {"label": label[None], "patient": patient, **partner_batch}
-                losses[index] = loss(StageLogits(logits[None], frozen=partner), batch)
-    if distributed:
-        torch.distributed.all_reduce(losses)
-    return losses.cpu().numpy()
+                losses[index] = loss(StageLogits(logits[None], frozen=partner), batch).item()
+    return np.sum(gather(losses), axis=0)

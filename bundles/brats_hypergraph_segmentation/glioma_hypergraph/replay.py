@@ -9,7 +9,8 @@ def select_by_median(losses: np.ndarray, share: float, groups: np.ndarray | None
     """Return the indices of the ``share`` of samples whose loss is nearest the median.
 
     With ``groups`` (twice the patient's number, plus 1 for a slice with tumour), each group has its own median and
-    its own quota. One median over all slices falls between the empty and the tumorous, and keeps typical ones of neither.
+    its own quota. One median over all slices falls between those with and without tumour, and keeps typical slices of
+    neither kind.
     """
     priority = np.empty(len(losses))
     for group in [None] if groups is None else np.unique(groups):

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from glioma_common.files import content_hash, read_tensors, require_format, write_tensors
+from glioma_common.ranks import first_rank_only
 from glioma_common.sequences import SEQUENCES
 from glioma_common.training.cache import CachedCases
 
@@ -76,8 +77,9 @@ class SliceBuffer(Slices):
         self.sequence, self.images, self.labels = content["sequence"], content["images"], content["labels"]
         self.patient, self.has_tumour = content["patient"].numpy(), content["has_tumour"].numpy()
 
-    @classmethod
-    def keep(cls, slices: Slices, indices: np.ndarray, path: Path) -> "SliceBuffer":
+    @staticmethod
+    @first_rank_only
+    def keep(slices: Slices, indices: np.ndarray, path: Path) -> None:
         parts = (slices.read(part.tolist()) for part in np.array_split(indices, 1 + len(indices) // 64))
         images, labels = zip(*((image.half(), label) for image, label in parts), strict=True)
         content = {
@@ -89,7 +91,6 @@ class SliceBuffer(Slices):
             "has_tumour": torch.from_numpy(slices.has_tumour[indices]),
         }
         write_tensors(path, content)
-        return cls(path)
 
     def read(self, indices: Sequence[int]) -> tuple[Tensor, Tensor]:
         return self.images[list(indices)].float(), self.labels[list(indices)]

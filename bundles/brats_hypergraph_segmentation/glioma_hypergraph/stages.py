@@ -11,7 +11,6 @@ from torch import Tensor
 from glioma_common.errors import InputError
 from glioma_common.labels import REGION_DEPTH
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.prediction.model import save_model
 from glioma_common.scoring.dice import SubsetDice
 from glioma_common.sequences import Subset, subsets_of
 from glioma_common.settings import at_least
@@ -139,8 +138,7 @@ class Stages:
     def _validate(self, fusion: Scores, choose: Callable[[Subset], list[Subset]]) -> dict[str, Any]:
         self.evaluator.inferer.fusion = fusion  # type: ignore[attr-defined]
         self.evaluator.choose_subsets = lambda present: choose(tuple(name for name in present if name in fusion))
-        self.evaluator.run()
-        return self.dice.summary
+        return self.dice.validate(self.evaluator)
 
     def _end_stage(self, trainer: Any, stage: int) -> None:
         learnt, measured = self.plan.learnt_by(stage), self.best["measured"]
@@ -161,5 +159,5 @@ class Stages:
             "validation": self._validate(self.fusion, subsets_of),
             **describe_training(self.training, self.plan.previous, self.plan.stages[: stage + 1]),
         }
-        save_model(self.run_folder.path, trainer.network.state_dict(), description)
+        self.run_folder.save_model(trainer.network.state_dict(), description)
         write_table(self.run_folder.path, self.table)

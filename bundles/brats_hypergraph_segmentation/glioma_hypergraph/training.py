@@ -51,7 +51,7 @@ class SliceBatches(SeededBatches):
     current: Slices
 
     def __init__(
-        self, batch_size: int, augmentation: Compose, seed: int, *, supervised_replay: bool, foreground: float = 0.6
+        self, batch_size: int, augmentation: Compose, seed: int, *, supervised_replay: bool, foreground: float = 0.45
     ) -> None:
         super().__init__(batch_size, augmentation, seed)
         self.supervised_replay, self.foreground = supervised_replay, foreground

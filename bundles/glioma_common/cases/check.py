@@ -10,14 +10,14 @@ from glioma_common.errors import InputError
 from glioma_common.prediction.evaluator import CaseDataset, CaseLoader
 
 
-def read_all(dataset: CaseDataset) -> Iterator[dict[str, Any]]:
-    yield from tqdm(CaseLoader(dataset), desc="Checking cases", unit="case", disable=None, leave=False)
+def read_all(loader: CaseLoader) -> Iterator[dict[str, Any]]:
+    yield from tqdm(loader, desc="Checking cases", unit="case", disable=None, leave=False)
 
 
 def check_cases(cases: Sequence[Case], load: Callable) -> None:
     """Print each case's files, warnings and fault. Raise if any case has a fault."""
     failed = 0
-    for data in read_all(CaseDataset(cases, load)):
+    for data in read_all(CaseLoader(CaseDataset(cases, load))):
         case = data["case"]
         warnings = data["scan"].warnings if "scan" in data else case.warnings
         lines = [f"{case.name}: {'failed' if 'error' in data else 'warning' if warnings else 'ok'}"]

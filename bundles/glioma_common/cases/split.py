@@ -34,7 +34,9 @@ def split_cases(
             raise InputError(f"--val_fraction must lie between 0 and 1, not '{val_fraction}'.")
         patients = sorted({case.patient for case in training}, key=lambda patient: content_hash([seed, patient]))
         if len(patients) < 2:
-            raise InputError("Training needs two patients or more, so that one can validate; or give --val_dataset_dir.")
+            raise InputError(
+                "Training needs two patients or more, so that one can validate; or give --val_dataset_dir."
+            )
         held_out = set(patients[: min(max(1, round(val_fraction * len(patients))), len(patients) - 1)])
         validation = [case for case in training if case.patient in held_out]
         training = [case for case in training if case.patient not in held_out]

@@ -52,12 +52,12 @@ class LoadCased(Transform):
         self,
         *,
         modalities: object = None,
-        learnt: Subset = SEQUENCES,
+        learnt: Subset | None = None,
         registration: object = "auto",
         with_label: bool = False,
     ) -> None:
         self.modalities = in_order(parse_sequences("modalities", modalities))
-        self.learnt = in_order(learnt)
+        self.learnt = in_order(learnt or SEQUENCES)
         flags = {"true": "always", "false": "never"}
         mode = flags.get(str(registration).lower(), registration)
         self.registration = one_of("registration", mode, ("auto", "always", "never"))
@@ -186,6 +186,10 @@ def _label(case: Case, files: dict[Path, NiftiFile], placements: list[tuple[Grid
     file = files[case.files[LABEL].path]
     if case.scheme is None:
         raise InputError(f"Nothing says which label scheme {file.path} uses. Set --labels to: {', '.join(SCHEMES)}.")
-    depths = _on_reference(decode_labels(file.values(), case.scheme, file.path), file, placements)
+    depths, box = cropped_depths(_on_reference(decode_labels(file.values(), case.scheme, file.path), file, placements))
+    return {"label": depths, "label_box": box}
+
+
+def cropped_depths(depths: np.ndarray) -> tuple[torch.Tensor, Box]:
     box = Box.around(depths) or Box((0, 0, 0), (1, 1, 1), depths.shape)
-    return {"label": torch.from_numpy(depths[box.slices].copy()), "label_box": box}
+    return torch.from_numpy(depths[box.slices].copy()), box

@@ -55,11 +55,11 @@ class CaseDataset(Dataset):
 
 
 class CaseLoader:
-    """Yields a dataset's cases one by one, reading the next in a thread while this one is in use."""
+    """Yields a dataset's cases, or those at ``indices``, reading the next in a thread while this one is in use."""
 
-    def __init__(self, dataset: CaseDataset) -> None:
+    def __init__(self, dataset: CaseDataset, indices: Sequence[int] | None = None) -> None:
         self.dataset = dataset
-        self.indices = list(range(len(dataset)))
+        self.indices = range(len(dataset)) if indices is None else indices
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -90,6 +90,7 @@ class CaseEvaluator(SupervisedEvaluator):
         all_subsets: predict every subset of a case's sequences, not only all of them together.
         val_handlers: what receives the results.
         amp: mixed precision; by default on a GPU only.
+        predictions: yields a case's predictions in the network's stead.
     """
 
     inferer: SubsetInferer
@@ -105,19 +106,28 @@ class CaseEvaluator(SupervisedEvaluator):
         all_subsets: bool = False,
         val_handlers: Sequence | None = None,
         amp: bool | None = None,
+        predictions: Callable[[dict[str, Any]], Iterator[dict[str, Any]]] | None = None,
     ) -> None:
         self.cases = val_data_loader
         self.postprocess = postprocessing
+        self.predictions = predictions or self._predict
         self.choose_subsets: Callable[[Subset], list[Subset]] = subsets_of if all_subsets else lambda every: [every]
         amp = torch.device(device).type == "cuda" if amp is None else amp
         super().__init__(
             device, val_data_loader, network, inferer=inferer, val_handlers=val_handlers, amp=amp, decollate=False
         )
 
+    def run_on(self, indices: Sequence[int]) -> None:
+        """Run on these cases of the dataset only."""
+        self.cases.indices = indices
+        self.state.epoch_length = len(indices)
+        if indices:
+            self.run()
+
     def _iteration(self, engine: SupervisedEvaluator, batchdata: dict[str, Any]) -> dict[str, Any]:
         outcome = {key: batchdata[key] for key in ("case", "scan", "error") if key in batchdata}
         try:
-            for prediction in () if "error" in outcome else self._predict(batchdata):
+            for prediction in () if "error" in outcome else self.predictions(batchdata):
                 self.state.output = prediction
                 self.fire_event(IterationEvents.MODEL_COMPLETED)
         except Exception as error:  # one bad case costs no other

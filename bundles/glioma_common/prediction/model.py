@@ -94,5 +94,8 @@ class Model:
             network.load_state_dict(self.weights)
         except RuntimeError as error:
             detail = str(error).splitlines()[1].strip()[:200]
-            raise InputError(f"{self.folder / 'model.pt'} does not match the network's architecture: {detail}") from error
+            raise InputError(
+                f"{self.folder / 'model.pt'} does not match the network's architecture. "
+                f"Use the overlay and settings that trained it. {detail}"
+            ) from error
         return network

@@ -11,6 +11,8 @@ from monai.engines import IterationEvents
 from glioma_common.errors import InputError
 from glioma_common.images.box import Box, move
 from glioma_common.labels import REGION_DEPTH
+from glioma_common.prediction.evaluator import CaseEvaluator
+from glioma_common.ranks import gather, share_of
 from glioma_common.sequences import SEQUENCES, SUBSETS, Subset, subset_name
 
 
@@ -49,8 +51,12 @@ def summarise(scores: Mapping[Subset, list[dict[str, float]]]) -> dict[str, Any]
     }
 
 
+def headline_figures(summary: Mapping[str, Any]) -> dict[str, float]:
+    return {f"val_{name}": summary[name] for name in ("mean_dice", "full_dice") if summary[name] is not None}
+
+
 class SubsetDice:
-    """Validation's handler: Dice for each subset, on the input's own grid, as ``val_mean_dice`` and ``summary``."""
+    """Validation's handler: Dice for each subset, on the input's own grid."""
 
     def __init__(self) -> None:
         self.scores: dict[Subset, list[dict[str, float]]] = {}
@@ -61,9 +67,12 @@ class SubsetDice:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._require_success)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._publish)
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        return summarise(self.scores)
+    def validate(self, evaluator: CaseEvaluator) -> dict[str, Any]:
+        """Run ``evaluator``, each rank on its share of the cases, and summarise them all."""
+        self.scores.clear()
+        evaluator.run_on(share_of(range(len(evaluator.cases.dataset))))
+        shares = gather(self.scores)
+        return summarise({subset: [case for share in shares for case in share.get(subset, [])] for subset in SUBSETS})
 
     def _score(self, engine: Any) -> None:
         output = engine.state.output
@@ -74,5 +83,4 @@ class SubsetDice:
             raise InputError(f"Validation of {engine.state.output['case'].name} failed: {engine.state.output['error']}")
 
     def _publish(self, engine: Any) -> None:
-        figures = {f"val_{name}": self.summary[name] for name in ("mean_dice", "full_dice")}
-        engine.state.metrics = {name: value for name, value in figures.items() if value is not None}
+        engine.state.metrics = headline_figures(summarise(self.scores))

@@ -44,7 +44,13 @@ class RandWindowd(Randomizable, Transform):
     """
 
     def __init__(
-        self, window: Sequence[int], *, foreground: float = 0.67, warp: float = 0.4, degrees: float = 25, zoom: float = 1.3
+        self,
+        window: Sequence[int],
+        *,
+        foreground: float = 0.67,
+        warp: float = 0.4,
+        degrees: float = 25,
+        zoom: float = 1.3,
     ) -> None:
         self.window = np.array(window)
         self.foreground, self.warp, self.degrees, self.zoom = foreground, warp, degrees, zoom

@@ -17,7 +17,8 @@ from glioma_common.files import content_hash, read_tensors, write_tensors
 from glioma_common.images.box import Box
 from glioma_common.images.load import Scan
 from glioma_common.images.nifti import Grid
-from glioma_common.prediction.evaluator import CaseDataset
+from glioma_common.prediction.evaluator import CaseDataset, CaseLoader
+from glioma_common.ranks import gather, rank, share_of
 
 logger = logging.getLogger(__name__)
 torch.serialization.add_safe_globals([Box, Grid, Scan])
@@ -51,17 +52,15 @@ class CachedCases(CaseDataset):
     @cached_property
     def scans(self) -> list[Scan]:
         """Read every case, which fills the cache, and raise all their faults at once."""
-        scans, faults = [], []
-        for data in read_all(self):
-            if "error" in data:
-                faults.append(f"\n  {data['case'].name}: {data['error']}")
-                continue
-            scans.append(data["scan"])
-            for warning in data["scan"].warnings:
-                logger.warning("%s: %s", data["case"].name, warning)
-        if faults:
+        share = read_all(CaseLoader(self, share_of(range(len(self)))))
+        found = {data["case"].name: data.get("error") or data["scan"] for data in share}
+        found = {name: scan for ranks_share in gather(found) for name, scan in ranks_share.items()}
+        if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, str)]:
             raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
-        return scans
+        for scan in found.values() if rank() == 0 else ():
+            for warning in scan.warnings:
+                logger.warning("%s: %s", scan.name, warning)
+        return [found[case.name] for case in self.cases]
 
     def read(self, index: int) -> dict[str, Any]:
         """Return a case's data, or raise its fault."""

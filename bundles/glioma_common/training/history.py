@@ -11,8 +11,8 @@ from ignite.handlers import ProgressBar
 
 from glioma_common.files import atomic
 from glioma_common.outputs.tables import write_csv
+from glioma_common.ranks import rank
 from glioma_common.training.run_folder import RunFolder
-from glioma_common.training.samples import rank
 
 logger = logging.getLogger(__name__)
 

@@ -1,18 +1,17 @@
 """A training run's folder: whose it is, and its checkpoint."""
 
-import logging
 import shutil
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from torch import Tensor
 
 from glioma_common.errors import InputError
 from glioma_common.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.prediction.model import save_model
+from glioma_common.ranks import first_rank_only
 from glioma_common.settings import as_path
-
-logger = logging.getLogger(__name__)
 
 RUN_FORMAT = 1
 CHECKPOINT_FORMAT = 1
@@ -57,6 +56,7 @@ class RunFolder:
                 "Repeat its command to resume it, or choose another --output_dir."
             )
 
+    @first_rank_only
     def lock(self) -> None:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -71,13 +71,19 @@ class RunFolder:
     def unlock(self) -> None:
         self._lock.release(force=True)
 
+    @first_rank_only
     def claim(self, settings: Mapping[str, Any], split: Mapping[str, list[str]]) -> None:
         if not (self.path / "run.json").exists():
             write_json(self.path / "split.json", split)
             write_json(self.path / "run.json", {"format_version": RUN_FORMAT, "settings": _binding(settings)})
 
+    @first_rank_only
     def save_checkpoint(self, state: Mapping[str, Any]) -> None:
         write_tensors(self.path / "checkpoint.pt", {"format_version": CHECKPOINT_FORMAT, **state})
+
+    @first_rank_only
+    def save_model(self, weights: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
+        save_model(self.path, weights, description)
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         path = self.path / "checkpoint.pt"
@@ -87,6 +93,7 @@ class RunFolder:
         require_format(state, CHECKPOINT_FORMAT, path)
         return state
 
+    @first_rank_only
     def remove_cache(self) -> None:
         """The cache holds patients' images, so it does not outlast the run unless the user chose its place."""
         if not self._keeps_cache:

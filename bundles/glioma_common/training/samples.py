@@ -1,20 +1,17 @@
 """Random samples that depend only on the seed and the step, so that a resumed run draws the same ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from monai.transforms import Compose
-from torch import Tensor, distributed
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from glioma_common.ranks import rank
 from glioma_common.settings import at_least
-
-
-def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
 
 
 def step_seed(seed: int, step: int) -> int:
@@ -41,8 +38,7 @@ class SeededBatches(Dataset, ABC):
 
 def stack(samples: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Tensor]:
     """Stack ``keys`` as plain tensors; MONAI's metadata would slow every step of the network."""
-    plain: Callable[[Any], Tensor] = lambda value: torch.as_tensor(value).as_subclass(Tensor)  # noqa: E731
-    return {key: torch.stack([plain(sample[key]) for sample in samples]) for key in keys}
+    return {key: torch.stack([torch.as_tensor(sample[key]).as_subclass(Tensor) for sample in samples]) for key in keys}
 
 
 class StepLoader:

@@ -9,6 +9,7 @@ from ignite.engine import Events
 
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import Model
+from glioma_common.ranks import launched_ranks, rank, rank_count
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.trainer import ResumableTrainer
@@ -50,15 +51,21 @@ def train_resumably(
         earlier: the model that the run starts from, if any.
         monitors: makers of handlers that write as soon as they exist, so not before the folder is this run's.
     """
+    if launched_ranks() != rank_count():
+        raise InputError("To train under torchrun, add the overlay multi_gpu_train.yaml to --config_file.")
     identity = {
         **changed_settings,
         **settings,
         "training cases": training.input_hashes,
         "validation cases": validation.input_hashes,
+        "the number of ranks": rank_count(),
         "starting weights": earlier and earlier.weights_sha256,
     }
     if earlier and run_folder.path.resolve().is_relative_to(earlier.folder.resolve()):
         raise InputError(f"--output_dir must lie outside {earlier.folder}, which stays as it is.")
+    for key in ("spacing", "window") if earlier else ():
+        if list(settings[key]) != getattr(earlier, key):
+            raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
     run_folder.refuse_other_run(identity)
     with ExitStack() as cleanup:
         run_folder.lock()
@@ -72,7 +79,7 @@ def train_resumably(
             # Claimed only after a step, so that a run that fails at once can be mended in place.
             trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: run_folder.save_checkpoint(trainer.snapshot()))
             trainer.add_event_handler(Events.ITERATION_COMPLETED(once=1), lambda: run_folder.claim(identity, split))
-            for make_monitor in monitors:
+            for make_monitor in monitors if rank() == 0 else ():
                 monitor = make_monitor()
                 monitor.attach(trainer)
                 cleanup.callback(monitor.close)

@@ -1,6 +1,5 @@
 """The training engine of both bundles."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,20 +9,9 @@ from monai.engines import IterationEvents, SupervisedTrainer
 from torch import Tensor, nn
 
 from glioma_common.errors import InputError
+from glioma_common.prediction.runtime import channels_last
 from glioma_common.settings import at_least
 from glioma_common.training.samples import StepLoader, step_seed
-
-logger = logging.getLogger(__name__)
-
-
-def channels_last(network: nn.Module) -> nn.Module:
-    """Store the convolutions' weights channels-last, which their outputs then follow."""
-    for module in network.modules():
-        if isinstance(module, nn.Conv3d | nn.ConvTranspose3d):
-            module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        elif isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return network
 
 
 class TrainingPass(nn.Module):
@@ -102,7 +90,7 @@ class ResumableTrainer(SupervisedTrainer):
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._mixed and lacks_bfloat16)
         self._pass: Callable = TrainingPass(inferer, network)
         if torch.distributed.is_initialized():
-            # A sequence that a rank's cases lack, or the last layer's virtual nodes, get no gradient.
+            # The encoder of a sequence that a batch lacks gets no gradient.
             self._pass = nn.parallel.DistributedDataParallel(self._pass, find_unused_parameters=True)
         if compile:
             self._pass = torch.compile(self._pass)
@@ -156,5 +144,9 @@ class ResumableTrainer(SupervisedTrainer):
             )
         self._scaler.step(self.optimizer)
         self._scaler.update()
+        if torch.distributed.is_initialized() and self.state.iteration % self.state.epoch_length == 0:
+            for statistic in self.network.state_dict().values():  # every rank validates the same model
+                if statistic.ndim == 1:
+                    torch.distributed.broadcast(statistic, 0)
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return self.state.output

@@ -6,8 +6,8 @@ from typing import Any
 from ignite.engine import Events
 
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.prediction.model import Model, save_model
-from glioma_common.scoring.dice import SubsetDice
+from glioma_common.prediction.model import Model
+from glioma_common.scoring.dice import SubsetDice, headline_figures
 from glioma_common.sequences import in_order
 from glioma_common.settings import at_least
 from glioma_common.training.cache import CachedCases
@@ -71,15 +71,15 @@ class KeepBestModel:
         state.metrics = {}
         if state.epoch % self.interval and state.epoch != state.max_epochs:
             return
-        self.evaluator.run(state.epoch)
-        state.metrics = dict(self.evaluator.state.metrics)
+        summary = self.dice.validate(self.evaluator)
+        state.metrics = headline_figures(summary)
         if state.metrics["val_mean_dice"] >= self.best:
             self.best = state.metrics["val_mean_dice"]
             description = {
                 **self.description,
                 "architecture": trainer.network.architecture,
                 "training": {"cases": len(self.training), "steps": state.iteration},
-                "validation": self.dice.summary,
+                "validation": summary,
                 **describe_training(self.training, self.pretrained),
             }
-            save_model(self.run_folder.path, trainer.network.state_dict(), description)
+            self.run_folder.save_model(trainer.network.state_dict(), description)

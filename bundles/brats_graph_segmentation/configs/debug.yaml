@@ -1,0 +1,11 @@
+# A tiny network on coarse voxels, which shows in seconds that a folder and a set-up work.
+spacing: [4.0, 4.0, 4.0]
+window: [32, 32, 32]
+virtual_nodes: 4
+network_def#widths: [8, 8, 16]
+network_def#convolutions: [1, 1, 1]
+epochs: 3
+steps_per_epoch: 40
+val_interval: 1
+learning_rate: 0.02
+num_workers: 0

@@ -1,0 +1,132 @@
+"""Running a module with OpenVINO, with no telemetry."""
+
+import getpass
+import inspect
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from glioma_common.files import atomic, content_hash, file_hash
+from glioma_common.prediction.model import weights_hash
+from glioma_common.prediction.runtime import Runtime
+
+# OpenVINO reports home as it is imported. Without this module it uses a silent stub, and touches no file to opt out.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino as ov  # noqa: E402
+
+
+class OpenVinoRuntime(Runtime):
+    """Converts each module on first use, so its weights must not change afterwards."""
+
+    name = "openvino"
+
+    def prepare(self, module: nn.Module) -> Callable:
+        return CompiledModule(module)
+
+
+def _is_feature_map(shape: torch.Size | list[int]) -> bool:
+    return len(shape) > 3 and shape[1] >= 8
+
+
+class ChannelsLastPorts(nn.Module):
+    """Takes and gives feature maps with channels last, as OpenVINO holds them, which saves reordering at each end."""
+
+    def __init__(self, module: nn.Module, moved_inputs: list[bool]) -> None:
+        super().__init__()
+        self.module, self.moved_inputs = module, moved_inputs
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        pairs = zip(inputs, self.moved_inputs, strict=True)
+        outputs = self.module(
+            *(value.permute(0, -1, *range(1, value.ndim - 1)) if moved else value for value, moved in pairs)
+        )
+        if isinstance(outputs, Tensor):
+            return (outputs,)
+        return tuple(value.permute(0, *range(2, value.ndim), 1) for value in outputs)
+
+
+class CompiledModule:
+    """A module that maps tensors to logits or to a list of feature maps. A batch's samples run side by side."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+        self._requests: dict[tuple, list[Any]] = {}
+
+    def __call__(self, *inputs: Tensor) -> Tensor | list[Tensor]:
+        moved = [_is_feature_map(value.shape) for value in inputs]
+        ports = [
+            (value.movedim(1, -1) if move else value).contiguous() for value, move in zip(inputs, moved, strict=True)
+        ]
+        shapes, count = tuple(tuple(port.shape[1:]) for port in ports), len(ports[0])
+        if shapes not in self._requests:
+            self._requests[shapes] = self._compile([port[:1] for port in ports], moved, count)
+        requests = self._requests[shapes]
+        outputs = [torch.empty(count, *list(port.shape)[1:]) for port in requests[0].model_outputs]
+        for sample in range(count):
+            request = requests[sample % len(requests)]
+            if sample >= len(requests):
+                request.wait()
+            for bind, values in ((request.set_input_tensor, ports), (request.set_output_tensor, outputs)):
+                for index, value in enumerate(values):
+                    bind(index, ov.Tensor(value[sample : sample + 1].numpy(), shared_memory=True))
+            request.start_async()
+        for request in requests[:count]:
+            request.wait()
+        return outputs[0] if len(outputs) == 1 else [value.movedim(-1, 1) for value in outputs]
+
+    def _compile(self, example: list[Tensor], moved: list[bool], batch_size: int) -> list[Any]:
+        threads = torch.get_num_threads()
+        streams = min(threads, batch_size)
+        options = {
+            "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 or float16 on some processors
+            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": streams,
+            "ENABLE_CPU_PINNING": False,  # the threads that read and write share these cores
+        }
+        compiled = ov.Core().compile_model(self._converted(example, moved), "CPU", options)
+        return [compiled.create_infer_request() for _ in range(2 * streams)]
+
+    def _converted(self, example: list[Tensor], moved: list[bool]) -> Any:
+        """Converting takes seconds, so the result is kept under a hash of all that it depends on."""
+        shapes = [list(value.shape) for value in example]
+        parts = [(type(part).__qualname__, _plain_settings(part)) for part in self.module.modules()]
+        code = sorted(
+            {file_hash(Path(inspect.getfile(kind))) for kind in {type(self), *map(type, self.module.modules())}}
+        )
+        key = content_hash([weights_hash(self.module.state_dict()), parts, code, shapes, ov.get_version()])
+        folder = private_cache_folder()
+        path = folder and folder / f"{key[:32]}.xml"
+        if path and path.exists() and path.with_suffix(".bin").exists():
+            return ov.Core().read_model(path)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of tracing, about shapes that are fixed here anyway
+            wrapped = ChannelsLastPorts(self.module, moved).eval()
+            model = ov.convert_model(wrapped, example_input=tuple(example), input=shapes)
+        if path:
+            with atomic(path) as graph, atomic(path.with_suffix(".bin")) as weights:
+                ov.serialize(model, graph, weights)
+        return model
+
+
+def _plain_settings(module: nn.Module) -> dict[str, Any]:
+    return {name: value for name, value in vars(module).items() if isinstance(value, int | float | str | tuple | list)}
+
+
+def private_cache_folder() -> Path | None:
+    """Return this user's folder in the temporary folder, or ``None`` if it is not theirs alone."""
+    posix = hasattr(os, "getuid")
+    folder = Path(tempfile.gettempdir()) / f"glioma-bundles-{os.getuid() if posix else getpass.getuser()}"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError:
+        return None
+    status = folder.lstat()
+    return None if posix and (status.st_uid != os.getuid() or status.st_mode & 0o077) else folder

@@ -1,0 +1,58 @@
+"""The engine that runs a network's parts: PyTorch, or on a CPU the faster OpenVINO."""
+
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import nn
+
+from glioma_common.errors import InputError, one_of
+
+
+def channels_last(network: nn.Module) -> nn.Module:
+    """Store the convolutions' weights channels-last, which their outputs then follow."""
+    for module in network.modules():
+        if isinstance(module, nn.Conv3d | nn.ConvTranspose3d):
+            module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        elif isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+class Runtime:
+    """Runs modules in PyTorch, through ``torch.compile`` if ``compile`` is true."""
+
+    name = "pytorch"
+
+    def __init__(self, compile: bool = False) -> None:
+        self.compile = compile
+        self._ready: dict[nn.Module, Callable] = {}
+
+    def __call__(self, module: nn.Module, *inputs: Any) -> Any:
+        if module not in self._ready:
+            self._ready[module] = self.prepare(module)
+        return self._ready[module](*inputs)
+
+    def prepare(self, module: nn.Module) -> Callable:
+        return torch.compile(channels_last(module)) if self.compile else channels_last(module)
+
+
+def choose_runtime(engine: object, device: torch.device, compile: bool = False) -> Runtime:
+    """Return the named engine; ``auto`` is OpenVINO on a CPU where it is installed, and otherwise PyTorch."""
+    engine = one_of("engine", engine, ("auto", "openvino", "pytorch"))
+    obstacle = None
+    if device.type != "cpu" or compile:
+        obstacle = "it is for --device cpu without --compile"
+    elif find_spec("openvino") is None:
+        obstacle = "the openvino package is not installed"
+    elif sys.modules.get("openvino_telemetry") is not None:
+        obstacle = "this process has already loaded it with its telemetry on"
+    if engine == "openvino" and obstacle:
+        raise InputError(f"--engine openvino cannot be used: {obstacle}.")
+    if engine == "pytorch" or obstacle:
+        return Runtime(compile)
+    from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
+
+    return OpenVinoRuntime()

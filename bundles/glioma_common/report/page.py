@@ -1,0 +1,54 @@
+"""``report.html``: one file, which needs nothing else to open."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader
+
+from glioma_common.files import atomic
+from glioma_common.outputs.record import read_record
+from glioma_common.report.picture import COLOURS, SIDE
+from glioma_common.scoring import table
+from glioma_common.sequences import DISPLAY_NAMES
+
+WORST_CASES = 5
+_URGENCY = {"failed": 0, "warning": 1, "ok": 2}
+
+
+def write_report(
+    folder: Path,
+    results: Sequence[dict[str, Any]],
+    provenance: Mapping[str, Any],
+    subset_rows: Sequence[dict[str, Any]] = (),
+    remarks: Sequence[str] = (),
+) -> None:
+    """Write the page case by case, so that no more than one case's pictures are in memory."""
+    cases = [{**result, **_own_scores(result)} for result in results]
+    cases.sort(key=lambda case: (_URGENCY[case["status"]], case.get("dice", case.get("confidence", 0))))
+    for number, case in enumerate(cases):
+        case["anchor"] = f"case-{number}"
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["sequences"] = lambda name: " + ".join(DISPLAY_NAMES.get(part, "") for part in name.split("+"))
+    page = environment.get_template("report.html.jinja").stream(
+        cases=cases,
+        worst=sorted((case for case in cases if "dice" in case), key=lambda case: case["dice"])[:WORST_CASES],
+        pictures=lambda case: read_record(folder / case["case"]).get("pictures", {}),
+        provenance=provenance,
+        subset_rows=subset_rows,
+        remarks=remarks,
+        table=table,
+        colours=COLOURS,
+        side=SIDE,
+        sequence_names=DISPLAY_NAMES,
+    )
+    with atomic(folder / "report.html") as partial:
+        page.dump(str(partial), encoding="utf-8", errors="backslashreplace")
+
+
+def _own_scores(result: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the scores of the mask that was made from all of the case's sequences."""
+    scored = result.get("subsets", {}).get(result["modalities"])
+    return {"dice": table.mean_dice(scored), "scores": scored["scores"]} if scored else {}

@@ -1,0 +1,107 @@
+"""Three planes through a case's tumour, with the regions outlined."""
+
+import base64
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from glioma_common.images.box import Box
+from glioma_common.labels import REGION_DEPTH
+from glioma_common.sequences import DISPLAY_NAMES, SEQUENCES
+
+SIDE = 256  # pixels of a panel
+COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442"}  # told apart with colour blindness too
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A view along the RAS axis ``normal``. The axes ``across`` and ``down`` both fall, as radiologists view them."""
+
+    name: str
+    normal: int
+    across: int
+    down: int
+    left: str
+    right: str
+
+
+PLANES = (Plane("axial", 2, 0, 1, "R", "L"), Plane("coronal", 1, 0, 2, "R", "L"), Plane("sagittal", 0, 1, 2, "A", "P"))
+
+
+def draw_case(data: Mapping[str, Any], key: str) -> str:
+    """Return :func:`case_picture` as a data URL."""
+    encoded = io.BytesIO()
+    case_picture(data, key).save(encoded, "JPEG", quality=72, subsampling=0, optimize=True)
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
+    """Outline ``data[key]`` on the best sequence for the core, and in a fourth panel on the best for oedema."""
+    scan = data["scan"]
+    extent = np.multiply(scan.grid.shape, scan.grid.spacing)
+    shown = [
+        sequence
+        for choices in (("t1c", "t1"), ("flair", "t2"))
+        if (sequence := next((choice for choice in choices if choice in scan.sequences), None))
+    ]
+    if shown[0] == "t1":
+        shown.reverse()  # a plain T1 shows the least
+    panels = [(plane, shown[0]) for plane in PLANES] + [(PLANES[0], sequence) for sequence in shown[1:]]
+
+    # Positions are in mm from the grid's corner, where the image's grid and the mask's agree.
+    box: Box = data["box"]
+    first, last = (np.divide(corner, box.grid_shape) * extent for corner in (box.start, box.stop))
+    middle, steps = (first + last) / 2, np.linspace(0.53, -0.53, SIDE) * (last - first).max()
+    through = _thickest_place(data, extent, middle)
+    picture = Image.new("RGB", (SIDE * len(panels), SIDE))
+    for index, (plane, sequence) in enumerate(panels):
+        positions = np.empty((3, SIDE, SIDE))
+        positions[plane.normal] = through[plane.normal]
+        positions[plane.across] = middle[plane.across] + steps[None, :]
+        positions[plane.down] = middle[plane.down] + steps[:, None]
+        positions /= extent[:, None, None]
+        values = data["image"][SEQUENCES.index(sequence)].numpy()
+        grey = np.clip((_sample(values, box, positions, 1) + 2.8) / 7, 0, 1) * (_sample(values, box, positions, 0) != 0)
+        panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
+        _outline(panel, _sample(data[key].numpy(), data[f"{key}_box"], positions, 0))
+        _mark(panel, plane, sequence)
+        picture.paste(panel, (index * SIDE, 0))
+    return picture
+
+
+def _thickest_place(data: Mapping[str, Any], extent: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """Return a tumour voxel on the slices with the most tumour: of the truth, if there is one."""
+    for key in ("label", "pred"):
+        if key in data and data[key].any():
+            depths, box = data[key].numpy(), data[f"{key}_box"]
+            z = depths.sum(axis=(0, 1)).argmax()
+            y = depths[:, :, z].sum(axis=0).argmax()
+            x = (depths.sum(axis=(1, 2)) * (depths[:, y, z] > 0)).argmax()
+            return (np.add(box.start, (x, y, z)) + 0.5) / box.grid_shape * extent
+    return otherwise
+
+
+def _sample(values: np.ndarray, box: Box, positions: np.ndarray, order: int) -> np.ndarray:
+    """Sample at ``positions``, which run from 0 to 1 over the whole grid."""
+    indices = positions * np.reshape(box.grid_shape, (3, 1, 1)) - np.reshape(box.start, (3, 1, 1)) - 0.5
+    return ndimage.map_coordinates(values, indices, order=order, mode="grid-constant")
+
+
+def _outline(panel: Image.Image, depths: np.ndarray) -> None:
+    for region, depth in REGION_DEPTH.items():
+        inside = depths >= depth
+        # The core's line runs just outside it, where the enhancing rim's line cannot hide it.
+        edge = ndimage.binary_erosion(inside) if region == "ET" else ndimage.binary_dilation(inside)
+        panel.paste(COLOURS[region], mask=Image.fromarray(edge ^ inside))
+
+
+def _mark(panel: Image.Image, plane: Plane, sequence: str) -> None:
+    draw, font = ImageDraw.Draw(panel), ImageFont.load_default(13)
+    draw.text((5, SIDE / 2), plane.left, "white", font, anchor="lm")
+    draw.text((SIDE - 5, SIDE / 2), plane.right, "white", font, anchor="rm")
+    draw.text((5, 4), f"{DISPLAY_NAMES[sequence]}, {plane.name}", "#c8c8c8", ImageFont.load_default(11))

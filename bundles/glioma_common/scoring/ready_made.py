@@ -1,0 +1,64 @@
+"""Masks that another tool, or an earlier run, has made."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from glioma_common.cases.case import LABEL, Case
+from glioma_common.cases.find import nifti_files
+from glioma_common.cases.names import read_name, stem
+from glioma_common.errors import InputError
+from glioma_common.images.load import cropped_depths
+from glioma_common.images.nifti import read_nifti
+from glioma_common.labels import decode_labels
+from glioma_common.settings import existing_path
+
+logger = logging.getLogger(__name__)
+
+_MASK_WORD = r"seg(?:m|mentation)?|pred(?:iction)?|mask|labels?"
+
+
+class ReadyMadeMasks:
+    """The masks in ``prediction_dir``, each named after its case or lying in a folder that is.
+
+    Args:
+        prediction_dir: the folder.
+        cases: the cases to find masks for.
+        scheme: the masks' label scheme.
+    """
+
+    def __init__(self, prediction_dir: object, cases: Sequence[Case], scheme: str) -> None:
+        self.folder, self.scheme = existing_path("prediction_dir", prediction_dir), scheme
+        names = {case.name.casefold() for case in cases}
+        self.paths: dict[str, list[Path]] = defaultdict(list)
+        for folder, paths in nifti_files(self.folder).items():
+            for path in paths:
+                bare = re.sub(rf"^(?:{_MASK_WORD})[-_. ]|(?:^|[-_. ])(?:{_MASK_WORD})$", "", stem(path), flags=re.I)
+                is_mask = read_name(stem(path)).role == LABEL or not bare or len(paths) == 1
+                owners = [name.casefold() for name in (stem(path), bare, folder.name if is_mask else "")]
+                if owner := next((owner for owner in owners if owner in names), None):
+                    self.paths[owner].append(path)
+                else:
+                    logger.warning("Not scored, since it is no case's mask: %s", path)
+
+    def candidates(self, case: Case) -> list[Path]:
+        return self.paths.get(case.name.casefold(), [])
+
+    def __call__(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Yield the case's one prediction, as the network's would be."""
+        case, scan = data["case"], data["scan"]
+        paths = self.candidates(case)
+        if not paths:
+            raise InputError(f"Its prediction is missing: {self.folder} has no {case.name}_seg.nii.gz or the like.")
+        if len(paths) > 1:
+            raise InputError(f"Two files could be its prediction: {paths[0]} and {paths[1]}.")
+        if paths[0].samefile(case.files[LABEL].path):
+            raise InputError(f"{paths[0]} is the truth itself. Give another --prediction_dir.")
+        file = read_nifti(paths[0])
+        if not file.grid.coincides(scan.grid):
+            raise InputError(f"{paths[0]} lies on another grid (size or affine) than the case's reference sequence.")
+        depths, box = cropped_depths(decode_labels(file.values(), self.scheme, paths[0], "output_labels"))
+        yield {**data, "pred": depths, "pred_box": box, "subset": scan.sequences}

@@ -1,0 +1,101 @@
+"""The 15-row table, with bootstrap intervals over patients."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from glioma_common.scoring.challenge import METRICS
+from glioma_common.sequences import DISPLAY_NAMES, SEQUENCES, SUBSETS, subset_name
+
+TABLE_REGIONS = ("ET", "TC", "WT")  # the papers' order
+RESAMPLES = 2000
+FIGURES = [f"{metric}_{region}" for metric in METRICS for region in (*TABLE_REGIONS, "mean")]
+COLUMNS = ["modalities", "n", *(f"{figure}{end}" for figure in FIGURES for end in ("", "_low", "_high"))]
+TITLES = {
+    "dice": "Dice (%)",
+    "hd95": "HD95 (mm)",
+    "lesion_dice": "Lesion-wise Dice (%)",
+    "lesion_hd95": "Lesion-wise HD95 (mm)",
+}
+_NAMES = [subset_name(subset) for subset in SUBSETS]
+
+
+def subset_table(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return a row of ``COLUMNS`` for each subset, and one for the mean of the subsets that have cases.
+
+    A patient's visits are resampled together. One patient gives no interval.
+    """
+    patients = {name: index for index, name in enumerate(dict.fromkeys(result["patient"] for result in results))}
+    sums, counts = np.zeros((len(patients), len(SUBSETS), len(FIGURES))), np.zeros((len(patients), len(SUBSETS)))
+    for result in results:
+        for name, scored in result["subsets"].items():
+            figures = np.array([[scored["scores"][region][metric] for region in TABLE_REGIONS] for metric in METRICS])
+            sums[patients[result["patient"]], _NAMES.index(name)] += np.c_[figures, figures.mean(axis=1)].ravel()
+            counts[patients[result["patient"]], _NAMES.index(name)] += 1
+
+    draws = np.random.default_rng(0).multinomial(len(patients), np.full(len(patients), 1 / len(patients)), RESAMPLES)
+    weights = np.vstack([np.ones(len(patients)), draws])  # the first row is the cohort itself
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a subset with no cases has no mean
+        means = np.tensordot(weights, sums, 1) / (weights @ counts)[:, :, None]
+        means = np.concatenate([means, np.nanmean(means, axis=1, keepdims=True)], axis=1)
+        low, high = np.nanpercentile(means[1:], [2.5, 97.5], axis=0)
+
+    rows = []
+    cases, contributors = [*counts.sum(axis=0), len(results)], [*(counts > 0).sum(axis=0), len(patients)]
+    for index, name in enumerate([*_NAMES, "mean"]):
+        row: dict[str, Any] = {"modalities": name, "n": int(cases[index])}
+        for column, figure in enumerate(FIGURES if cases[index] else ()):
+            row[figure] = float(means[0, index, column])
+            if contributors[index] > 1:
+                row[f"{figure}_low"], row[f"{figure}_high"] = float(low[index, column]), float(high[index, column])
+        rows.append(row)
+    return rows
+
+
+def format_figure(row: dict[str, Any], figure: str) -> tuple[str, str]:
+    """Return a figure and its interval as text, Dice in per cent."""
+    scale = 100 if "dice" in figure else 1
+    value = f"{scale * row[figure]:.1f}" if figure in row else "–"
+    ends = [f"{scale * row[key]:.1f}" for key in (f"{figure}_low", f"{figure}_high") if key in row]
+    return value, "–".join(ends)
+
+
+def markdown_table(rows: list[dict[str, Any]], metric: str) -> str:
+    lines = [[*DISPLAY_NAMES.values(), "n", *TABLE_REGIONS, "Mean"], [":-:"] * 4 + ["--:"] * 5]
+    for row in rows:
+        dots = ["●" if sequence in row["modalities"].split("+") else "○" for sequence in SEQUENCES]
+        figures = (format_figure(row, f"{metric}_{region}") for region in (*TABLE_REGIONS, "mean"))
+        cells = [f"{value} ({interval})" if interval else value for value, interval in figures]
+        lines.append([*(["Mean", "", "", ""] if row["modalities"] == "mean" else dots), str(row["n"]), *cells])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def markdown_tables(rows: list[dict[str, Any]], remarks: Sequence[str]) -> str:
+    legend = "● present, ○ missing. n counts cases. In brackets, the 95% bootstrap interval over patients."
+    sections = [f"## {title}\n\n{markdown_table(rows, metric)}" for metric, title in TITLES.items()]
+    return "\n".join([*(f"{remark}\n" for remark in (legend, *remarks)), *sections])
+
+
+def mean_dice(scored: dict[str, Any]) -> float:
+    return fmean(scores["dice"] for scores in scored["scores"].values())
+
+
+def confidence_ranking(results: Sequence[dict[str, Any]]) -> tuple[float, float] | None:
+    """Return Spearman's ρ of confidence with true Dice: over all masks, and its mean within a subset."""
+    from scipy.stats import spearmanr  # slow to import, and inference never needs it
+
+    pairs = defaultdict(list)
+    for result in results:
+        for name, scored in result["subsets"].items():
+            if scored["confidence"] is not None:
+                pairs[name].append((scored["confidence"], mean_dice(scored)))
+    varied = [found for found in pairs.values() if len(found) > 2 and np.ptp(found, axis=0).all()]
+    if not varied:
+        return None
+    overall = spearmanr(np.concatenate(list(pairs.values()))).statistic
+    return float(overall), fmean(spearmanr(found).statistic for found in varied)

@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before MONAI imports ONNX Runtime
+
+import pytest
+from helpers import BUNDLES, run
+from phantoms import write_cohort, write_phantom
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    write_cohort(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def few(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("few")
+    for seed in range(3):
+        write_phantom(folder / f"p{seed}", 20 + seed)
+    return folder
+
+
+def train(bundle, cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(f"{bundle}_run")
+    run(bundle, "training", dataset_dir=cohort / "train", output_dir=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def graph_run(cohort, tmp_path_factory):
+    return train("graph", cohort, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def hypergraph_run(cohort, tmp_path_factory):
+    return train("hypergraph", cohort, tmp_path_factory)
+
+
+@pytest.fixture(params=BUNDLES)
+def bundle(request):
+    return request.param
+
+
+@pytest.fixture
+def trained(bundle, request):
+    return request.getfixturevalue(f"{bundle}_run")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("GLIOMA_DATA"):
+        pytest.skip("GLIOMA_DATA does not name the real patients' folder")
+    return Path(os.environ["GLIOMA_DATA"])

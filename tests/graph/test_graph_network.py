@@ -1,0 +1,114 @@
+from collections import Counter
+
+import pytest
+import torch
+from helpers import description, mask_of, run
+from phantoms import SHAPE
+
+from glioma_common.sequences import SUBSETS
+from glioma_graph import GraphInferer, GraphSegmenter
+from glioma_graph.training import GraphLoss, SequenceDropout, TrainingLogits, drop_sequences
+
+SMALL = {"window": (16, 16, 16), "widths": (8, 8), "convolutions": (1, 2), "virtual_nodes": 2}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"graph": False},
+        {"virtual_nodes": 0},
+        {"dynamic_edges": False},
+        {"shared_weights": True},
+        {"layers": 2, "residual": False},
+        {"stem_stride": 1, "norm": "instance", "concatenate_skips": True, "window": (8, 8, 8)},
+    ],
+)
+def test_shapes(settings):
+    network = GraphSegmenter(**SMALL | settings).eval()
+    window = network.architecture["window"]
+    assert network(torch.randn(2, 4, *window)).shape == (2, 3, *window)
+
+
+@pytest.mark.parametrize("settings", [{"window": (16, 16, 18)}, {"convolutions": (1,)}, {"norm": "x"}, {"heads": 0}])
+def test_bad_arguments(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        GraphSegmenter(**SMALL | settings)
+
+
+@torch.no_grad()
+def test_skipping_encoders_equals_zero_channels_and_each_is_run_once():
+    network, image = GraphSegmenter(**SMALL).eval(), torch.randn(1, 4, 16, 16, 16)
+    inferer, calls = GraphInferer((16, 16, 16)), Counter()
+    for index, encoder in enumerate(network.encoders):
+        encoder.register_forward_hook(lambda *_, index=index: calls.update([index]))
+    together = inferer.predict_windows(network, SUBSETS, image)
+    inferer.predict_windows(network, [("t1",)], image)
+    assert calls == {0: 1, 1: 2, 2: 1, 3: 1}
+    for subset, logits in zip(SUBSETS, together, strict=True):
+        keep = torch.tensor([name in subset for name in SUBSETS[-1]])[:, None, None, None]
+        torch.testing.assert_close(logits, network(image * keep))
+
+
+@torch.no_grad()
+def test_an_absent_sequence_has_no_say_in_the_crop_or_the_result():
+    network, inferer = GraphSegmenter(**SMALL).eval(), GraphInferer((16, 16, 16))
+    alone = torch.zeros(4, 30, 30, 12)
+    alone[1, 3:25, 5:20, 2:9] = torch.randn(22, 15, 7)
+    among_others = torch.randn_like(alone)
+    among_others[1] = alone[1]
+    ((_, expected, box),) = inferer.predict(alone, network, [("t1",)])
+    found = {subset: rest for subset, *rest in inferer.predict(among_others, network, SUBSETS)}
+    assert found["t1",][1] == box
+    assert torch.equal(found["t1",][0], expected)
+
+
+def test_dropout_drops_0_to_n_minus_1_of_what_a_case_has():
+    torch.manual_seed(0)
+    kept = drop_sequences(torch.ones(4000, 4, dtype=torch.bool))
+    assert len(kept.unique(dim=0)) == 15
+    assert (kept.sum(dim=1).bincount() / 4000).tolist() == pytest.approx([0, 0.25, 0.25, 0.25, 0.25], abs=0.03)
+    kept = drop_sequences(torch.tensor([[True, False, False, True]]).expand(200, 4))
+    assert kept.unique(dim=0).int().tolist() == [[0, 0, 0, 1], [1, 0, 0, 0], [1, 0, 0, 1]]
+
+
+def test_loss_is_equation_6():
+    label = torch.randint(4, (1, 1, 4, 4, 4))
+    truth = torch.cat([label >= 2, label >= 1, label >= 3], dim=1)
+    fused, first, last = torch.randn(3, 1, 3, 4, 4, 4)
+
+    def dice_loss(logits):
+        pairs = zip(logits[0].sigmoid(), truth[0], strict=True)
+        return sum(1 - (2 * (p * t).sum() + 1) / (p.sum() + t.sum() + 1) for p, t in pairs) / 3
+
+    batch = {"label": label, "available": torch.tensor([[True, False, False, True]])}
+    loss = GraphLoss()(TrainingLogits([fused], {0: first, 3: last}), batch)
+    torch.testing.assert_close(loss, dice_loss(fused) + dice_loss(first) + dice_loss(last))
+
+
+def test_only_the_sequences_that_cases_have_are_encoded_and_learn():
+    network = GraphSegmenter(**SMALL)
+    available = torch.tensor([[True, False, True, False], [True, False, False, False]])
+    image = torch.randn(2, 4, 16, 16, 16).masked_fill(~available[:, :, None, None, None], torch.nan)
+    batch = {"image": image, "label": torch.randint(4, (2, 1, 16, 16, 16)), "available": available}
+    logits = SequenceDropout()(batch, network)
+    GraphLoss()(logits, batch).backward()
+    assert {index: len(single) for index, single in logits.single.items()} == {0: 2, 2: 1}
+    gradients = [next(encoder.parameters()).grad for encoder in network.encoders]
+    assert [gradient is not None and bool(gradient.abs().sum() > 0) for gradient in gradients] == available[0].tolist()
+
+
+def test_virtual_nodes_differ_after_training(graph_run):
+    virtual = torch.load(graph_run / "model.pt")["graph_layer.virtual"]
+    assert min(torch.pdist(nodes).min() for nodes in virtual) > 1e-3
+
+
+def test_the_paper_preset_takes_a_step_and_segments(few, tmp_path):
+    settings = {"epochs": 1, "steps_per_epoch": 1, "num_workers": 0, "spacing": [2, 2, 2], "modalities": "flair"}
+    run("graph", "training", overlays=["paper.yaml"], dataset_dir=few, output_dir=tmp_path / "run", **settings)
+    run("graph", "inference", dataset_dir=few / "p0", model_dir=tmp_path / "run", output_dir=tmp_path / "out")
+    weights = torch.load(tmp_path / "run" / "model.pt")
+    assert weights["graph_layer.virtual"].shape == (4, 32, 8**3)
+    assert weights["graph_layer.virtual"].any()
+    assert description(tmp_path / "run")["architecture"]["widths"] == [8, 16, 32, 64, 128]
+    assert mask_of(tmp_path / "out", "p0").shape == SHAPE

@@ -1,0 +1,133 @@
+import math
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from monai.transforms import Compose
+
+from glioma_hypergraph import CHSNet, FusingSliceInferer
+from glioma_hypergraph.losses import IncrementalLoss, StageLogits, tac_loss
+from glioma_hypergraph.replay import select_by_median
+from glioma_hypergraph.slices import Slices
+from glioma_hypergraph.training import SliceBatches
+
+
+def intra(predicted, true, **settings):
+    """Every region has the same prediction and truth."""
+    logits = torch.tensor(predicted).float().logit(1e-7).expand(1, 3, 1, -1)
+    return IncrementalLoss(**settings).intra(logits, 3 * torch.tensor(true).view(1, 1, 1, -1)).item()
+
+
+def test_tversky_dice_and_focal_losses_by_hand():
+    # Overlap 1.5, false alarms 0.25 and misses 0.5; 1 is the smoothing.
+    error = 1 - (1.5 + 1) / (1.5 + 0.7 * 0.25 + 1.5 * 0.5 + 1)
+    example = [1, 0.5, 0.25, 0], [1, 1, 0, 0]
+    assert intra(*example, dice_weight=1, focal_weight=0) == pytest.approx(error, rel=1e-4)
+    assert intra(*example, dice_weight=0, focal_weight=1) == pytest.approx(error**1.2, rel=1e-4)
+    assert intra(*example) == pytest.approx(7 * error + 8 * error**1.2, rel=1e-4)
+
+
+def test_a_miss_costs_more_than_a_false_alarm():
+    assert intra([1, 1, 0], [1, 1, 1]) > intra([1, 1, 1], [1, 1, 0])
+
+
+def test_tac_by_hand():
+    # Each region matches itself fully (S = 1) and the other not at all (S = 0).
+    queue = torch.eye(2).view(1, 2, 1, 2)
+    loss = tac_loss((queue, queue), (torch.tensor([1]), torch.tensor([2])), 0.7, 1.5, 1.0)
+    assert loss.item() == pytest.approx(-math.log(math.e / (math.e + 1)), rel=1e-4)
+    assert tac_loss((queue, queue), (torch.tensor([1]), torch.tensor([1])), 0.7, 1.5, 1.0) == 0
+
+
+def test_tac_is_its_equation():
+    queues, patients = torch.rand(2, 3, 3, 4, 4, dtype=torch.float64), torch.tensor([[1, 2, 3], [3, 4, 1]])
+
+    def score(g, u):
+        return math.exp((g * u).sum() / ((g * u).sum() + 0.7 * (g * (1 - u)).sum() + 1.5 * ((1 - g) * u).sum()) / 0.5)
+
+    terms = []
+    for side, p, c in product(range(2), range(3), range(3)):
+        anchor, others = queues[side, p, c], queues[1 - side][patients[1 - side] != patients[side, p]]
+        negatives = sum(score(anchor, other[z]) for other in others for z in range(3) if z != c)
+        terms += [-math.log(score(anchor, other[c]) / (score(anchor, other[c]) + negatives)) for other in others]
+    assert tac_loss(tuple(queues), tuple(patients), 0.7, 1.5, 0.5).item() == pytest.approx(np.mean(terms), rel=1e-5)
+
+
+def test_total_loss_balances_the_queues_and_has_no_tac_in_the_first_stage():
+    current, frozen, label = torch.randn(4, 3, 4, 4), torch.randn(2, 3, 4, 4), torch.randint(4, (4, 1, 4, 4))
+    batch = {"label": label, "patient": torch.arange(4), "replay_patient": torch.tensor([8, 9])}
+    loss = IncrementalLoss()
+    alone = loss.intra(current, label)
+    tac = tac_loss((current[:2].sigmoid(), frozen.sigmoid()), (torch.arange(2), torch.tensor([8, 9])), 0.7, 1.5, 1)
+    assert loss(StageLogits(current), batch) == alone
+    assert IncrementalLoss(tac=False)(StageLogits(current, frozen=frozen), batch) == alone
+    torch.testing.assert_close(loss(StageLogits(current, frozen=frozen), batch), alone + 3.5 * tac)
+
+
+@pytest.mark.parametrize("shift", [0, -200])
+def test_empty_slices_give_finite_gradients(shift):
+    network, label = CHSNet(widths=(4,) * 5), torch.zeros(2, 1, 64, 64)
+    logits = network(torch.zeros(4, 1, 64, 64)) + shift
+    batch = {"label": label, "replay_label": label, "patient": torch.arange(2), "replay_patient": torch.arange(2)}
+    loss = IncrementalLoss(cross_entropy=1, distillation=1)
+    loss(StageLogits(logits[:2], logits[2:], logits[2:].detach()), batch).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+
+
+def test_replay_keeps_the_losses_nearest_the_median():
+    losses = np.array([9.0, 0.0, 5.0, 4.0, 100.0, 5.5, 1.0, 7.0, 2.0])
+    assert select_by_median(losses, 1 / 3).tolist() == [2, 3, 5]
+    assert select_by_median(losses, 0.001).tolist() == [2]
+
+
+def test_stratified_replay_covers_every_patient_and_favours_tumour():
+    groups = np.repeat(np.arange(6), 50)
+    kept = select_by_median(np.random.default_rng(0).random(300) + groups, 0.1, groups)
+    assert np.bincount(groups[kept]).tolist() == [2, 8] * 3
+
+
+class Numbered(Slices):
+    """Slices whose pixels say which set they are from."""
+
+    def __init__(self, number, patients, each=5):
+        self.number, self.patient = number, np.repeat(patients, each)
+        self.has_tumour = np.arange(len(self.patient)) % 2 == 0
+
+    def read(self, indices):
+        return torch.full((len(indices), 1, 2, 2), self.number), torch.zeros(len(indices), 1, 2, 2)
+
+
+def batches(current, buffers=(), supervised=True):
+    made = SliceBatches(8, Compose([]), 0, supervised_replay=supervised)
+    made.current, made.buffers = current, list(buffers)
+    return [made[step] for step in range(10)]
+
+
+def test_a_batch_has_different_patients_and_balances_earlier_stages():
+    for batch in batches(Numbered(3, range(8)), [Numbered(1, range(8), 50), Numbered(2, range(8), 1)]):
+        assert sorted([*batch["patient"].tolist(), *batch["replay_patient"].tolist()]) == list(range(8))
+        assert Counter(batch["replay_image"][:, 0, 0, 0].tolist()) == {1: 2, 2: 2}
+
+
+def test_fewer_patients_than_the_batch_size_share_it_evenly():
+    for batch in batches(Numbered(1, range(3))):
+        assert sorted(batch["patient"].bincount().tolist()) == [2, 3, 3]
+
+
+def test_without_supervised_replay_the_queue_is_the_smaller_of_batch_and_buffer():
+    batch = batches(Numbered(2, range(8)), [Numbered(1, [9], 3)], supervised=False)[0]
+    assert (len(batch["image"]), len(batch["replay_image"])) == (8, 3)
+
+
+@torch.no_grad()
+def test_fusion_is_a_weighted_mean_of_learnt_sequences_where_they_have_brain():
+    network = torch.nn.Conv2d(1, 3, 1)
+    network.weight.fill_(1), network.bias.zero_()
+    image = torch.tensor([0.9, 0.4, 0.2, 0.7]).logit()[:, None, None, None].repeat(1, 4, 4, 2)
+    image[2, 0] = 0
+    fusion = {"flair": {"TC": 1, "WT": 3, "ET": 0.001}, "t1c": {"TC": 1, "WT": 1, "ET": 1}}
+    fused = FusingSliceInferer((4, 4), fusion)(image[None], network)[0]
+    assert fused[:, 2, 2, 0].tolist() == pytest.approx([0.55, 0.725, 0.2], abs=1e-3)
+    assert fused[:, 0, 2, 0].tolist() == pytest.approx([0.9] * 3)

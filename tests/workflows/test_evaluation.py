@@ -1,0 +1,68 @@
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import cases_of, contents, description, refused, rows, run, save
+from phantoms import AFFINE, phantom, write_phantom
+
+
+def test_evaluation_repeats_the_figures_in_model_json(bundle, trained, cohort, tmp_path):
+    for name in json.loads((trained / "split.json").read_text())["validation"]:
+        write_phantom(tmp_path / "in" / name, int(name[-1]))
+    run(bundle, "evaluation", dataset_dir=tmp_path / "in", model_dir=trained, output_dir=tmp_path / "out")
+    *subsets, mean = rows(tmp_path / "out" / "table.csv")
+    stored = description(trained)["validation"]
+    assert float(mean["dice_mean"]) == pytest.approx(stored["mean_dice"], abs=1e-4)
+    assert float(subsets[-1]["dice_mean"]) == pytest.approx(stored["full_dice"], abs=1e-4)
+    assert {row["status"] for row in cases_of(tmp_path / "out").values()} == {"ok"}
+
+
+def test_a_training_patient_is_flagged_by_voxels_not_by_name(graph_run, tmp_path):
+    name = json.loads((graph_run / "split.json").read_text())["training"][0]
+    write_phantom(tmp_path / "in" / name, 300, ("t2", "seg"))
+    for part in ("t2", "seg"):
+        image = nib.as_closest_canonical(nib.Nifti1Image(phantom(int(name[-1]))[part].astype(np.float32), AFFINE))
+        save(tmp_path / "in" / "renamed" / f"x_{part}.nii", image.get_fdata(), image.affine)
+    run("graph", "evaluation", dataset_dir=tmp_path / "in", model_dir=graph_run, output_dir=tmp_path / "out")
+    cases = cases_of(tmp_path / "out")
+    assert cases[name]["status"] == "ok" and "trained on this patient" in cases["renamed"]["message"]
+    assert "trained on 1 of these 2" in (tmp_path / "out" / "table.md").read_text()
+
+
+def test_another_tools_masks_are_scored_and_missing_ones_reported(bundle, tmp_path):
+    for seed, name in enumerate(("p1", "p10", "p2", "p3")):
+        write_phantom(tmp_path / "in" / name, seed, ("flair", "t2", "seg"))
+    as_2023 = np.array([0, 1, 2, 0, 3], np.uint8)
+    save(tmp_path / "masks" / "p1.nii.gz", as_2023[phantom(0)["seg"]])
+    save(tmp_path / "masks" / "p10" / "prediction.nii.gz", 2 * (phantom(1)["seg"] > 0).astype(np.uint8))
+    save(tmp_path / "masks" / "p3_seg.nii.gz", as_2023[phantom(3)["seg"]], np.eye(4))
+    folders = {"dataset_dir": tmp_path / "in", "prediction_dir": tmp_path / "masks", "output_dir": tmp_path / "out"}
+    with refused("2 of 4 cases failed"):
+        run(bundle, "evaluation", output_labels="brats2023", **folders)
+    scores = [(row["case"], row["modalities"], float(row["dice"])) for row in rows(tmp_path / "out" / "metrics.csv")]
+    assert scores == [("p1", "flair+t2", 1)] * 3 + [("p10", "flair+t2", value) for value in (1, 0, 0)]
+    cases = cases_of(tmp_path / "out")
+    assert "prediction is missing" in cases["p2"]["message"] and "another grid" in cases["p3"]["message"]
+    assert "2 of 4 cases failed" in (tmp_path / "out" / "table.md").read_text()
+    with refused("p1.nii.gz holds the value 3", "--output_labels"):
+        run(bundle, "evaluation", **folders)
+
+
+def test_scoring_its_own_output_gives_the_same_figures_and_spares_the_masks(graph_run, cohort, tmp_path):
+    data, masks = cohort / "test", tmp_path / "masks"
+    run(
+        "graph",
+        "evaluation",
+        dataset_dir=data,
+        model_dir=graph_run,
+        output_dir=masks,
+        all_subsets=False,
+        probabilities=True,
+    )
+    before = contents(masks)
+    run("graph", "evaluation", dataset_dir=data, prediction_dir=masks, output_dir=tmp_path / "again")
+    assert rows(tmp_path / "again" / "metrics.csv") == rows(masks / "metrics.csv")
+    with refused("earlier run's masks"):
+        run("graph", "evaluation", dataset_dir=data, prediction_dir=masks, output_dir=masks)
+    assert contents(masks) == before

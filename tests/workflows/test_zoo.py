@@ -1,0 +1,255 @@
+"""Exported bundles, in MONAI's own tools."""
+
+import functools
+import http.server
+import json
+import os
+import shutil
+import sys
+import sysconfig
+import threading
+import venv
+import zipfile
+from importlib import metadata
+
+import monai.bundle
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+import yaml
+from helpers import BRIEF, BUNDLES, ROOT, assert_same_weights, bundle_path, cases_of, description, refused, run, succeed
+from ignite.engine import Events
+from monai.fl.client import MonaiAlgo
+from monai.fl.utils.exchange_object import ExchangeObject
+from packaging.requirements import Requirement
+from phantoms import write_phantom
+
+from glioma_common import __version__
+from glioma_common.export import export_bundles, pack
+from glioma_common.sequences import SEQUENCES, SUBSETS
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    export_bundles(folder)
+    return folder
+
+
+@pytest.fixture
+def exported(exports, bundle):
+    return exports / bundle_path(bundle).name
+
+
+def metadata_of(folder):
+    return json.loads((folder / "configs" / "metadata.json").read_text())
+
+
+def config_arguments(folder):
+    return {"config_file": str(folder / "configs/inference.json"), "meta_file": str(folder / "configs/metadata.json")}
+
+
+def test_the_files_and_metadata_follow_the_zoos_rules(exported):
+    for name in ("LICENSE", "models/model.pt", "docs/README.md", "docs/data_license.txt"):
+        assert 0 < (exported / name).stat().st_size < 25e6
+    meta, model = metadata_of(exported), description(exported / "models")
+    required = "schema monai_version pytorch_version numpy_version name task description authors copyright data_source"
+    assert all(meta[key] for key in (*required.split(), "intended_use", "references"))
+    assert meta["version"] == __version__ and "\n" not in meta["changelog"][__version__]
+    assert meta["eval_metrics"] == {key: model["validation"][key] for key in ("mean_dice", "full_dice")}
+    inferer = json.loads((exported / "configs" / "inference.json").read_text())["inferer"]
+    window = {
+        "size": model["window"],
+        "overlap": inferer["overlap"],
+        "blending": "gaussian",
+        "spacing_mm": model["spacing"],
+    }
+    assert meta["sliding_window"] == window
+    pins = (ROOT / "requirements.txt").read_text()
+    assert all(f"{name}=={version}" in pins for name, version in meta["required_packages_version"].items())
+
+
+@pytest.mark.parametrize(("kind", "config"), [("train", "train.json"), ("inference", "inference.json")])
+def test_no_property_is_missing(exported, kind, config):
+    workflow = monai.bundle.ConfigWorkflow(str(exported / "configs" / config), workflow_type=kind)
+    workflow.initialize()
+    assert workflow.check_properties() == []
+    workflow.network_def.load_state_dict(torch.load(exported / "models" / "model.pt"))
+
+
+@torch.no_grad()
+def test_torchscript_and_onnx_match_pytorch_on_images_with_background(bundle, exported, tmp_path):
+    arguments = {"net_id": "network_def", **config_arguments(exported)}
+    monai.bundle.verify_net_in_out(**arguments)
+    arguments["ckpt_file"] = str(exported / "models" / "model.pt")
+    monai.bundle.ckpt_export(filepath=str(tmp_path / "model.ts"), **arguments)
+    monai.bundle.onnx_export(filepath=str(tmp_path / "model.onnx"), use_trace=True, **arguments)
+    eager = monai.bundle.load(exported.name, bundle_dir=exported.parent).eval()
+    script, onnx = torch.jit.load(tmp_path / "model.ts"), onnxruntime.InferenceSession(tmp_path / "model.onnx")
+
+    shape = metadata_of(exported)["network_data_format"]["inputs"]["image"]
+    torch.manual_seed(0)
+    image = torch.randn(1, shape["num_channels"], *shape["spatial_shape"])
+    image[:, :, :50] = 0
+    if bundle == "graph":
+        images = [image * torch.tensor([name in subset for name in SEQUENCES]).view(4, 1, 1, 1) for subset in SUBSETS]
+    else:
+        images = [image, image.flip(2), 0 * image]
+    for image in images:
+        expected = eager(image)
+        torch.testing.assert_close(script(image), expected, atol=1e-3, rtol=1e-3)
+        (found,) = onnx.run(None, {onnx.get_inputs()[0].name: image.numpy()})
+        np.testing.assert_allclose(found, expected, atol=1e-3, rtol=1e-3)
+
+
+def needed_distributions(names):
+    found, waiting = {}, list(names)
+    while waiting:
+        distribution = metadata.distribution(waiting.pop())
+        if found.setdefault(distribution.name, distribution) is distribution:
+            needs = map(Requirement, distribution.requires or [])
+            waiting += [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
+    return found.values()
+
+
+def bare_python(folder, names):
+    """Make an environment that has links to these packages and what they need, and nothing else."""
+    venv.create(folder, symlinks=True)
+    packages = folder / os.path.relpath(sysconfig.get_path("purelib"), sys.prefix)
+    for distribution in needed_distributions(names):
+        for top in {path.parts[0] for path in distribution.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(distribution.locate_file(top))
+    return folder / "bin" / "python"
+
+
+def named_packages():
+    return ["monai", "torch", "numpy", *metadata_of(bundle_path("graph"))["required_packages_version"]]
+
+
+DOWNLOAD_AND_RUN = """
+import importlib.util, sys, monai.bundle, torch
+assert importlib.util.find_spec("glioma_common") is None
+url, case, *names = sys.argv[1:]
+for name in names:
+    monai.bundle.download(name=name, url=f"{url}/{name}_v0.1.0.zip", bundle_dir="zoo", progress=False)
+    monai.bundle.run(config_file=f"zoo/{name}/configs/inference.json", dataset_dir=case, output_dir=name)
+    torch.save(monai.bundle.load(name, bundle_dir="zoo").state_dict(), f"{name}.pt")
+"""
+
+
+def test_both_download_run_and_load_in_one_process_with_only_the_named_packages(tmp_path):
+    archives = export_bundles(tmp_path / "served", as_zip=True)
+    names = [bundle_path(bundle).name for bundle in BUNDLES]
+    assert [path.name for path in archives] == [f"{name}_v{__version__}.zip" for name in names]
+    python, case = bare_python(tmp_path / "env", named_packages()), write_phantom(tmp_path / "p", 0, ["flair"])
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            script, url = DOWNLOAD_AND_RUN.replace("0.1.0", __version__), f"http://127.0.0.1:{server.server_port}"
+            succeed([python, "-c", script, url, case, *names], cwd=tmp_path)
+        finally:
+            server.shutdown()
+    for name in names:
+        assert float(cases_of(tmp_path / name)["p"]["wt_ml"]) > 0
+        assert_same_weights(
+            torch.load(tmp_path / f"{name}.pt"), torch.load(ROOT / "bundles" / name / "models/model.pt")
+        )
+
+
+def test_a_users_run_is_packed_with_its_own_figures_and_nothing_private(bundle, trained, cohort, tmp_path):
+    (folder,) = export_bundles(tmp_path, model_dir=trained)
+    model = description(trained)
+    assert_same_weights(
+        monai.bundle.load(folder.name, bundle_dir=tmp_path).state_dict(), torch.load(trained / "model.pt")
+    )
+    monai.bundle.verify_net_in_out(net_id="network_def", model_dir=str(folder / "models"), **config_arguments(folder))
+    assert metadata_of(folder)["eval_metrics"]["mean_dice"] == model["validation"]["mean_dice"]
+    card = (folder / "docs" / "README.md").read_text()
+    assert f"Mean Dice is {model['validation']['mean_dice']:.3f}" in card and "40 patients" not in card
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert [path.name for path in files if path.suffix in (".pt", ".gz", ".csv", ".png")] == ["model.pt"]
+    for private in ("phantom0", str(trained), str(cohort), str(ROOT)):
+        assert not [path for path in files if private.encode() in path.read_bytes()]
+    with refused("exists already"):
+        export_bundles(tmp_path, model_dir=trained)
+
+
+def test_large_weights_are_listed(graph_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(pack, "ZOO_FILE_LIMIT", 1000)
+    (archive,) = export_bundles(tmp_path, model_dir=graph_run, as_zip=True)
+    listed = yaml.safe_load(zipfile.ZipFile(archive).read("brats_graph_segmentation/large_files.yml"))
+    assert [entry["path"] for entry in listed["large_files"]] == ["models/model.pt"]
+
+
+def test_two_federated_rounds_between_sites_with_different_sequences(tmp_path):
+    sites = []
+    for site, sequence in enumerate(("flair", "t1c")):
+        for seed in range(2):
+            write_phantom(tmp_path / sequence / f"p{seed}", 10 * site + seed, (sequence, "seg"))
+        settings = {"dataset_dir": str(tmp_path / sequence), "output_dir": str(tmp_path / f"run{site}"), **BRIEF}
+        # A finished run in the folder must not be resumed over the global weights.
+        run("graph", "training", **settings)
+        client = MonaiAlgo(
+            str(bundle_path("graph")),
+            config_train_filename=["configs/train.json", "configs/debug.yaml"],
+            config_evaluate_filename=["configs/train.json", "configs/evaluate.json", "configs/debug.yaml"],
+            train_kwargs=dict(settings),
+            eval_kwargs=dict(settings),
+            send_weight_diff=False,
+        )
+        client.initialize({})
+        sites.append(client)
+
+    def copy(weights):
+        return {name: value.clone() for name, value in weights.items()}
+
+    starts = []
+    for client in sites:
+        client.trainer.add_event_handler(
+            Events.EPOCH_STARTED, lambda engine: starts.append(copy(engine.network.state_dict()))
+        )
+    weights, own = copy(sites[0].get_weights().weights), "encoders.{}.levels.0.entry.0.weight".format
+    for _ in range(2):
+        updates = []
+        for client, has, lacks in zip(sites, (0, 2), (2, 0), strict=True):
+            client.train(ExchangeObject(weights=copy(weights)))
+            assert_same_weights(starts[-1], weights)
+            updates.append(copy(client.get_weights().weights))
+            assert not torch.equal(updates[-1][own(has)], weights[own(has)])
+            assert torch.equal(updates[-1][own(lacks)], weights[own(lacks)])
+        weights = {name: ((updates[0][name] + updates[1][name]) / 2).to(value.dtype) for name, value in weights.items()}
+    assert len(starts) == 4
+    for client in sites:
+        assert 0 <= client.evaluate(ExchangeObject(weights=weights)).metrics["val_mean_dice"] <= 1
+        assert_same_weights(client.evaluator.network.state_dict(), weights)
+        client.finalize()
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_exports_and_segments(source, tmp_path):
+    project = tmp_path / "project"
+    shutil.copytree(ROOT / "bundles", project / "bundles", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, project)
+    python = bare_python(tmp_path / "env", [*named_packages(), "pip", "hatchling"])
+    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--quiet"]
+    if source == "wheel":
+        succeed([python, "-m", "pip", "wheel", *offline, "-w", tmp_path, project])
+        target = next(tmp_path.glob("*.whl"))
+    else:
+        for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
+            succeed(["git", *step.split()], cwd=project)
+        target = f"git+{project.as_uri()}"
+    succeed([python, "-m", "pip", "install", *offline, target])
+    shutil.rmtree(project)
+
+    succeed([python.with_name("glioma-bundles"), "export", "zoo"], cwd=tmp_path)
+    case = write_phantom(tmp_path / "p", 0, ["flair"])
+    for name in (bundle_path(bundle).name for bundle in BUNDLES):
+        options = ["--config_file", f"zoo/{name}/configs/inference.json", "--dataset_dir", case, "--output_dir", name]
+        succeed([python, "-m", "monai.bundle", "run", *options], cwd=tmp_path)
+        assert float(cases_of(tmp_path / name)["p"]["wt_ml"]) > 0
+        assert (tmp_path / name / "report.html").exists()

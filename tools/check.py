@@ -1,0 +1,12 @@
+"""Install what is needed, then run ruff, mypy and pytest. Arguments go to pytest."""
+
+import sys
+
+from environment import install, run
+
+if __name__ == "__main__":
+    install("requirements-dev.txt")
+    run("-m", "ruff", "check", ".")
+    run("-m", "ruff", "format", "--check", ".")
+    run("-m", "mypy")
+    run("-m", "pytest", *sys.argv[1:])
