@@ -4,6 +4,7 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before MONAI imports ONNX Runtime
 
 import pytest
+
 from helpers import BUNDLES, run
 from phantoms import write_cohort, write_phantom
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 from monai.bundle import run as monai_run
-from phantoms import AFFINE
 
 from glioma_common.settings import input_error_behind
+from phantoms import AFFINE
 
 ROOT = Path(__file__).parents[1]
 BUNDLES = ("graph", "hypergraph")
@@ -53,7 +53,7 @@ def succeed(arguments, **options):
 @contextmanager
 def refused(*words):
     """Expect a message for the user that has all these words."""
-    with pytest.raises(Exception) as caught:  # noqa: B017
+    with pytest.raises(Exception) as caught:
         yield
     error = input_error_behind(caught.value)
     if error is None:

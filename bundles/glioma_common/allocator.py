@@ -7,7 +7,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large arrays' memory. Handing it back, and faulting it in again, can cost as much as the work."""
+    """Have glibc reuse large arrays' memory. Handing it back and faulting it in again can cost as much as the work."""
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 2**30)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -96,7 +96,7 @@ def _running_parser() -> ConfigParser | None:
 def _refuse_misspelt_keys(config: dict[str, Any], defaults: dict[str, Any]) -> None:
     referenced = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
     public = [key for key, value in defaults.items() if not isinstance(value, dict)]
-    for key in sorted(config.keys() - defaults.keys() - referenced):
+    for key in sorted(config.keys() - defaults.keys() - referenced - {"imports", "initialize", "finalize", "run_name"}):
         if matches := get_close_matches(key.lower(), public, n=1, cutoff=0.75):
             raise InputError(f"There is no key --{key}. Did you mean --{matches[0]}?")
 

@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from helpers import refused, save
 
 from glioma_common.cases import find_cases, split_cases
 from glioma_common.cases.names import read_name
 from glioma_common.sequences import SEQUENCES, parse_sequences
+from helpers import refused, save
 
 SPELLINGS = {
     "flair": [

@@ -5,8 +5,6 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import refused, save
-from phantoms import AFFINE, phantom
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -19,6 +17,8 @@ from glioma_common.images.volume import foreground
 from glioma_common.labels import decode_labels, encode_labels
 from glioma_common.outputs.images import mask_image, volumes_ml
 from glioma_common.prediction import RemoveSmallLesionsd, ToLabelsd
+from helpers import refused, save
+from phantoms import AFFINE, phantom
 
 VOLUMES = phantom(0)
 FLAIR, T1 = VOLUMES["flair"], VOLUMES["t1"]
@@ -145,7 +145,7 @@ def test_an_all_zero_volume_is_absent_and_twins_are_flagged(tmp_path):
 
 
 def test_a_skull_is_flagged_unless_a_brain_mask_removes_it(tmp_path):
-    head = np.where(FLAIR > 0, FLAIR, 150 * ndimage.binary_dilation(FLAIR, iterations=5)).astype(np.int16)
+    head = np.where(FLAIR > 0, FLAIR, 150 * ndimage.binary_dilation(FLAIR, iterations=6)).astype(np.int16)
     assert "skull" in warnings_of(load(tmp_path, flair=head))
     data = load(tmp_path, flair=head, brain_mask=(FLAIR > 0).astype(np.uint8))
     assert not data["scan"].warnings

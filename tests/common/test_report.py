@@ -4,14 +4,14 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import cases_of, refused, run
-from phantoms import AFFINE, phantom, write_phantom
 from PIL import ImageColor
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from glioma_common.images import LoadCased, NormalizeSequencesd
 from glioma_common.report.picture import COLOURS, SIDE, case_picture
+from helpers import cases_of, refused, run
+from phantoms import AFFINE, phantom, write_phantom
 
 AWKWARD = "=1+1 <b>"
 

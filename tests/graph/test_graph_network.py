@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 import torch
-from helpers import description, mask_of, run
-from phantoms import SHAPE
 
 from glioma_common.sequences import SUBSETS
 from glioma_graph import GraphInferer, GraphSegmenter
 from glioma_graph.training import GraphLoss, SequenceDropout, TrainingLogits, drop_sequences
+from helpers import description, mask_of, run
+from phantoms import SHAPE
 
 SMALL = {"window": (16, 16, 16), "widths": (8, 8), "convolutions": (1, 2), "virtual_nodes": 2}
 

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+
 from helpers import BRIEF, assert_same_weights, cases_of, contents, description, mask_of, refused, rows, run
 from phantoms import SHAPE, write_phantom
 

@@ -3,6 +3,7 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
+
 from helpers import cases_of, contents, description, refused, rows, run, save
 from phantoms import AFFINE, phantom, write_phantom
 

@@ -9,11 +9,11 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import cases_of, command, contents, description, mask_of, refused, rows, run, save, succeed, voxels
-from phantoms import AFFINE, phantom, write_phantom
 
 from glioma_common.scoring.dice import dice
 from glioma_common.sequences import SUBSETS
+from helpers import cases_of, command, contents, description, mask_of, refused, rows, run, save, succeed, voxels
+from phantoms import AFFINE, phantom, write_phantom
 
 
 @pytest.fixture
@@ -201,6 +201,7 @@ def test_openvino_agrees_with_pytorch_and_touches_neither_network_nor_home(bundl
         "TMPDIR": str(tmp_path / "tmp"),
         "PYTHONPATH": str(tmp_path / "spy"),
     }
+    environment["MPLCONFIGDIR"] = str(tmp_path / "tmp")  # importing MONAI makes Matplotlib list its fonts
     folders = {"dataset_dir": cohort / "test", "model_dir": trained}
     printed = succeed(command(bundle, "inference", output_dir=tmp_path / "fast", **folders), env=environment)
     assert "NETWORK" not in printed and "LOADED" not in printed

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+
 from helpers import assert_same_weights, command, description, rows, run, succeed
 from phantoms import write_phantom
 

@@ -5,7 +5,6 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import bundle_path, cases_of, description, mask_of, rows, run, save
 from nibabel.processing import resample_from_to
 from scipy.spatial.transform import Rotation
 
@@ -14,6 +13,7 @@ from glioma_common.images.registration import register
 from glioma_common.images.volume import foreground
 from glioma_common.scoring.challenge import METRICS
 from glioma_common.scoring.dice import dice
+from helpers import bundle_path, cases_of, description, mask_of, rows, run, save
 
 CASE = "BraTS2021_00000"
 PARTS = ("flair", "t1", "t1ce", "t2")

@@ -18,16 +18,16 @@ import onnxruntime
 import pytest
 import torch
 import yaml
-from helpers import BRIEF, BUNDLES, ROOT, assert_same_weights, bundle_path, cases_of, description, refused, run, succeed
 from ignite.engine import Events
 from monai.fl.client import MonaiAlgo
 from monai.fl.utils.exchange_object import ExchangeObject
 from packaging.requirements import Requirement
-from phantoms import write_phantom
 
 from glioma_common import __version__
 from glioma_common.export import export_bundles, pack
 from glioma_common.sequences import SEQUENCES, SUBSETS
+from helpers import BRIEF, BUNDLES, ROOT, assert_same_weights, bundle_path, cases_of, description, refused, run, succeed
+from phantoms import write_phantom
 
 
 @pytest.fixture(scope="module")

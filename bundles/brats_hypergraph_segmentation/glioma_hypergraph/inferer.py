@@ -55,7 +55,7 @@ class FusingSliceInferer(SubsetInferer):
         device = next(network.parameters()).device
         alone = {}
         for sequence in {sequence for subset in subsets for sequence in subset} & self.fusion.keys():
-            slices = image[SEQUENCES.index(sequence), *boxes[sequence].slices].permute(2, 0, 1)
+            slices = image[SEQUENCES.index(sequence)][boxes[sequence].slices].permute(2, 0, 1)
             logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), partial(self.run, network))
             alone[sequence] = logits[0].float().sigmoid().permute(0, 2, 3, 1).cpu()
         for subset in subsets:
@@ -71,10 +71,9 @@ class FusingSliceInferer(SubsetInferer):
         total, weight = torch.zeros(2, len(REGIONS), *box.shape)
         for sequence, probabilities in alone.items():
             own = boxes[sequence]
-            place = [slice(a - corner, b - corner) for a, b, corner in zip(own.start, own.stop, box.start, strict=True)]
             # A sequence that covers only part of the brain has no say in the rest.
-            covers = (image[SEQUENCES.index(sequence), *own.slices] != 0).cpu().float()
+            covers = (image[SEQUENCES.index(sequence)][own.slices] != 0).cpu().float()
             share = torch.tensor([self.fusion[sequence][region] for region in REGIONS])[:, None, None, None]
-            total[:, *place].addcmul_(probabilities, share * covers)
-            weight[:, *place].addcmul_(share, covers)
+            total[own.within(box)].addcmul_(probabilities, share * covers)
+            weight[own.within(box)].addcmul_(share, covers)
         return total.div_(weight.clamp_(min=1e-30)), box

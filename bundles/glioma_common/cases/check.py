@@ -16,6 +16,8 @@ def read_all(loader: CaseLoader) -> Iterator[dict[str, Any]]:
 
 def check_cases(cases: Sequence[Case], load: Callable) -> None:
     """Print each case's files, warnings and fault. Raise if any case has a fault."""
+    if not cases:
+        raise InputError("Give --dataset_dir.")
     failed = 0
     for data in read_all(CaseLoader(CaseDataset(cases, load))):
         case = data["case"]

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from glioma_common.cases.case import Case
+from glioma_common.cases.case import BRAIN_MASK, LABEL, Case
 from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import bids_cases, folder_cases, is_bids
 from glioma_common.cases.names import is_nifti, without_visit
@@ -32,6 +32,8 @@ def find_cases(
         labels: the scheme of the label maps, if their naming or description does not say it rightly.
         key: the setting that ``dataset_dir`` came from, for messages.
     """
+    if dataset_dir is None:
+        return []  # MONAI's tools build a workflow with no data; running one refuses that
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
     order = None if channels is None else parse_sequences("channels", channels, also=(SKIP,))
     scheme = None if labels is None else one_of("labels", labels, SCHEMES)
@@ -83,19 +85,7 @@ def _search(root: Path, channels: tuple[str, ...] | None) -> list[Case]:
     everything = [path for paths in folders.values() for path in paths]
     cases = bids_cases([path for path in everything if is_bids(path)], root)
     for folder, paths in folders.items():
-        paths = [path for path in paths if not is_bids(path)]
-        description = description_near(folder)
-        named = [case for case in folder_cases(folder, paths, is_root=folder == root) if _has_image(case)]
-        for case in named:
-            case.scheme = description.scheme or case.scheme
-        numbered = []
-        if (description.channels or channels or not named) and not folder.name.lower().startswith("labels"):
-            others = [path for sibling in folders if sibling.parent == folder.parent for path in folders[sibling]]
-            description = replace(description, channels=channels or description.channels)
-            # Beside named sequences, a 4D file is some other scan, unless a dataset.json says otherwise.
-            if not named or description_near(folder).channels or not any(len(case.sequences) > 1 for case in named):
-                numbered = numbered_cases(folder, paths, others, description)
-        cases += numbered or named
+        cases += _cases_in(folder, [path for path in paths if not is_bids(path)], channels, is_root=folder == root)
     cases = [case for case in cases if _has_image(case)]
     used = {source.path for case in cases for source in case.files.values()}
     reported = " ".join(problem for case in cases for problem in case.problems.values())
@@ -105,8 +95,20 @@ def _search(root: Path, channels: tuple[str, ...] | None) -> list[Case]:
     return cases
 
 
+def _cases_in(folder: Path, paths: list[Path], channels: tuple[str, ...] | None, *, is_root: bool) -> list[Case]:
+    description = description_near(folder)
+    named = [case for case in folder_cases(folder, paths, is_root=is_root) if _has_image(case)]
+    for case in named:
+        case.scheme = description.scheme or case.scheme
+    # Beside named sequences, a 4D file is some other scan, unless the data set is declared to be numbered.
+    declared = description.channels or (channels and not any(len(case.sequences) > 1 for case in named))
+    if folder.name.lower().startswith("labels") or (named and not declared):
+        return named
+    return numbered_cases(folder, paths, replace(description, channels=channels or description.channels)) or named
+
+
 def _has_image(case: Case) -> bool:
-    return bool(case.files.keys() - {"label", "brain_mask"})
+    return bool(case.files.keys() - {LABEL, BRAIN_MASK})
 
 
 def _patient(case: Case) -> str:

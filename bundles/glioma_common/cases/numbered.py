@@ -1,5 +1,6 @@
 """Cases whose channels have numbers and no names: nnU-Net's ``_0000`` files and 4D files."""
 
+import glob
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import nibabel as nib
 import numpy as np
 
 from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.cases.names import read_name, scheme_by_name, stem
+from glioma_common.cases.names import is_nifti, read_name, scheme_by_name, stem
 from glioma_common.files import read_json
 from glioma_common.labels import CORE, ENHANCING, OEDEMA, SCHEMES
 from glioma_common.sequences import SEQUENCES
@@ -88,8 +89,8 @@ def add_stacked(case: Case, path: Path, channels: tuple[str, ...] | None) -> Non
             case.add(role, Source(path, index, len(channels)))
 
 
-def numbered_cases(folder: Path, paths: list[Path], others: list[Path], description: Description) -> list[Case]:
-    """Make cases of the numbered and 4D files in ``paths``. Their label maps are beside them or among ``others``."""
+def numbered_cases(folder: Path, paths: list[Path], description: Description) -> list[Case]:
+    """Make cases of the numbered and 4D files in ``paths``. Their label maps are beside them or in ``labelsTr``."""
     channels = description.channels
     cases: dict[str, Case] = {}
     numbered = {path: match for path in paths if (match := _NUMBERED.fullmatch(stem(path)))}
@@ -109,10 +110,10 @@ def numbered_cases(folder: Path, paths: list[Path], others: list[Path], descript
         elif (volumes or 0) > 1 or (channels and (volumes is None or len(channels) == 1)):
             add_stacked(cases.setdefault(stem(path), Case(stem(path), folder / stem(path))), path, channels)
 
-    label_folder = folder.with_name(re.sub("^images", "labels", folder.name, flags=re.IGNORECASE) or "labels")
-    for path in others:
-        if path.parent == label_folder != folder and stem(path) in cases:
-            cases[stem(path)].add(LABEL, Source(path))
+    if folder.name.lower().startswith("images"):
+        for path in sorted(folder.parent.glob(f"[lL]abels{glob.escape(folder.name[6:])}/*")):
+            if is_nifti(path) and stem(path) in cases:
+                cases[stem(path)].add(LABEL, Source(path))
     for path, reading in companions.items():
         owner = cases.get(reading.rest) or (next(iter(cases.values())) if len(cases) == 1 else None)
         if owner:

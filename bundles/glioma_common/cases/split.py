@@ -25,6 +25,8 @@ def split_cases(
 ) -> Split:
     """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw."""
     cases = find_cases(dataset_dir, channels=channels, labels=labels)
+    if not cases:
+        return Split([], [])
     training = [case for case in cases if case.section == "training"]
     validation = [case for case in cases if case.section == "validation"]
     if val_dataset_dir is not None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ class Box:
     @classmethod
     def around(cls, mask: np.ndarray, margin: int = 0) -> "Box | None":
         """Return the smallest box that holds a 3D mask, or ``None`` if it is empty."""
-        plane = mask.any(axis=2)
+        plane = np.asarray(mask.any(axis=2))
         spans = [np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))]
         if not spans[0].size:
             return None
@@ -45,6 +46,10 @@ class Box:
     def slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.start, self.stop))
 
+    def within(self, outer: "Box") -> tuple[Any, ...]:
+        """Return this box's index in an array that covers ``outer``, after any leading axes."""
+        return (..., *map(slice, np.subtract(self.start, outer.start), np.subtract(self.stop, outer.start)))
+
     def locate(self, inner: "Box") -> "Box":
         """Place on this box's grid a box that counts from this box's corner."""
         start, stop = (tuple(np.add(corner, self.start).tolist()) for corner in (inner.start, inner.stop))
@@ -56,8 +61,8 @@ def move(values: np.ndarray, box: Box, target: Box) -> np.ndarray:
     moved = np.zeros((*values.shape[:-3], *target.shape), dtype=values.dtype)
     start = np.maximum(box.start, target.start)
     stop = np.maximum(np.minimum(box.stop, target.stop), start)
-    into, source = (map(slice, start - corner, stop - corner) for corner in (target.start, box.start))
-    moved[..., *into] = values[..., *source]
+    shared = Box(tuple(start), tuple(stop), box.grid_shape)
+    moved[shared.within(target)] = values[shared.within(box)]
     return moved
 
 

@@ -130,11 +130,11 @@ class LoadCased(Transform):
                 f"{volume.path.name} lies on another grid than {reference.path.name}. "
                 "Registration is off, so it was placed by its header alone."
             )
-        fit = measure_fit(aligned, reference, move(aligned.values, aligned.box, reference.box))
+        fit = measure_fit(aligned, reference)
         if fit.poor:
             warnings.append(
                 f"Poor registration of {volume.path.name} to {reference.path.name} (overlap {fit.overlap:.2f}, "
-                f"shared information {fit.shared_information:.3f}). Check that they are one patient's."
+                f"sharpness {fit.sharpness:.1f}). Check that they are one patient's, and look at the mask."
             )
         return aligned, placement
 

@@ -28,24 +28,27 @@ class Grid:
 
     header_bytes: bytes
 
-    @property
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"header_bytes": self.header_bytes}  # the rest follows from it
+
+    @cached_property
     def header(self) -> Any:
         is_nifti1 = len(self.header_bytes) == nib.Nifti1Header.sizeof_hdr
         return (nib.Nifti1Header if is_nifti1 else nib.Nifti2Header)(self.header_bytes)
 
-    @property
+    @cached_property
     def file_shape(self) -> tuple[int, ...]:
         return tuple(int(size) for size in self.header.get_data_shape()[:3])
 
-    @property
+    @cached_property
     def orientation(self) -> np.ndarray:
         return io_orientation(self.header.get_best_affine())
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.file_shape[axis] for axis in np.argsort(self.orientation[:, 0]))
 
-    @property
+    @cached_property
     def affine(self) -> np.ndarray:
         header = self.header
         affine = header.get_best_affine() @ inv_ornt_aff(self.orientation, self.file_shape)
@@ -55,11 +58,11 @@ class Grid:
             affine[:3] *= unit
         return affine
 
-    @property
+    @cached_property
     def spacing(self) -> tuple[float, ...]:
         return tuple(nib.affines.voxel_sizes(self.affine).tolist())
 
-    @property
+    @cached_property
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine))) / 1000
 
@@ -132,8 +135,8 @@ def read_nifti(path: Path) -> NiftiFile:
 
 
 def _read(path: Path) -> NiftiFile:
-    with nib.openers.ImageOpener(path) as opened:
-        stream = opened.fobj
+    with nib.openers.ImageOpener(str(path)) as opened:
+        stream: Any = opened.fobj
         is_nifti2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
         stream.seek(0)
         image: Any = (nib.Nifti2Image if is_nifti2 else nib.Nifti1Image).from_stream(stream)

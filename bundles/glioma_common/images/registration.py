@@ -2,30 +2,38 @@
 
 import threading
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from glioma_common.images.box import move
 from glioma_common.images.volume import Volume
 
 WORKING_SPACING_MM = 2.0
 MIN_OVERLAP = 0.9
-MIN_SHARED_INFORMATION = 0.03
+NUDGE_MM = 6.0
+# Of 39 aligned pairs of BraTS sequences, nearly all had over 1.7; 6 mm off, or of two patients, none had over 1.55.
+MIN_SHARPNESS = 1.6
 _ITK_LOCK = threading.Lock()  # its modules load on first use, and not safely from two threads
 
 
 @dataclass(frozen=True)
 class Fit:
-    """How well two volumes agree: the smaller one's share inside the other, and mutual over joint information."""
+    """How well two volumes agree.
+
+    ``overlap`` is the smaller one's share inside the other. ``sharpness`` is their mutual information over what is
+    left of it after a nudge: its level differs too much between patients and sequences to say anything by itself.
+    """
 
     overlap: float
-    shared_information: float
+    sharpness: float
 
     @property
     def poor(self) -> bool:
-        return self.overlap < MIN_OVERLAP or self.shared_information < MIN_SHARED_INFORMATION
+        return self.overlap < MIN_OVERLAP or self.sharpness < MIN_SHARPNESS
 
 
 def register(moving: Volume, fixed: Volume) -> np.ndarray:
@@ -41,16 +49,30 @@ def register(moving: Volume, fixed: Volume) -> np.ndarray:
     return min(results, key=lambda result: result[0])[1]
 
 
-def measure_fit(aligned: Volume, fixed: Volume, values: np.ndarray) -> Fit:
-    """Compare ``fixed`` with ``aligned``, whose ``values`` are given in the box of ``fixed``."""
-    both = (values != 0) & (fixed.values != 0)
-    overlap = both.sum() / min(np.count_nonzero(aligned.values), np.count_nonzero(fixed.values))
+def measure_fit(aligned: Volume, fixed: Volume) -> Fit:
+    """Compare two volumes on one grid."""
+    values = move(aligned.values, aligned.box, fixed.box)
+    smaller = min(np.count_nonzero(aligned.values), np.count_nonzero(fixed.values))
+    overlap = np.count_nonzero((values != 0) & (fixed.values != 0)) / smaller
+    thinned = tuple(slice(None, None, max(round(WORKING_SPACING_MM / side), 1)) for side in fixed.grid.spacing)
+    nudged = [
+        _shared_information(
+            np.roll(values, sign * max(round(NUDGE_MM / side), 1), axis)[thinned], fixed.values[thinned]
+        )
+        for axis, side in enumerate(fixed.grid.spacing)
+        for sign in (-1, 1)
+    ]
+    return Fit(float(overlap), _shared_information(values[thinned], fixed.values[thinned]) / max(fmean(nudged), 1e-9))
+
+
+def _shared_information(first: np.ndarray, second: np.ndarray) -> float:
+    """Return mutual information over joint entropy, where both have brain."""
+    both = (first != 0) & (second != 0)
     if both.sum() < 100:
-        return Fit(float(overlap), 0.0)
-    pairs = values[both], fixed.values[both]
+        return 0.0
+    pairs = first[both], second[both]
     joint = np.histogram2d(*pairs, bins=24, range=[np.percentile(side, [0.5, 99.5]) for side in pairs])[0]
-    first, second, together = (_entropy(counts) for counts in (joint.sum(axis=0), joint.sum(axis=1), joint))
-    return Fit(float(overlap), (first + second - together) / max(together, 1e-9))
+    return (_entropy(joint.sum(axis=0)) + _entropy(joint.sum(axis=1))) / max(_entropy(joint), 1e-9) - 1
 
 
 def _entropy(counts: np.ndarray) -> float:

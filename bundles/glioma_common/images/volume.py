@@ -1,6 +1,7 @@
 """One sequence, told apart from its background."""
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class Volume:
     @property
     def affine(self) -> np.ndarray:
         """The affine of ``values``."""
-        affine = self.grid.affine
+        affine = self.grid.affine.copy()
         affine[:, 3] = affine @ (*self.box.start, 1)
         return affine
 
@@ -34,8 +35,8 @@ class Volume:
         return hashlib.sha256(np.ascontiguousarray(self.values).data).hexdigest()[:24]
 
     def seems_to_have_skull(self) -> bool:
-        voxels = np.count_nonzero(self.values)
-        return voxels * self.grid.voxel_ml > LARGEST_BRAIN_ML or voxels > 0.9 * np.prod(self.grid.shape)
+        voxels = int(np.count_nonzero(self.values))
+        return voxels * self.grid.voxel_ml > LARGEST_BRAIN_ML or voxels > 0.9 * math.prod(self.grid.shape)
 
     def masked(self, mask: np.ndarray) -> "Volume | None":
         """Keep what lies in ``mask``, which covers the whole grid."""
@@ -43,7 +44,7 @@ class Volume:
 
     def cropped(self) -> "Volume | None":
         inner = Box.around(self.values != 0)
-        return inner and replace(self, box=self.box.locate(inner), values=self.values[inner.slices])
+        return None if inner is None else replace(self, box=self.box.locate(inner), values=self.values[inner.slices])
 
     def on_grid(self, grid: Grid, to_own_world: np.ndarray) -> "Volume | None":
         """Resample onto ``grid``, whose world positions ``to_own_world`` maps to this volume's."""

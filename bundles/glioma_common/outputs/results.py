@@ -92,11 +92,12 @@ class ResultWriter:
 
     def _write_result(self, case: Case, data: Mapping[str, Any], subsets: dict[str, Any]) -> None:
         scan, volumes = data["scan"], volumes_ml(data)
-        warnings, notes = list(scan.warnings), []
+        warnings = list(scan.warnings)
+        notes: list[str] = []
         if not volumes["wt_ml"]:
             warnings.append("The mask is empty: no tumour was found.")
-        row = {"case": case.name, "patient": case.patient or case.name, "modalities": subset_name(scan.sequences)}
-        row |= {**volumes, "subsets": subsets}
+        row: dict[str, Any] = {"case": case.name, "patient": case.patient or case.name, **volumes}
+        row |= {"modalities": subset_name(scan.sequences), "subsets": subsets}
         images = {}
         if self.model:
             trained_on = bool(self._trained_on.intersection(scan.fingerprints.values()))

@@ -125,7 +125,7 @@ class CaseEvaluator(SupervisedEvaluator):
             self.run()
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: dict[str, Any]) -> dict[str, Any]:
-        outcome = {key: batchdata[key] for key in ("case", "scan", "error") if key in batchdata}
+        outcome: dict[str, Any] = {key: batchdata[key] for key in ("case", "scan", "error") if key in batchdata}
         try:
             for prediction in () if "error" in outcome else self.predictions(batchdata):
                 self.state.output = prediction

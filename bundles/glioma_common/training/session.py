@@ -51,6 +51,8 @@ def train_resumably(
         earlier: the model that the run starts from, if any.
         monitors: makers of handlers that write as soon as they exist, so not before the folder is this run's.
     """
+    if not len(training) or not len(validation):
+        raise InputError("There are no cases to train on, or none to validate on. Give --dataset_dir.")
     if launched_ranks() != rank_count():
         raise InputError("To train under torchrun, add the overlay multi_gpu_train.yaml to --config_file.")
     identity = {

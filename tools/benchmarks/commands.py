@@ -1,0 +1,78 @@
+"""Benchmarks of the real commands."""
+
+import csv
+import tempfile
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+
+import torch
+from monai.networks.nets import SegResNet
+
+from benchmarks.measure import config, in_new_process, peak_gb, run_python, seconds
+from glioma_common.cases import find_cases
+
+BUNDLES = ("graph", "hypergraph")
+
+
+@torch.no_grad()
+def zoo_network() -> tuple[float, float]:
+    """Time the network of the zoo's brats_mri_segmentation on one case, with no reading or writing."""
+    network = SegResNet(blocks_down=(1, 2, 2, 4), blocks_up=(1, 1, 1), init_filters=16, in_channels=4, out_channels=3)
+    image = torch.randn(1, 4, 240, 240, 160)
+    return seconds(lambda: network.eval()(image), repeats=2), peak_gb()
+
+
+def segment(bundle: str, cases: Path, count: int) -> tuple[float, float]:
+    """Run inference on ``count`` cases, going round those in ``cases``."""
+    with tempfile.TemporaryDirectory() as folder:
+        for number, case in enumerate(islice(cycle(find_cases(cases)), count)):
+            (Path(folder) / "in" / str(number)).mkdir(parents=True)
+            for sequence in case.sequences:
+                source = case.files[sequence].path
+                (Path(folder) / "in" / str(number) / source.name).symlink_to(source)
+        options = ["--dataset_dir", f"{folder}/in", "--output_dir", f"{folder}/out"]
+        return run_python("-m", "monai.bundle", "run", "--config_file", config(bundle, "inference.json"), *options)
+
+
+def one_and_further(bundle: str, cases: Path) -> tuple[float, float, float]:
+    """Return the seconds of a run on one case, those of each further case, and the peak GB."""
+    segment(bundle, cases, 1)  # converts the model, the first time
+    one = median(segment(bundle, cases, 1)[0] for _ in range(3))
+    many, memory = segment(bundle, cases, 17)
+    return one, (many - one) / 16, memory
+
+
+def further_cases(cases: Path) -> Iterator[str]:
+    baseline, memory = in_new_process(zoo_network)
+    yield f"the zoo's network alone: {baseline:.1f} s a case, {memory:.1f} GB"
+    for bundle in BUNDLES:
+        _, each, memory = one_and_further(bundle, cases)
+        yield f"{bundle}, files to mask and report: {each:.2f} s a case, {baseline / each:.1f}×, {memory:.2f} GB"
+
+
+def start_up(cases: Path) -> Iterator[str]:
+    baseline = median(run_python("-c", "import monai.bundle")[0] for _ in range(3))
+    yield f"importing MONAI: {baseline:.1f} s"
+    for bundle in BUNDLES:
+        one, each, _ = one_and_further(bundle, cases)
+        yield f"{bundle}: one case takes {one:.1f} s, of which {one - each - baseline:.1f} s is further start-up"
+
+
+def ten_times_the_cases(cases: Path) -> Iterator[str]:
+    segment("graph", cases, 1)
+    (one, _), (few, few_gb), (many, many_gb) = (segment("graph", cases, count) for count in (1, 8, 80))
+    yield f"8 cases: {few:.1f} s, {(few - one) / 7:.2f} s for each further one, {few_gb:.2f} GB"
+    yield f"80 cases: {many:.1f} s, {(many - one) / 79:.2f} s for each further one, {many_gb:.2f} GB"
+
+
+def waiting_for_data(cases: Path) -> Iterator[str]:
+    for bundle, brief in (("graph", ("--steps_per_epoch", "30")), ("hypergraph", ("--stages", "t2"))):
+        with tempfile.TemporaryDirectory() as folder:
+            options = [*brief, "--dataset_dir", cases, "--output_dir", folder, "--epochs", 2, "--val_fraction", 0.01]
+            _, memory = run_python("-m", "monai.bundle", "run", "--config_file", config(bundle, "train.json"), *options)
+            with (Path(folder) / "history.csv").open() as history:
+                first = next(csv.DictReader(history))  # which has no validation
+        share = float(first["data_wait_seconds"]) / float(first["seconds"])
+        yield f"{bundle}: {share:.1%} of an epoch is spent waiting for data; {memory:.2f} GB"
