@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -23,15 +24,11 @@ def as_path(key: str, value: object) -> Path:
     """Read the setting ``key`` as a path."""
     if value is None or isinstance(value, bool) or value == "":
         raise InputError(f"Give --{key}.")
-    if not isinstance(value, str | os.PathLike):
-        # The runner reads 2024_01 as a number and a,b as a tuple; the command line still has the text.
-        typed = (argument.removeprefix(f"--{key}=") for argument in sys.argv[_position_of(key) :])
-        value = next((text for text in typed if DefaultParseValue(text) == value), str(value))
-    return Path(value).expanduser().absolute()
-
-
-def _position_of(key: str) -> int:
-    return next((index for index, text in enumerate(sys.argv) if text.split("=")[0] == f"--{key}"), len(sys.argv))
+    # The runner reads 2024_01 as a number, a,b as a tuple and a#2 as a; the command line still has the text.
+    arguments = [part for text in sys.argv for part in (text.split("=", 1) if text.startswith("--") else [text])]
+    typed = (text for option, text in pairwise(arguments) if option.replace("-", "_") == f"__{key}")
+    text = next((text for text in typed if DefaultParseValue(text) == value and text[0] not in "'\""), str(value))
+    return Path(text).expanduser().absolute()
 
 
 def existing_path(key: str, value: object) -> Path:
@@ -97,7 +94,7 @@ def _refuse_misspelt_keys(config: dict[str, Any], defaults: dict[str, Any]) -> N
     referenced = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
     public = [key for key, value in defaults.items() if not isinstance(value, dict)]
     for key in sorted(config.keys() - defaults.keys() - referenced - {"imports", "initialize", "finalize", "run_name"}):
-        if matches := get_close_matches(key.lower(), public, n=1, cutoff=0.75):
+        if matches := get_close_matches(key.lower(), public, n=1, cutoff=0.7):
             raise InputError(f"There is no key --{key}. Did you mean --{matches[0]}?")
 
 

@@ -39,6 +39,20 @@ SPELLINGS = {
     "ambiguous": ["p_t1_t2", "T1_FLAIR", "post_T1", "T1ce_pre"],
     None: ["p_adc", "p_t2star", "p_T2_star", "sub-1_T1map", "p_t1_mask", "pat1", "cat2"],
 }
+SPELLINGS["t1c"] += [
+    "T1_postcon",
+    "T1_post1",
+    "T1_Gd1",
+    "T1_mprage_C",
+    "T1_enh",
+    "T1_CM",
+    "T1_con_contraste",
+    "T1_增强",
+]
+SPELLINGS["t1"] += ["T1_ohne_KM", "T1_before_contrast", "T1_C-", "T1_Gd-", "C_t1"]
+SPELLINGS["flair"] += ["t2_tirm_tra", "t2_spc_da-fl", "T2_Flair3D"]
+SPELLINGS["label"] += ["001_brain_seg"]
+SPELLINGS[None] += ["T2_GRE", "t2_fl2d_tra_hemo", "p1_t1c_sub", "p1_T1_pve_0"]
 
 
 @pytest.mark.parametrize(("name", "role"), [(name, role) for role, names in SPELLINGS.items() for name in names])
@@ -96,6 +110,80 @@ def test_a_case_folder_with_scanner_names_is_one_case_with_a_warning(tmp_path):
     (case,) = find_cases(touch(tmp_path, "p/3_AX_FLAIR.nii", "p/5_t1_mprage.nii", "p/9_t1_mprage_gd.nii"))
     assert (case.name, case.sequences) == ("p", ("flair", "t1", "t1c"))
     assert "taken as one visit" in case.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("P1/P1_flair P1/P2_t1c", {"P1": "flair", "P2": "t1c"}),
+        ("P1/P1_flair P1/P1_t2 P1/P2_t1c P1/P3_seg", {"P1": "flair t2", "P2": "t1c"}),
+        ("P1_flair P1_t2 P1_followup_t1c", {"P1": "flair t2", "P1_followup": "t1c"}),
+        ("P1/P1_flair P1/P1_2021-06-01_t1c", {"P1": "flair", "P1_2021-06-01": "t1c"}),
+        ("Smith/flair Smith/t2 Smith/Jones_t1c", {"Smith": "flair t1c t2 warned"}),
+        ("P1/P1_flair P1/P1_T1_something", {"P1": "flair t1 warned"}),
+        ("P1/P1_flair_3 P1/P1_t1_5 P1/P1_t2_9", {"P1": "flair t1 t2 warned"}),
+        ("P1/3_flair P1/9_t2 P1/10_t2", {"P1": "flair t2 warned failed"}),
+        ("P1/P1_flair P1/t2 P1/seg", {"P1": "flair t2"}),
+        ("P1/FLAIR/P1_flair P1/T1c/P1_t1c", {"P1": "flair t1c"}),
+        ("P1/P1_flair_post P1/P1_t1_post", {"P1": "flair failed"}),
+        (
+            "sub-1/ses-1/anat/sub-1_FLAIR sub-1/ses-2020-06-01/anat/sub-1_ses-2020-06-01_T2w",
+            {"sub-1_ses-1": "flair", "sub-1_ses-2020-06-01": "t2"},
+        ),
+        ("sub-P_1/anat/sub-P_1_FLAIR sub-P_2/anat/sub-P_2_T2w", {"sub-P_1": "flair", "sub-P_2": "t2"}),
+        ("A/anat/sub-1_FLAIR B/anat/sub-1_T2w", {"A_sub-1": "flair", "B_sub-1": "t2"}),
+    ],
+)
+def test_files_of_other_patients_or_visits_are_never_joined_in_silence(tmp_path, files, expected):
+    cases = find_cases(touch(tmp_path, *(f"{name}.nii" for name in files.split())))
+    states = {
+        case.name: [*case.sequences, *["warned"] * bool(case.warnings), *["failed"] * bool(case.problems)]
+        for case in cases
+    }
+    assert {name: " ".join(state) for name, state in states.items()} == expected
+
+
+def test_declared_channels_do_not_override_names(tmp_path):
+    save(touch(tmp_path, "p/p_flair.nii", "q/q_t1c_0000.nii") / "p" / "p_dwi.nii", np.ones((2, 2, 2, 4)))
+    p, q = find_cases(tmp_path, channels="flair,t1,t1c,t2")
+    assert [source.path.name for source in p.files.values()] == ["p_flair.nii"]
+    with refused("q_t1c_0000.nii", "another sequence"):
+        q.sources(SEQUENCES)
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme"),
+    [
+        ({"edema": 1, "necrosis": 2, "enhancing": 3}, "decathlon"),
+        ({"enhancing": 1, "edema": "two", "necrosis": 4}, None),
+    ],
+)
+def test_a_description_outranks_the_naming_of_label_maps(tmp_path, labels, scheme):
+    touch(tmp_path, "p/p_t1.nii", "p/p_seg.nii", "q/q_t1.nii", "q/dataset.json")
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": labels}))
+    p, q = find_cases(tmp_path)
+    assert p.scheme == scheme
+    with refused("dataset.json cannot be read"):
+        q.sources(SEQUENCES)
+
+
+def test_channels_that_count_from_one_are_no_declared_order(tmp_path):
+    save(tmp_path / "p.nii", np.ones((2, 2, 2, 2)))
+    (tmp_path / "dataset.json").write_text(json.dumps({"modality": {"1": "FLAIR", "2": "T1"}}))
+    with refused("--channels"):
+        found(tmp_path)
+
+
+def test_a_listed_file_whose_name_says_otherwise_gets_a_warning(tmp_path):
+    (tmp_path / "list.csv").write_text("id,name,PatientID,flair\n1,Ann,P1,~$a_t1c.nii\n")
+    (case,) = find_cases(tmp_path / "list.csv")
+    assert (case.name, case.patient) == ("1", "p1")
+    assert "used as flair, but its name says t1c" in case.warnings[0]
+
+
+@pytest.mark.parametrize("pattern", ["P{}/nifti/t1.nii", "V00{}/t1.nii", "Study{}/t1.nii"])
+def test_different_patients_stay_different(tmp_path, pattern):
+    assert len({case.patient for case in find_cases(touch(tmp_path, *map(pattern.format, range(3))))}) == 3
 
 
 def test_a_case_name_that_holds_a_sequence_word_says_nothing(tmp_path):
@@ -207,6 +295,7 @@ def test_a_csv_as_people_save_it(tmp_path, text):
         (CSV.encode("cp1252"), "UTF-8"),
         (CSV.encode("utf-16"), "UTF-8"),
         (CSV.partition("\n")[2].encode(), "no header"),
+        (CSV.replace("x/a", '"x/a').encode(), "quotation mark"),
         (CSV.replace("x/a", "x,a").encode(), "line 2"),
         (CSV.replace("Zoë,y", "007,x").encode(), "'007'"),
     ],
@@ -240,6 +329,9 @@ def test_a_datalist_goes_by_names_not_by_position(tmp_path):
         "p{p}/2020-01-0{v}/t1.nii",
         "BraTS-GLI-0000{p}-00{v}/t1.nii",
         "y{v}/p{p}/t1.nii",
+        "p{p}/p{p}_2020_03_0{v}/t1.nii",
+        "p{p}/MR{v}/nifti/t1.nii",
+        "p{p}/0{v}-02-2020/t1.nii",
     ],
 )
 def test_visits_have_their_own_names_and_never_straddle_the_split(tmp_path, pattern):

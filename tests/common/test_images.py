@@ -152,6 +152,13 @@ def test_a_skull_is_flagged_unless_a_brain_mask_removes_it(tmp_path):
     torch.testing.assert_close(data["image"], load(tmp_path, flair=FLAIR)["image"])
 
 
+def test_masks_in_the_wrong_role_are_flagged(tmp_path):
+    tumour = (VOLUMES["seg"] > 0).astype(np.uint8)
+    assert "covers only" in warnings_of(load(tmp_path, flair=FLAIR, brain_mask=tumour))
+    assert "Is it a label map" in warnings_of(load(tmp_path, flair=FLAIR, t1=VOLUMES["seg"]))
+    assert "one label only" in warnings_of(load(tmp_path, flair=FLAIR, label=tumour))
+
+
 def moved(values, degrees=6, shift=(5, -5, 4)):
     motion = nib.affines.from_matvec(
         Rotation.from_rotvec(np.radians(degrees) * np.array([0.6, 0, 0.8])).as_matrix(), shift
@@ -253,5 +260,7 @@ def test_any_letter_case_is_read(tmp_path, name):
 def test_doubt_about_left_and_right_is_a_warning(tmp_path):
     mirrored = with_codes(1, 1)
     mirrored.set_qform(np.diag([-1, 1, 1, 1]) @ AFFINE, 1, update_affine=False)
-    for image in (with_codes(0, 0), mirrored):
+    turned = with_codes(1, 1)
+    turned.set_qform(np.diag([-1, -1, 1, 1]) @ AFFINE, 1, update_affine=False)
+    for image in (with_codes(0, 0), mirrored, turned):
         assert "left and right" in warnings_of(load(tmp_path, flair=image))

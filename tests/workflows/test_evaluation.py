@@ -38,6 +38,7 @@ def test_another_tools_masks_are_scored_and_missing_ones_reported(bundle, tmp_pa
     save(tmp_path / "masks" / "p1.nii.gz", as_2023[phantom(0)["seg"]])
     save(tmp_path / "masks" / "p10" / "prediction.nii.gz", 2 * (phantom(1)["seg"] > 0).astype(np.uint8))
     save(tmp_path / "masks" / "p3_seg.nii.gz", as_2023[phantom(3)["seg"]], np.eye(4))
+    save(tmp_path / "masks" / "p2" / "p7_seg.nii.gz", as_2023[phantom(2)["seg"]])
     folders = {"dataset_dir": tmp_path / "in", "prediction_dir": tmp_path / "masks", "output_dir": tmp_path / "out"}
     with refused("2 of 4 cases failed"):
         run(bundle, "evaluation", output_labels="brats2023", **folders)
@@ -64,6 +65,17 @@ def test_scoring_its_own_output_gives_the_same_figures_and_spares_the_masks(grap
     before = contents(masks)
     run("graph", "evaluation", dataset_dir=data, prediction_dir=masks, output_dir=tmp_path / "again")
     assert rows(tmp_path / "again" / "metrics.csv") == rows(masks / "metrics.csv")
+    with refused("written in the scheme brats2018"):
+        run(
+            "graph",
+            "evaluation",
+            dataset_dir=data,
+            prediction_dir=masks,
+            output_dir=tmp_path / "x",
+            output_labels="decathlon",
+        )
+    with refused("an evaluation's scores"):
+        run("graph", "inference", dataset_dir=data, model_dir=graph_run, output_dir=masks)
     with refused("earlier run's masks"):
         run("graph", "evaluation", dataset_dir=data, prediction_dir=masks, output_dir=masks)
     assert contents(masks) == before

@@ -9,9 +9,11 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from fire.parser import DefaultParseValue
 
 from glioma_common.scoring.dice import dice
 from glioma_common.sequences import SUBSETS
+from glioma_common.settings import as_path
 from helpers import cases_of, command, contents, description, mask_of, refused, rows, run, save, succeed, voxels
 from phantoms import AFFINE, phantom, write_phantom
 
@@ -105,7 +107,27 @@ def test_a_corrected_mask_is_never_lost(segment):
     folder = segment() / "a"
     corrected = save(folder / "a_seg.nii.gz", phantom(3)["seg"]).read_bytes()
     segment()
-    assert [path.read_bytes() for path in folder.glob("edited-*")] == [corrected]
+    assert [path.read_bytes() for path in folder.glob("kept-*")] == [corrected]
+
+
+def test_the_users_own_tables_and_a_namesakes_mask_are_never_lost(segment, graph_run, tmp_path):
+    (tmp_path / "out").mkdir()
+    for name in ("cases.csv", "metrics.csv"):
+        (tmp_path / "out" / name).write_text("mine")
+    first = (segment() / "a" / "a_seg.nii.gz").read_bytes()
+    segment(dataset_dir=shutil.copytree(tmp_path / "in", tmp_path / "moved"), output_labels="brats2024")
+    assert not list((tmp_path / "out" / "a").glob("kept-*"))
+    segment()
+    output = segment(dataset_dir=write_phantom(tmp_path / "elsewhere" / "a", 1))
+    assert [path.read_bytes() for path in (output / "a").glob("kept-*")] == [first]
+    assert [path.read_text() for path in (*output.glob("kept-*"), output / "metrics.csv")] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("typed", ["batch#2", "1.10", "2024_01", "a,b", "plain"])
+def test_a_path_is_what_was_typed(typed, monkeypatch):
+    for arguments in (["--output_dir", typed], [f"--output-dir={typed}"]):
+        monkeypatch.setattr("sys.argv", ["run", *arguments])
+        assert as_path("output_dir", DefaultParseValue(typed)).name == typed
 
 
 def test_outputs_are_never_inputs_and_inputs_are_never_overwritten(segment, tmp_path, capsys):

@@ -58,13 +58,15 @@ class Case:
 
     def hashes(self) -> dict[str, str]:
         """Identify each input by its bytes, so that moving a folder changes nothing."""
-        by_path = {}
-        for path in {source.path for source in self.files.values()}:
-            try:
-                by_path[path] = file_hash(path)
-            except OSError:
-                by_path[path] = "unreadable"  # reading the case reports why
+        by_path = {path: input_hash(path) for path in {source.path for source in self.files.values()}}
         return {
             role: by_path[source.path] + (f"#{source.channel}" if source.channels > 1 else "")
             for role, source in sorted(self.files.items())
         }
+
+
+def input_hash(path: Path) -> str:
+    try:
+        return file_hash(path)
+    except OSError:
+        return "unreadable"  # reading the case reports why

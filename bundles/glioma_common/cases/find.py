@@ -3,22 +3,25 @@
 import logging
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from glioma_common.cases.case import BRAIN_MASK, LABEL, Case
+from glioma_common.cases.bids import bids_cases, is_bids
+from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case
 from glioma_common.cases.listed import csv_cases, datalist_cases
-from glioma_common.cases.named import bids_cases, folder_cases, is_bids
-from glioma_common.cases.names import is_nifti, without_visit
-from glioma_common.cases.numbered import SKIP, description_near, numbered_cases
+from glioma_common.cases.named import folder_cases
+from glioma_common.cases.names import is_nifti, read_name, stem, without_visit
+from glioma_common.cases.numbered import SKIP, Description, description_near, is_numbered, numbered_cases
 from glioma_common.errors import InputError, one_of
 from glioma_common.labels import SCHEMES
 from glioma_common.outputs.record import own_outputs
-from glioma_common.sequences import parse_sequences
+from glioma_common.sequences import SEQUENCES, parse_sequences
 from glioma_common.settings import existing_path
 
 logger = logging.getLogger(__name__)
+
+_PLAIN_FOLDERS = {"anat", "data", "images", "mr", "mri", "nifti", "nii", "preprocessed", "processed", "raw", "scans"}
 
 
 def find_cases(
@@ -52,7 +55,7 @@ def find_cases(
         )
     for case in cases:
         case.scheme = scheme or case.scheme
-        case.patient = case.patient or _patient(case)
+        case.patient = (case.patient or _patient(case, root)).casefold()
     _make_names_distinct(cases)
     return sorted(cases, key=lambda case: case.name)
 
@@ -78,14 +81,16 @@ def nifti_files(root: Path) -> dict[Path, list[Path]]:
 
 
 def _search(root: Path, channels: tuple[str, ...] | None) -> list[Case]:
-    folders = {}
+    everything: list[Path] = []
+    folders: dict[Path, list[Path]] = defaultdict(list)
     for folder, paths in nifti_files(root).items():
         ours = own_outputs(folder)
-        folders[folder] = [path for path in paths if path not in ours]
-    everything = [path for paths in folders.values() for path in paths]
-    cases = bids_cases([path for path in everything if is_bids(path)], root)
+        everything += [path for path in paths if path not in ours]
+        paths = [path for path in paths if path not in ours and not is_bids(path, root)]
+        folders[folder.parent if folder != root and _is_sequence_folder(folder, paths) else folder] += paths
+    cases = bids_cases([path for path in everything if is_bids(path, root)], root)
     for folder, paths in folders.items():
-        cases += _cases_in(folder, [path for path in paths if not is_bids(path)], channels, is_root=folder == root)
+        cases += _cases_in(folder, paths, channels, root)
     cases = [case for case in cases if _has_image(case)]
     used = {source.path for case in cases for source in case.files.values()}
     reported = " ".join(problem for case in cases for problem in case.problems.values())
@@ -95,33 +100,48 @@ def _search(root: Path, channels: tuple[str, ...] | None) -> list[Case]:
     return cases
 
 
-def _cases_in(folder: Path, paths: list[Path], channels: tuple[str, ...] | None, *, is_root: bool) -> list[Case]:
-    description = description_near(folder)
-    named = [case for case in folder_cases(folder, paths, is_root=is_root) if _has_image(case)]
-    for case in named:
-        case.scheme = description.scheme or case.scheme
-    # Beside named sequences, a 4D file is some other scan, unless the data set is declared to be numbered.
-    declared = description.channels or (channels and not any(len(case.sequences) > 1 for case in named))
-    if folder.name.lower().startswith("labels") or (named and not declared):
-        return named
-    return numbered_cases(folder, paths, replace(description, channels=channels or description.channels)) or named
+def _is_sequence_folder(folder: Path, paths: list[Path]) -> bool:
+    """Tell P1/FLAIR, whose files belong with P1's others, from a time point that is named T2."""
+    reading = read_name(folder.name)
+    if reading.role not in SEQUENCES or reading.key:
+        return False
+    return all(read_name(stem(path)).role == reading.role for path in paths)
+
+
+def _cases_in(folder: Path, paths: list[Path], channels: tuple[str, ...] | None, root: Path) -> list[Case]:
+    try:
+        description, problems = description_near(folder, root).with_channels(channels), {}
+    except InputError as error:
+        description, problems = Description(), {WHOLE_CASE: str(error)}
+    cases = [case for case in folder_cases(folder, paths, is_root=folder == root) if _has_image(case)]
+    for case in cases:
+        replace(description, skipped=()).apply_to(case)
+    # Beside named sequences, a 4D file is some other scan.
+    only_numbered = all(is_numbered(case.files[sequence].path) for case in cases for sequence in case.sequences)
+    if (not cases or (description.channels and only_numbered)) and not folder.name.lower().startswith("labels"):
+        cases = numbered_cases(folder, paths, description) or cases
+    for case in cases:
+        case.problems |= problems
+    return cases
 
 
 def _has_image(case: Case) -> bool:
     return bool(case.files.keys() - {LABEL, BRAIN_MASK})
 
 
-def _patient(case: Case) -> str:
-    """Name the patient: the case's name without its visit, or the folder above a visit's folder."""
-    above = case.folder.parent if case.folder.name == case.name else case.folder
-    return (without_visit(case.name) or above.name).casefold()
+def _patient(case: Case, root: Path) -> str:
+    """Name the patient: the case's name without its visit or, if that says nothing, the folders above it."""
+    above = (parent.name for parent in (case.folder, *case.folder.parents) if root in parent.parents)
+    names = (without_visit(name) for name in (case.name, *above))
+    return next((name for name in names if name and name.lower() not in _PLAIN_FOLDERS), case.name)
 
 
 def _make_names_distinct(cases: list[Case]) -> None:
     """Add parent folders to the names that clash. Names become folders, on systems that ignore letter case too."""
     parents = {}
     for case in cases:
-        parents[id(case)] = [part for part in case.folder.parts[1:] if part != case.name]
+        said = {case.name, *re.findall(r"(?:sub|ses)-[^_]+", case.name)}
+        parents[id(case)] = [part for part in case.folder.parts[1:] if part not in said]
         case.name = re.sub(r"[/\\\x00-\x1f]", "_", case.name).strip(". ") or "case"
     while True:
         counts = Counter(case.name.casefold() for case in cases)

@@ -4,12 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.cases.names import is_nifti, read_name, scheme_by_name, stem
+from glioma_common.cases.names import is_nifti, read_name, stem
 from glioma_common.cases.numbered import SKIP, Description, add_stacked, describe, order_needed
 from glioma_common.errors import InputError, nearest
 from glioma_common.files import read_json
@@ -18,8 +17,8 @@ from glioma_common.sequences import SEQUENCES
 IMAGE = "image"
 _FILE_COLUMNS = (*SEQUENCES, LABEL, BRAIN_MASK, IMAGE)
 _OTHER_COLUMNS = {
-    "case": "case|case id|case name|id|name",
-    "patient": "(patient|subject|participant)( id)?",
+    "case": "case( ?(id|name))?|id",
+    "patient": "(patient|subject|participant)( ?id)?",
     IMAGE: "images?",
 }
 _ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing"}
@@ -47,18 +46,20 @@ def csv_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
 def _find_table(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """Return the header and the numbered rows below it. The header is the row that names the most columns."""
     best: tuple[int, list[str], list[tuple[int, list[str]]]] = (0, [], [])
+    fault = "has no header row. It needs columns such as: case, flair, t1, t1c, t2, label."
     for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
-            raise InputError(f"{path} is not a CSV file: {error}.") from error
+            fault = f"is not a CSV file, or has a stray quotation mark: {error}, by line {reader.line_num}."
+            continue
         for index, (_, row) in enumerate(rows[:50]):
             columns = {_column(cell) for cell in row} - {None}
             if columns & {*SEQUENCES, IMAGE} and len(columns) > best[0]:
                 best = (len(columns), row, rows[index + 1 :])
     if not best[0]:
-        raise InputError(f"{path} has no header row. It needs columns such as: case, flair, t1, t1c, t2, label.")
+        raise InputError(f"{path} {fault}")
     return best[1], best[2]
 
 
@@ -74,8 +75,7 @@ def _column(heading: str) -> str | None:
 
 def datalist_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
     content = read_json(path)
-    description = describe(content)
-    description = replace(description, channels=channels or description.channels)
+    description = describe(content).with_channels(channels)
     sections = content if isinstance(content, dict) else {"training": content}
     cases = []
     for name, entries in sections.items():
@@ -107,7 +107,10 @@ def listed_case(entry: list[tuple[str, Any]], base: Path, description: Descripti
             paths = [_path(item, base) for item in (value if isinstance(value, list) else [value])]
             _add_images(case, paths, description.channels)
         elif column is not None:
-            case.add(column, Source(_path(value, base)))
+            path = _path(value, base)
+            case.add(column, Source(path))
+            if (by_name := read_name(stem(path), path.parent.name).role) in set(_FILE_COLUMNS) - {column}:
+                case.warnings.append(f"{where}: {path.name} was used as {column}, but its name says {by_name}.")
         elif is_nifti(Path(str(value))):
             case.warnings.append(f"{where}: the column '{heading}' was not used.{nearest(heading, _FILE_COLUMNS)}")
 
@@ -119,13 +122,12 @@ def listed_case(entry: list[tuple[str, Any]], base: Path, description: Descripti
     else:
         case.problems.setdefault(WHOLE_CASE, f"{where} names no image.")
         case.name = case.name or case.patient or where.rpartition(", ")[2]
-    if LABEL in case.files:
-        case.scheme = description.scheme or scheme_by_name(case.files[LABEL].path)
+    description.apply_to(case)
     return case
 
 
 def _path(value: object, base: Path) -> Path:
-    return base / Path(str(value).strip().replace("\\", "/")).expanduser()
+    return base / re.sub(r"^~(?=/)", lambda _: str(Path.home()), str(value).strip().replace("\\", "/"))
 
 
 def _add_images(case: Case, paths: list[Path], channels: tuple[str, ...] | None) -> None:

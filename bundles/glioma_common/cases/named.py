@@ -1,4 +1,4 @@
-"""Cases whose files say in their names which sequence they are: case folders, flat folders and BIDS."""
+"""Cases whose files say in their names which sequence they are: case folders and flat folders."""
 
 import re
 import unicodedata
@@ -6,61 +6,46 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.cases.names import AMBIGUOUS, Reading, read_name, scheme_by_name, stem
+from glioma_common.cases.names import AMBIGUOUS, Reading, read_name, scheme_by_name, stem, without_visit
 
 Group = dict[Path, Reading]
 Key = tuple[str, ...]
-
-_BIDS_VISIT = re.compile(r"sub-[a-z0-9]+(?:_ses-[a-z0-9]+)?(?=_)", re.IGNORECASE)
-
-
-def is_bids(path: Path) -> bool:
-    return bool(_BIDS_VISIT.match(path.name)) and (path.parent.name.lower() == "anat" or "derivatives" in path.parts)
-
-
-def bids_cases(paths: list[Path], root: Path) -> list[Case]:
-    """Make a case of each subject's session. Of ``derivatives``, only label maps and brain masks count."""
-    groups: dict[tuple[Path, str], Group] = defaultdict(dict)
-    for path in paths:
-        reading = read_name(stem(path))
-        folders = path.relative_to(root).parts[:-1]
-        derived = "derivatives" in folders or "sourcedata" in folders
-        if reading.role is None or (derived and reading.role not in (LABEL, BRAIN_MASK)):
-            continue
-        starts = (index for index, name in enumerate(folders) if re.match("sub-|derivatives$|sourcedata$", name))
-        data_set = root.joinpath(*folders[: next(starts, 0)])
-        groups[data_set, _BIDS_VISIT.findall(path.name)[0]][path] = reading
-    return [_make_case(name, data_set / name, group) for (data_set, name), group in groups.items()]
 
 
 def folder_cases(folder: Path, paths: list[Path], *, is_root: bool) -> list[Case]:
     """Group one folder's files into one case or, if their names tell several apart, into several."""
     folder_name = unicodedata.normalize("NFC", folder.name)
+    own_key = Reading(None, folder_name).key
     readings = _read_names(paths, folder_name)
     groups: dict[Key, Group] = defaultdict(dict)
     for path, reading in readings.items():
         groups[reading.key][path] = reading
-    _join_strays(groups, own_key=Reading(None, folder_name).key)
+    _join_strays(groups, own_key)
 
-    roles = [reading.role for reading in readings.values()]
     # 3_flair and 5_t1 may be two series of one visit, or two patients.
-    unclear = len(groups) > 1 and len(set(roles)) == len(roles) and not _numbered_alike(list(groups))
-    if len(groups) == 1 or (unclear and not is_root):
-        cases = [_make_case(folder_name, folder, readings)]
-        if is_root and not _named_after(folder_name, readings):
-            cases[0].name = _shared_name(readings) or folder_name
-        if unclear:
-            cases[0].warnings.append(_taken_together(readings))
-        return cases
+    unclear = (
+        len(groups) == len(readings) > 1
+        and len({reading.role for reading in readings.values()}) > 1
+        and not any(map(_names_a_visit, groups.values()))
+    )
+    in_own_folder = bool(own_key) and all(key[: len(own_key)] == own_key for key in groups)
+    unclear &= in_own_folder or not _numbered_alike(list(groups))
+    if len(groups) == 1 or (unclear and (in_own_folder or not is_root)):
+        groups = {own_key: readings}
     cases = []
     for group in groups.values():
-        name = _shared_name(group) or folder_name
-        cases.append(_make_case(name, folder / name, group))
-        if unclear:
-            cases[-1].warnings.append(
+        alone = len(groups) == 1 and (not is_root or _named_after(folder_name, group))
+        name = folder_name if alone else _shared_name(group) or folder_name
+        case = make_case(name, folder if name == folder_name else folder / name, group)
+        if len({reading.key or own_key for reading in group.values()}) > 1:
+            read_as = ", ".join(f"{path.name} as {reading.role}" for path, reading in group.items())
+            case.warnings.append(f"These were taken as one visit, though their names differ in more: {read_as}.")
+        if unclear and len(groups) > 1:
+            case.warnings.append(
                 f"The names in {folder} differ in more than the sequence, so they were taken as separate cases. "
                 "If they are one visit, give the folder above as --dataset_dir."
             )
+        cases.append(case)
     return cases
 
 
@@ -74,6 +59,11 @@ def _read_names(paths: list[Path], folder_name: str) -> Group:
     for lead in (lead for lead, words in leads.items() if len(words) > 1 or read_name(lead).role is None):
         if read_name(f"{lead}_t1").role != "t1":
             readings |= {path: read_name(stem(path), lead) for path in paths if stem(path).startswith(lead)}
+    # Beside P1_flair_post, the post of P1_t1_post may be the visit and not the contrast.
+    posts = {reading.key[:-1] for reading in readings.values() if reading.key[-1:] == ("post",)}
+    for path, reading in readings.items():
+        if reading.role == "t1c" and reading.key in posts and stem(path).lower().endswith("post"):
+            readings[path] = Reading(AMBIGUOUS, f"{reading.rest}_post")
     return {path: reading for path, reading in readings.items() if reading.role is not None}
 
 
@@ -85,8 +75,14 @@ def _join_strays(groups: dict[Key, Group], own_key: Key) -> None:
         homes = [key[:length] for length in reversed(range(len(key)))] + ([own_key] if key != own_key else [])
         home = next((home for home in homes if home in groups), None)
         # A lone brain_mask.nii in a flat folder is no home for every single-sequence patient.
-        if home is not None and len(groups[key]) == 1 and _has_image(groups[home]):
+        if home is None or len(groups[key]) > 1 or not _has_image(groups[home]):
+            continue
+        if not _names_a_visit(groups[key]) and not _numbered_alike([key, home or own_key]):
             groups[home] |= groups.pop(key)
+
+
+def _names_a_visit(group: Group) -> bool:
+    return any(without_visit(reading.rest) != reading.rest for reading in group.values())
 
 
 def _has_image(group: Group) -> bool:
@@ -95,7 +91,7 @@ def _has_image(group: Group) -> bool:
 
 def _numbered_alike(keys: list[Key]) -> bool:
     patterns = {re.sub(r"\d+", "0", " ".join(key)) for key in keys}
-    return len(patterns) == 1 and any(character.isalpha() for character in patterns.pop())
+    return len(set(keys)) > 1 and len(patterns) == 1 and any(character.isalpha() for character in patterns.pop())
 
 
 def _named_after(folder_name: str, group: Group) -> bool:
@@ -110,11 +106,7 @@ def _shared_name(group: Group) -> str:
     return min(counts, key=lambda rest: (-counts[rest], len(rest), rest))
 
 
-def _taken_together(group: Group) -> str:
-    return f"{', '.join(path.name for path in group)} were taken as one visit, though their names differ."
-
-
-def _make_case(name: str, folder: Path, group: Group) -> Case:
+def make_case(name: str, folder: Path, group: Group) -> Case:
     case = Case(name, folder)
     for path, reading in sorted(group.items()):
         if reading.role == AMBIGUOUS:

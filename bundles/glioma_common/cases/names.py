@@ -16,31 +16,42 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _WEIGHTED = "(?: w(?:i|eighted)?)?"
-_AGENT = "(?:contrast(?: enhanced)?|gd|gad|gado|gadolinium|gadovist|dotarem|km|ce)"
-_BRAIN_MASK = _words("(?:brain|bet) mask|mask brain|brain seg(?:mentation)?")
+_AGENT = (
+    r"(?:contrast(?:e| enhanced)?|con|gd|gad|gado|gadolinium|gad[ao]vist|dotarem|multihance|prohance|magnevist"
+    r"|km|cm|ce|增强|造影)\d?"
+)
+_BRAIN_MASK = _words("(?:brain|bet) mask|mask brain")
 _LABEL = _words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:tumou?r|lesion) mask|truth")
-_OTHER_IMAGE = _words(r"masks?|roi|t[12] (?:star|map|rho)w?|t2\*|adc|dwi|swi|phase|subtraction|pred(?:iction)?")
+_OTHER_IMAGE = _words(
+    r"masks?|roi|t[12] (?:star|map|rho)w?|t2\*|t2 (?:gre|ffe)|hemo|adc|dwi|swi|phase|subtraction|sub$|pred(?:iction)?"
+    "|pve|synthseg"
+)
 _SEQUENCES = {  # the longer spellings come first, and use up their words
-    "flair": _words(f"(?:t2{_WEIGHTED} )?(?:[23]d)?flair|t2(?:{_WEIGHTED} )?f|dark fluid"),
+    "flair": _words(rf"(?:t2{_WEIGHTED} )?(?:(?:[23]d)?flair(?:[23]d)?|tirm|dark fluid|da fl)|t2(?:{_WEIGHTED} )?f"),
     "t1c": _words(f"t1{_WEIGHTED} (?:c|{_AGENT}|post {_AGENT})|(?:c|ce|gd)t1w?|t1w?post"),
     "t1": _words(f"(?:[23]d)?t1{_WEIGHTED}(?:n|pre)?"),
     "t2": _words(f"(?:[23]d)?t2{_WEIGHTED}"),
 }
-_NO_CONTRAST = _words(f"(?:pre|non?|without|wo|w o|sans) (?:{_AGENT}|c)|ce (?:none?|no|pre)|unenhanced|non enhanced")
-_CONTRAST = _words(f"(?:(?:post|with) )?{_AGENT}(?: {_AGENT})?|enhanced|post c")
+_NO_CONTRAST = _words(
+    f"(?:pre|before|non?|without|wo|w o|sans|ohne|sin|senza) (?:{_AGENT}|c)|ce (?:none?|no|pre)|unenhanced|non enhanced"
+    "|(?:c|gd)-"
+)
+_CONTRAST = _words(f"(?:(?:post|after|with|mit|con) )?{_AGENT}(?: {_AGENT})?|enh(?:anced)?|post c")
+_TRAILING_C = _words("c$")
 _PLUS_C = re.compile(r"\+\s*c(?![^\W_])|(?<![^\W_])c\s*\+", re.IGNORECASE)
-_POST = _words("post(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
+_POST = _words(r"post\d?(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
 _PROTOCOL = _words(
     "ax|axial|tra|sag|sagittal|cor|coronal|[23]d|iso|mprage|mpr|spgr|fspgr|bravo|tse|fse|se|space|cube|fs|native"
     "|brain|bet|ss|stripped|skull stripped|masked|reg|registered|coreg|n4|norm|resampled|img|image|mri?"
 )
 _PRE = _words("pre(?! (?:op|treat|surg))")
-_BIDS_IDENTITY = re.compile(r"(?:^|_)(?:sub|ses)-[a-z0-9]+(?=_)", re.IGNORECASE)
+_BIDS_IDENTITY = re.compile(r"(?:^|_)(?:sub|ses)-[a-z0-9]+(?:-\d+)*(?=_)", re.IGNORECASE)
 _BIDS_SPACE = re.compile(r"_space-[a-z0-9]+(?=_)", re.IGNORECASE)
+_DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|[0-3]\d[-_.][0-3]\d[-_.](?:19|20)\d\d"
 _VISIT = re.compile(
-    r"(?:^|[\W_]+)(?:ses-\w+|(?:visit|session|ses|time ?point|tp|v|week|month|day|follow[\W_]?up|fu|study)[\W_]?\d+d?"
-    r"|baseline|follow[\W_]?up|(?:pre|post)(?:[\W_]?(?:op|operative|treatment))?|(?:19|20)\d\d-?[01]\d-?[0-3]\d)$"
-    r"|(?<=^brats-...-\d{5})-\d{3}$|(?<=^upenn-gbm-\d{5})_\d\d$",
+    r"(?:^|[\W_]+)(?:ses-[\w-]+|(?:visit|session|ses|time ?point|tp|week|month|day|follow[\W_]?up|fu)"
+    r"[\W_]?\d+(?:d|-\d)?|(?:v|mri?|scan|study)[\W_]?\d\d?|baseline|follow[\W_]?up|(?:pre|post)(?:[\W_]?(?:op|operative|treatment))?"
+    rf"|{_DATE})$|(?<=^brats-...-\d{{5}})-\d{{3}}$|(?<=^upenn-gbm-\d{{5}})_\d\d$",
     re.IGNORECASE,
 )
 
@@ -95,7 +106,7 @@ def _find_role(name: str) -> tuple[str | None, str]:
     if found >= {"flair", "t2"}:  # t2_tse_flair
         found.remove("t2")
     if found <= {"t1", "t1c"}:
-        after, post = _POST.subn("_", after)
+        after, post = _POST.subn("_", _TRAILING_C.sub("post", after))
         after, pre = _PRE.subn("_", after)
         contrast = "t1c" in found or plus_c or contrast_before or contrast_after or post
         found = {"t1c" if contrast else "t1"}

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,29 +25,41 @@ class Description:
 
     channels: tuple[str, ...] | None = None
     scheme: str | None = None
+    describes_labels: bool = False
+    skipped: tuple[str, ...] = ()  # the names of the channels that are none of the four sequences
+
+    def apply_to(self, case: Case) -> None:
+        """Give the case its scheme: labels that are described, but fit no scheme, are not guessed from their name."""
+        if self.describes_labels:
+            case.scheme = self.scheme
+        elif LABEL in case.files:
+            case.scheme = scheme_by_name(case.files[LABEL].path)
+        if self.skipped:
+            case.warnings.append(f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is.")
+
+    def with_channels(self, channels: tuple[str, ...] | None) -> "Description":
+        return replace(self, channels=channels, skipped=()) if channels else self
 
 
 def describe(content: Any) -> Description:
     """Read the content of an nnU-Net or Decathlon ``dataset.json``."""
     if not isinstance(content, dict):
         return Description()
-    names = content.get("channel_names", content.get("modality"))
-    channels = None
-    if isinstance(names, dict):
-        roles = (read_name(str(names.get(str(index)))).role for index in range(len(names)))
-        channels = tuple(str(role) if role in SEQUENCES else SKIP for role in roles)
-    labels = content.get("labels")
-    return Description(
-        channels if channels and set(channels) != {SKIP} else None,
-        _described_scheme(labels) if isinstance(labels, dict) else None,
-    )
+    labels, names = content.get("labels"), content.get("channel_names", content.get("modality"))
+    described = Description(None, _described_scheme(labels), True) if isinstance(labels, dict) else Description()
+    if not isinstance(names, dict) or names.keys() != {str(index) for index in range(len(names))}:
+        return described
+    roles = [(name, read_name(name).role) for name in (str(names[key]) for key in sorted(names, key=int))]
+    channels = tuple(str(role) if role in SEQUENCES else SKIP for _, role in roles)
+    skipped = tuple(name for name, role in roles if role not in SEQUENCES)
+    return replace(described, channels=channels, skipped=skipped) if len(skipped) < len(roles) else described
 
 
-def description_near(folder: Path) -> Description:
-    """Read the ``dataset.json`` in ``folder``, or beside it if it is such as ``imagesTr``."""
-    homes = [folder, folder.parent] if folder.name.lower().startswith(("images", "labels")) else [folder]
-    files = [home / "dataset.json" for home in homes if (home / "dataset.json").is_file()]
-    return describe(read_json(files[0])) if files else Description()
+def description_near(folder: Path, root: Path) -> Description:
+    """Read the nearest ``dataset.json`` from ``folder`` up to ``root``, or beside a root such as ``imagesTr``."""
+    top = root.parent if root.name.lower().startswith("images") else root
+    files = (home / "dataset.json" for home in (folder, *folder.parents) if home.is_relative_to(top))
+    return next((describe(read_json(file)) for file in files if file.is_file()), Description())
 
 
 def _described_scheme(labels: dict[str, Any]) -> str | None:
@@ -66,9 +78,13 @@ def _described_scheme(labels: dict[str, Any]) -> str | None:
         if depth is None:
             return None
         # Regions overlap, and a value belongs to the innermost that lists it.
-        for number in map(int, np.atleast_1d(numbers)):
+        for number in map(int, re.findall(r"\d+", str(numbers))):
             depths[number] = max(depth, depths.get(number, 0))
     return next((name for name, scheme in SCHEMES.items() if scheme == depths), None)
+
+
+def is_numbered(path: Path) -> bool:
+    return bool(_NUMBERED.fullmatch(stem(path)))
 
 
 def order_needed(path: Path) -> str:
@@ -120,7 +136,11 @@ def numbered_cases(folder: Path, paths: list[Path], description: Description) ->
             owner.add(str(reading.role), Source(path))
     for case in cases.values():
         case.section = "test" if folder.name.lower() == "imagests" else "training"
-        case.scheme = description.scheme or (scheme_by_name(case.files[LABEL].path) if LABEL in case.files else None)
+        description.apply_to(case)
+        # A word in the name of a lone channel is about that channel, not about the case.
+        if len(case.sequences) == 1 and read_name(case.name).role in set(SEQUENCES) - set(case.sequences):
+            path = case.files[case.sequences[0]].path
+            case.problems[WHOLE_CASE] = f"The name of {path} says another sequence than its number does (--channels)."
     return list(cases.values())
 
 

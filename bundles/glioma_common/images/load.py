@@ -18,10 +18,15 @@ from glioma_common.images.box import Box, move
 from glioma_common.images.nifti import Grid, NiftiFile, read_nifti
 from glioma_common.images.registration import measure_fit, register
 from glioma_common.images.volume import Volume, foreground, regrid
-from glioma_common.labels import SCHEMES, decode_labels
+from glioma_common.labels import CORE, SCHEMES, decode_labels
 from glioma_common.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
 
 REFERENCE_ORDER = ("t1c", "t1", "flair", "t2")
+FEW_VALUES = 6
+SMALLEST_BRAIN_ML = 500
+
+# Grids with the map from the reference's world to their own; the reference comes first.
+Placements = list[tuple[Grid, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class LoadCased(Transform):
                 volumes[sequence], placement = self._align(volume, reference, warnings)
                 placements.append((volume.grid, placement))
         if BRAIN_MASK in sources:
-            volumes = _strip_skull(volumes, files[sources[BRAIN_MASK].path], placements)
+            volumes = _strip_skull(volumes, files[sources[BRAIN_MASK].path], placements, warnings)
         if heads := [volume.path.name for volume in volumes.values() if volume.seems_to_have_skull()]:
             warnings.append(
                 f"The skull or background seems to be in {', '.join(dict.fromkeys(heads))}. The networks expect "
@@ -101,7 +106,7 @@ class LoadCased(Transform):
         scan = Scan(case.name, reference.grid, tuple(volumes), fingerprints, warnings)
         loaded = {"image": torch.from_numpy(image), "box": box, "scan": scan}
         if self.with_label:
-            loaded |= _label(case, files, placements)
+            loaded |= _label(case, files, placements, warnings)
         return loaded
 
     def _usable(self, case: Case, warnings: list[str]) -> Subset:
@@ -146,10 +151,17 @@ def _sequences(
     found = pool.map(lambda source: foreground(files[source.path], source.channel, source.channels), images.values())
     volumes = {sequence: volume for sequence, volume in zip(images, found, strict=True) if volume is not None}
     if not volumes:
-        raise InputError(f"Every image is all zero: {', '.join(str(source.path) for source in images.values())}.")
+        raise InputError(
+            f"Every image is all zero, or of one value: {', '.join(str(source.path) for source in images.values())}."
+        )
     for sequence, volume in volumes.items():
-        if np.ptp(volume.values[volume.values != 0]) == 0:
-            raise InputError(f"{volume.path} has one intensity only, so it is a mask and no {sequence} image.")
+        # A thin sample settles it for any real image.
+        if len(np.unique(volume.values[::5, ::5, ::5])) <= FEW_VALUES:
+            levels = np.count_nonzero(np.unique(volume.values))
+            if levels == 1:
+                raise InputError(f"{volume.path} has one intensity only, so it is a mask and no {sequence} image.")
+            if levels < FEW_VALUES:
+                warnings.append(f"{volume.path.name} has only {levels} intensities. Is it a label map?")
     warnings += [
         f"The {sequence} in {source.path.name} is all zero, so it counts as absent."
         for sequence, source in images.items()
@@ -158,7 +170,7 @@ def _sequences(
     return volumes
 
 
-def _on_reference(values: np.ndarray, file: NiftiFile, placements: list[tuple[Grid, np.ndarray]]) -> np.ndarray:
+def _on_reference(values: np.ndarray, file: NiftiFile, placements: Placements) -> np.ndarray:
     reference = placements[0][0]
     if file.grid.coincides(reference):
         return values
@@ -169,9 +181,11 @@ def _on_reference(values: np.ndarray, file: NiftiFile, placements: list[tuple[Gr
 
 
 def _strip_skull(
-    volumes: dict[str, Volume], file: NiftiFile, placements: list[tuple[Grid, np.ndarray]]
+    volumes: dict[str, Volume], file: NiftiFile, placements: Placements, warnings: list[str]
 ) -> dict[str, Volume]:
     mask = _on_reference((file.values() >= 0.5).astype(np.uint8), file, placements)
+    if (kept_ml := np.count_nonzero(mask) * placements[0][0].voxel_ml) < SMALLEST_BRAIN_ML:
+        warnings.append(f"The brain mask {file.path.name} covers only {kept_ml:.0f} mL. Is it of the whole brain?")
     stripped = {}
     for sequence, volume in volumes.items():
         if (brain := volume.masked(mask)) is None:
@@ -180,16 +194,23 @@ def _strip_skull(
     return stripped
 
 
-def _label(case: Case, files: dict[Path, NiftiFile], placements: list[tuple[Grid, np.ndarray]]) -> dict[str, Any]:
+def _label(case: Case, files: dict[Path, NiftiFile], placements: Placements, warnings: list[str]) -> dict[str, Any]:
     if LABEL not in case.files:
         raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz in {case.folder}.")
     file = files[case.files[LABEL].path]
     if case.scheme is None:
         raise InputError(f"Nothing says which label scheme {file.path} uses. Set --labels to: {', '.join(SCHEMES)}.")
     depths, box = cropped_depths(_on_reference(decode_labels(file.values(), case.scheme, file.path), file, placements))
+    warnings += binary_mask_warning(depths, file.path)
     return {"label": depths, "label_box": box}
 
 
 def cropped_depths(depths: np.ndarray) -> tuple[torch.Tensor, Box]:
     box = Box.around(depths) or Box((0, 0, 0), (1, 1, 1), depths.shape)
     return torch.from_numpy(depths[box.slices].copy()), box
+
+
+def binary_mask_warning(depths: torch.Tensor, path: Path) -> list[str]:
+    if set(depths.unique().tolist()) - {0} != {CORE}:
+        return []
+    return [f"{path.name} has one label only, which its scheme takes as core. Is it a mask of the whole tumour?"]

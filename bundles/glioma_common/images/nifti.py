@@ -1,6 +1,7 @@
 """NIfTI files to arrays whose axes run right, anterior and superior, and back."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -114,10 +115,14 @@ class NiftiFile:
         header = self.grid.header
         if not header["qform_code"] and not header["sform_code"]:
             return [f"{self.path.name} has neither a qform nor a sform, so left and right are unknown."]
-        both = header["qform_code"] and header["sform_code"]
-        if both and np.linalg.det(header.get_qform()) * np.linalg.det(header.get_sform()) < 0:
-            return [f"The qform and sform of {self.path.name} disagree on left and right; the sform was used."]
+        with suppress(ValueError):  # a qform that is no rotation; the sform counts anyway
+            if header["qform_code"] and header["sform_code"] and _mirrored(header.get_qform(), header.get_sform()):
+                return [f"The qform and sform of {self.path.name} disagree on left and right; the sform was used."]
         return []
+
+
+def _mirrored(first: np.ndarray, second: np.ndarray) -> bool:
+    return bool(first[0, :3] @ second[0, :3] < 0 or np.linalg.det(first) * np.linalg.det(second) < 0)
 
 
 def read_nifti(path: Path) -> NiftiFile:

@@ -112,7 +112,8 @@ class ResultWriter:
         row |= {"status": "warning" if warnings else "ok", "warnings": warnings, "notes": notes}
         files = {f"{case.name}_{ending}.nii.gz": image for ending, image in images.items()}
         pictures = {key: draw_case(data, key) for key in ("pred", "label") if key in data}
-        self.folder.replace(case, files, key=self.keys.get(case.name), result=row, pictures=pictures)
+        record = {"key": self.keys.get(case.name), "scheme": self.scheme, "result": row, "pictures": pictures}
+        self.folder.replace(case, files, scan.fingerprints.values(), **record)
         for warning in warnings:
             logger.warning("%s: %s", case.name, warning)
         logger.info("%s: %.1f mL of tumour, from %s.", case.name, volumes["wt_ml"], row["modalities"])

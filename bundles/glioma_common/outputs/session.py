@@ -8,6 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from glioma_common import __version__
+from glioma_common.cases.case import input_hash
 from glioma_common.errors import InputError
 from glioma_common.files import content_hash, file_hash, write_json
 from glioma_common.outputs.results import ResultWriter
@@ -49,7 +50,7 @@ def run_cases(
     join_ranks()
     cases, folder, model = evaluator.cases.dataset.cases, writer.folder, writer.model
     masks = evaluator.predictions if isinstance(evaluator.predictions, ReadyMadeMasks) else None
-    folder.prepare(cases, as_path("dataset_dir", dataset_dir), writes_masks=masks is None)
+    folder.prepare(cases, as_path("dataset_dir", dataset_dir), writes_masks=masks is None, scored=scored)
     wait_for_all()
     settings = {**changed_settings, **settings}
     recipe = {key: value for key, value in settings.items() if key.split("#")[0] not in _PLACES}
@@ -61,7 +62,7 @@ def run_cases(
         hashes = case.hashes()
         inputs[case.name] = {role: {"path": case.files[role].path, "sha256": hashes[role]} for role in hashes}
         for path in masks.candidates(case) if masks else ():
-            hashes[path.name] = file_hash(path)
+            hashes[path.name] = input_hash(path)
             inputs[case.name]["prediction"] = {"path": path, "sha256": hashes[path.name]}
         if not scored:
             hashes.pop("label", None)
@@ -73,7 +74,7 @@ def run_cases(
     if skipped := len(inputs) - len(pending):
         logger.info("%d of %d cases are unchanged since the last run, and are skipped.", skipped, len(inputs))
     if rank() == 0:
-        folder.remove_summaries()
+        folder.clear_summaries(scored)
     evaluator.run_on(pending)
 
     shares = gather((inputs, writer.unwritten))
@@ -92,6 +93,7 @@ def run_cases(
         }
         write_json(folder.path / "provenance.json", provenance)
         write_summaries(folder.path, results, provenance, scored=scored)
+        folder.record_summaries(scored)
         logger.info("Open %s to see the results.", folder.path / "report.html")
     wait_for_all()  # torchrun ends every rank as soon as one fails
     if failed := [result for result in results if result["status"] == "failed"]:

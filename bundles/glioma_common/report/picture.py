@@ -56,7 +56,7 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
     # Positions are in mm from the grid's corner, where the image's grid and the mask's agree.
     box: Box = data["box"]
     first, last = (np.divide(corner, box.grid_shape) * extent for corner in (box.start, box.stop))
-    middle, steps = (first + last) / 2, np.linspace(0.53, -0.53, SIDE) * (last - first).max()
+    middle, steps = (first + last) / 2, np.linspace(0.56, -0.56, SIDE) * (last - first).max()
     through = _thickest_place(data, extent, middle)
     picture = Image.new("RGB", (SIDE * len(panels), SIDE))
     for index, (plane, sequence) in enumerate(panels):
@@ -66,7 +66,7 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
         positions[plane.down] = middle[plane.down] + steps[:, None]
         positions /= extent[:, None, None]
         values = data["image"][SEQUENCES.index(sequence)].numpy()
-        grey = np.clip((_sample(values, box, positions, 1) + 2.8) / 7, 0, 1) * (_sample(values, box, positions, 0) != 0)
+        grey = np.clip((_sample(values, box, positions, 1) + 3) / 8.5, 0, 1) * (_sample(values, box, positions, 0) != 0)
         panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
         _outline(panel, _sample(data[key].numpy(), data[f"{key}_box"], positions, 0))
         _mark(panel, plane, sequence)
@@ -102,6 +102,7 @@ def _outline(panel: Image.Image, depths: np.ndarray) -> None:
 
 def _mark(panel: Image.Image, plane: Plane, sequence: str) -> None:
     draw, font = ImageDraw.Draw(panel), ImageFont.load_default(13)
+    draw.rectangle((0, 0, SIDE - 1, SIDE - 1), outline="#606060")  # so that a mark is not read as the next panel's
     draw.text((5, SIDE / 2), plane.left, "white", font, anchor="lm")
     draw.text((SIDE - 5, SIDE / 2), plane.right, "white", font, anchor="rm")
     draw.text((5, 4), f"{DISPLAY_NAMES[sequence]}, {plane.name}", "#c8c8c8", ImageFont.load_default(11))

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from glioma_common.cases.case import LABEL, Case
 from glioma_common.cases.find import nifti_files
 from glioma_common.cases.names import read_name, stem
 from glioma_common.errors import InputError
-from glioma_common.images.load import cropped_depths
+from glioma_common.images.load import binary_mask_warning, cropped_depths
 from glioma_common.images.nifti import read_nifti
 from glioma_common.labels import decode_labels
+from glioma_common.outputs.record import own_outputs, read_record
 from glioma_common.settings import existing_path
 
 logger = logging.getLogger(__name__)
@@ -38,6 +40,8 @@ class ReadyMadeMasks:
             for path in paths:
                 bare = re.sub(rf"^(?:{_MASK_WORD})[-_. ]|(?:^|[-_. ])(?:{_MASK_WORD})$", "", stem(path), flags=re.I)
                 is_mask = read_name(stem(path)).role == LABEL or not bare or len(paths) == 1
+                # P1/P7_seg is not P1's.
+                is_mask &= set(re.findall(r"\d+", bare)) <= set(re.findall(r"\d+", folder.name))
                 owners = [name.casefold() for name in (stem(path), bare, folder.name if is_mask else "")]
                 if owner := next((owner for owner in owners if owner in names), None):
                     self.paths[owner].append(path)
@@ -55,10 +59,14 @@ class ReadyMadeMasks:
             raise InputError(f"Its prediction is missing: {self.folder} has no {case.name}_seg.nii.gz or the like.")
         if len(paths) > 1:
             raise InputError(f"Two files could be its prediction: {paths[0]} and {paths[1]}.")
-        if paths[0].samefile(case.files[LABEL].path):
+        if paths[0].resolve() == case.files[LABEL].path.resolve():
             raise InputError(f"{paths[0]} is the truth itself. Give another --prediction_dir.")
+        written_as = read_record(paths[0].parent).get("scheme", self.scheme)
+        if written_as != self.scheme and paths[0] in own_outputs(paths[0].parent):
+            raise InputError(f"{paths[0]} was written in the scheme {written_as}. Give --output_labels {written_as}.")
         file = read_nifti(paths[0])
         if not file.grid.coincides(scan.grid):
             raise InputError(f"{paths[0]} lies on another grid (size or affine) than the case's reference sequence.")
         depths, box = cropped_depths(decode_labels(file.values(), self.scheme, paths[0], "output_labels"))
-        yield {**data, "pred": depths, "pred_box": box, "subset": scan.sequences}
+        scan = replace(scan, warnings=scan.warnings + binary_mask_warning(depths, paths[0]))
+        yield {**data, "scan": scan, "pred": depths, "pred_box": box, "subset": scan.sequences}
