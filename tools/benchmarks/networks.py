@@ -26,8 +26,18 @@ def parsed(bundle: str, *names: str, **settings: object) -> Any:
     return parser.get_parsed_content
 
 
-def plain(network: nn.Module) -> nn.Module:
+def plain_decode(network: Any, features: list[list[Tensor]], present: Tensor) -> Tensor:
+    keep = present.float().T[:, :, None, None, None, None]
+    levels = [[part * row for part, row in zip(maps, keep, strict=True)] for maps in zip(*features, strict=True)]
+    joined = [torch.cat(maps, dim=1) for maps in levels[:-1]]
+    joined.append(network.graph_layer(torch.stack(levels[-1], dim=1), present).flatten(1, 2))
+    return network.decoder([reduce(maps) for reduce, maps in zip(network.reductions, joined, strict=True)])
+
+
+def plain(network: Any) -> nn.Module:
     """Undo the product's tuning: ordinary convolutions, on PyTorch's default memory layout."""
+    if hasattr(network, "decode"):
+        network.decode = partial(plain_decode, network)
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             module.__class__ = nn.Conv2d if isinstance(module, nn.Conv2d) else nn.Conv3d
@@ -60,7 +70,7 @@ def time_step(bundle: str, tuned: bool) -> tuple[float, float]:
         loss(inferer(batch, network), batch).backward()
         optimizer.step()
 
-    return seconds(step, repeats=7), peak_gb()
+    return seconds(step, repeats=15), peak_gb()
 
 
 def training_steps(_: Path) -> Iterator[str]:

@@ -94,12 +94,11 @@ class GraphSegmenter(nn.Module):
         """Fuse ``features[sequence][level]`` into logits. ``present`` is ``(B, 4)``; other features have no say."""
         fused = []
         for level, reduction in enumerate(self.reductions):
-            maps = [
-                levels[level] * present[:, index, None, None, None, None].to(levels[level].dtype)
-                for index, levels in enumerate(features)
-            ]
+            # Joined with channels last, as they lie in memory, so that no engine reorders them.
+            maps = [levels[level].permute(0, 2, 3, 4, 1) for levels in features]
+            maps = [part * present[:, index, None, None, None, None].to(part.dtype) for index, part in enumerate(maps)]
+            joined = torch.cat(maps, dim=4).permute(0, 4, 1, 2, 3)
             if self.graph_layer is not None and level == len(self.reductions) - 1:
-                fused.append(reduction(self.graph_layer(torch.stack(maps, dim=1), present).flatten(1, 2)))
-            else:
-                fused.append(reduction(torch.cat(maps, dim=1)))
+                joined = self.graph_layer(joined.unflatten(1, (len(maps), -1)), present).flatten(1, 2)
+            fused.append(reduction(joined))
         return self.decoder(fused)

@@ -20,14 +20,22 @@ class PointwiseConv(nn.Conv3d):
         return F.conv3d(features, self.weight, self.bias)
 
 
+class InstanceNorm(nn.GroupNorm):
+    """Instance norm by the kernel that keeps channels last: group norm's in PyTorch, its own in other engines."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if torch.jit.is_tracing():
+            return F.instance_norm(features, weight=self.weight, bias=self.bias, eps=self.eps)
+        return F.group_norm(features, self.num_groups, self.weight, self.bias, self.eps)
+
+
 def conv_block(inputs: int, outputs: int, norm: str, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     convolution = (
         PointwiseConv(inputs, outputs, bias=False)
         if kernel == 1
         else nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
     )
-    # A group for each channel is instance norm, by a kernel that keeps the channels-last layout.
-    normalise = nn.BatchNorm3d(outputs) if norm == "batch" else nn.GroupNorm(outputs, outputs)
+    normalise = nn.BatchNorm3d(outputs) if norm == "batch" else InstanceNorm(outputs, outputs)
     return nn.Sequential(convolution, normalise, nn.ReLU(inplace=True))
 
 
@@ -101,5 +109,6 @@ class Decoder(nn.Module):
         # Depth to space: the same as a transposed convolution, which is several times slower on a CPU.
         batch, _, x, y, z = decoded.shape
         up = self.upscale
-        logits = self.head(decoded).reshape(batch, -1, up, up, up, x, y, z).permute(0, 1, 5, 2, 6, 3, 7, 4)
+        logits = self.head(decoded).permute(0, 2, 3, 4, 1).reshape(batch, x, y, z, -1, up, up, up)
+        logits = logits.permute(0, 4, 1, 5, 2, 6, 3, 7)
         return logits.reshape(batch, -1, x * up, y * up, z * up)

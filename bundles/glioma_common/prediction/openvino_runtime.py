@@ -92,7 +92,7 @@ class CompiledModule:
             "ENABLE_CPU_PINNING": False,  # the threads that read and write share these cores
         }
         compiled = ov.Core().compile_model(self._converted(example, moved), "CPU", options)
-        return [compiled.create_infer_request() for _ in range(2 * streams)]
+        return [compiled.create_infer_request() for _ in range(min(2 * streams, batch_size))]
 
     def _converted(self, example: list[Tensor], moved: list[bool]) -> Any:
         """Converting takes seconds, so the result is kept under a hash of all that it depends on."""
