@@ -41,9 +41,10 @@ class HypergraphLayer(nn.Module):
         edges, members = incidence_lists(vertices)
         vertex_scale = torch.bincount(members)[:, None].to(vertices.dtype).rsqrt()
         edge_scale = self.edge_weights(vertices) / torch.bincount(edges)[:, None]
-        gathered = torch.zeros_like(vertices).index_add_(0, edges, (vertices * vertex_scale).index_select(0, members))
-        spread = torch.zeros_like(vertices).index_add_(0, members, (gathered * edge_scale).index_select(0, edges))
-        return spread * vertex_scale
+        size = (len(vertices), len(vertices))
+        pairs, scales = torch.stack([edges, members]), vertex_scale[members, 0]
+        gather = torch.sparse_coo_tensor(pairs, scales, size, check_invariants=False)  # Hᵀ · Dv^-1/2
+        return torch.sparse.mm(gather.t(), edge_scale * torch.sparse.mm(gather, vertices))
 
     def propagate_by_slice(self, vertices: Tensor) -> Tensor:
         """Apply the equation to each of ``(B, N, C)`` small hypergraphs."""

@@ -6,11 +6,13 @@ first is the one that follows soonest, counting on from the centre and round fro
 and not one huge hyperedge.
 """
 
+from itertools import combinations_with_replacement
+
 import torch
 from torch import Tensor
 
 CANDIDATES = 16  # kept from the first search; only a vertex with a larger K is searched again
-BLOCK_ELEMENTS = 2**20
+BLOCK = 512
 
 
 def quantise(vertices: Tensor) -> Tensor:
@@ -31,19 +33,29 @@ def incidence_lists(vertices: Tensor) -> tuple[Tensor, Tensor]:
     if count == 1:
         return everyone, everyone
     lengths = points.square().sum(dim=1)
-    block = max(BLOCK_ELEMENTS // count, 64)
+    turns = everyone.repeat(2).unfold(0, count, 1)  # a view: row count - i counts on from vertex i
+
+    def distances(centres: Tensor | slice, others: slice) -> Tensor:
+        """Return squared distances times N, which leaves room to add the turn that breaks ties."""
+        squares = torch.addmm(lengths[centres, None] + lengths[others], points[centres], points[others].T, alpha=-2)
+        return squares.long().mul_(count)
 
     def nearest(centres: Tensor, k: int) -> Tensor:
-        # The centre's own length is the same along a row, so it cannot change the order.
-        distances = torch.addmm(lengths, points[centres], points.T, alpha=-2).long()
-        keys = distances.mul_(count).add_((everyone - centres[:, None]).remainder_(count))
+        keys = distances(centres, slice(None)).add_(turns[count - centres])
         return keys.topk(k + 1, largest=False).indices  # the centre comes first
 
     kept = min(CANDIDATES, count - 1)
-    candidates = torch.cat([nearest(centres, kept) for centres in everyone.split(block)])
+    best = everyone.new_full((count, kept + 1), 2**62)
+    # Distances are symmetric, so each pair of blocks is multiplied once and serves both.
+    for rows, columns in combinations_with_replacement([slice(i, i + BLOCK) for i in range(0, count, BLOCK)], 2):
+        apart = distances(rows, columns)
+        for centres, others, keys in [(rows, columns, apart), (columns, rows, apart.T)][: 1 + (rows != columns)]:
+            keys = turns[:, others].index_select(0, count - everyone[centres]).add_(keys)
+            best[centres] = torch.cat([best[centres], keys], dim=1).topk(kept + 1, largest=False).values
+    candidates = (everyone[:, None] + best) % count
     k = (1 + torch.bincount(candidates[:, 1], minlength=count)).clamp(max=count - 1)
     searches = [(everyone[k <= kept], candidates[k <= kept])]
-    searches += [(hubs, nearest(hubs, int(k[hubs].max()))) for hubs in everyone[k > kept].split(block) if len(hubs)]
+    searches += [(hubs, nearest(hubs, int(k[hubs].max()))) for hubs in everyone[k > kept].split(64) if len(hubs)]
     edges, members = [], []
     for centres, found in searches:
         inside = torch.arange(found.shape[1], device=vertices.device) <= k[centres, None]
