@@ -8,9 +8,13 @@ from environment import ROOT, install, run
 DEMO = ROOT / "demo"
 
 
-def run_bundle(bundle: str, run_id: str, configs: list[str], **settings: object) -> None:
-    files = [str(ROOT / "bundles" / f"brats_{bundle}_segmentation" / "configs" / name) for name in configs]
-    options = [text for key, value in settings.items() for text in (f"--{key}", value)]
+def configs_of(bundle: str) -> Path:
+    return ROOT / "bundles" / f"brats_{bundle}_segmentation" / "configs"
+
+
+def run_bundle(bundle: str, run_id: str, configs: list[str], *options: object, **settings: object) -> None:
+    files = [str(configs_of(bundle) / name) for name in configs]
+    options += tuple(text for key, value in settings.items() for text in (f"--{key}", value))
     print(f"\n=== {bundle}: {run_id} ===", flush=True)
     run("-m", "monai.bundle", "run", run_id, "--config_file", files if len(files) > 1 else files[0], *options)
 

@@ -13,6 +13,7 @@ from glioma_common.images.box import Box
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
 from glioma_common.sequences import SEQUENCES, Subset
+from glioma_graph.baseline import SegResNetBaseline, keep_channels
 from glioma_graph.network import GraphSegmenter
 
 
@@ -53,7 +54,7 @@ class GraphInferer(SubsetInferer):
         self.slide = SlidingWindowInfererAdapt(tuple(window), batch_size, overlap, mode, cache_roi_weight_map=True)
 
     def predict(
-        self, image: Tensor, network: GraphSegmenter, subsets: Sequence[Subset]
+        self, image: Tensor, network: GraphSegmenter | SegResNetBaseline, subsets: Sequence[Subset]
     ) -> Iterator[tuple[Subset, Tensor, Box]]:
         boxes = brain_boxes(image)
         by_crop = defaultdict(list)
@@ -67,9 +68,12 @@ class GraphInferer(SubsetInferer):
                 yield subset, subset_logits[0].sigmoid_(), box
 
     def predict_windows(
-        self, network: GraphSegmenter, subsets: Sequence[Subset], windows: Tensor
+        self, network: GraphSegmenter | SegResNetBaseline, subsets: Sequence[Subset], windows: Tensor
     ) -> tuple[Tensor, ...]:
         """Return each subset's logits. Each sequence in use is encoded once, and the others never."""
+        rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
+        if isinstance(network, SegResNetBaseline):
+            return tuple(self.run(network, keep_channels(windows, row[None])).float() for row in rows)
         encoded = {
             sequence: self.run(network.encoders[index], windows[:, index : index + 1])
             for index, sequence in enumerate(SEQUENCES)
@@ -78,5 +82,4 @@ class GraphInferer(SubsetInferer):
         stand_in = next(iter(encoded.values()))  # the decoder zeroes what is absent
         maps = [level for sequence in SEQUENCES for level in encoded.get(sequence, stand_in)]
         decoder = self._decoders.setdefault(network, FusedDecoder(network))
-        rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
         return tuple(self.run(decoder, row.expand(len(windows), -1), *maps).float() for row in rows)

@@ -13,6 +13,7 @@ from glioma_common.sequences import SEQUENCES
 from glioma_common.settings import at_least
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.samples import SeededBatches, stack
+from glioma_graph.baseline import SegResNetBaseline, keep_channels
 from glioma_graph.network import GraphSegmenter
 
 
@@ -55,8 +56,11 @@ class SequenceDropout:
     def __init__(self, subsets: int = 1) -> None:
         self.subsets = at_least("subsets_per_step", subsets)
 
-    def __call__(self, batch: dict[str, Tensor], network: GraphSegmenter) -> TrainingLogits:
+    def __call__(self, batch: dict[str, Tensor], network: GraphSegmenter | SegResNetBaseline) -> TrainingLogits:
         image, available = batch["image"], batch["available"]
+        if isinstance(network, SegResNetBaseline):
+            fused = [network(keep_channels(image, drop_sequences(available))) for _ in range(self.subsets)]
+            return TrainingLogits(fused, {})
         encoded = {
             index: encoder(image[available[:, index], index : index + 1])
             for index, encoder in enumerate(network.encoders)
@@ -93,6 +97,8 @@ class GraphLoss(nn.Module):
     def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
         truth = region_masks(batch["label"][:, 0], dim=1).float()
         loss = torch.stack([self._loss(fused, truth) for fused in logits.fused]).mean()
+        if not logits.single:
+            return loss
         # With a strided stem, the single-sequence decoder stops at the first level's resolution.
         truth = F.avg_pool3d(truth, truth.shape[-1] // next(iter(logits.single.values())).shape[-1])
         for index, single in logits.single.items():

@@ -49,9 +49,9 @@ def incidence_lists(vertices: Tensor) -> tuple[Tensor, Tensor]:
     # Distances are symmetric, so each pair of blocks is multiplied once and serves both.
     for rows, columns in combinations_with_replacement([slice(i, i + BLOCK) for i in range(0, count, BLOCK)], 2):
         apart = distances(rows, columns)
-        for centres, others, keys in [(rows, columns, apart), (columns, rows, apart.T)][: 1 + (rows != columns)]:
-            keys = turns[:, others].index_select(0, count - everyone[centres]).add_(keys)
-            best[centres] = torch.cat([best[centres], keys], dim=1).topk(kept + 1, largest=False).values
+        for own, others, keys in [(rows, columns, apart), (columns, rows, apart.T)][: 1 + (rows != columns)]:
+            keys = turns[:, others].index_select(0, count - everyone[own]).add_(keys)
+            best[own] = torch.cat([best[own], keys], dim=1).topk(kept + 1, largest=False).values
     candidates = (everyone[:, None] + best) % count
     k = (1 + torch.bincount(candidates[:, 1], minlength=count)).clamp(max=count - 1)
     searches = [(everyone[k <= kept], candidates[k <= kept])]

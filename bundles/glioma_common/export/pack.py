@@ -55,11 +55,14 @@ def _source(name: str) -> tuple[Path, Path]:
 def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
     package, source = _source(name)
     model = Model(model_dir or source / "models", name)
+    if baseline := model.architecture.get("baseline"):
+        raise InputError(f"--model_dir: {model.folder} holds a {baseline}, which the model card does not describe.")
     # Files are picked by kind, so that nothing a user left in these folders can travel with them.
     for tree, patterns in (
         (package, ["**/*.py"]),
         (Path(__file__).parents[1], ["**/*.py", "**/*.jinja", "report/report.css", "report/report.js"]),
-        (source / "configs", ["metadata.json", "train.json", "inference.json", "evaluate.json", "*.conf", "*.yaml"]),
+        (source / "configs", ["metadata.json", "train.json", "inference.json", "evaluate.json", "*.conf"]),
+        (source / "configs", ["*.yaml", "ablations/*.yaml"]),
         (source / "docs", ["README.md", "data_license.txt"]),
     ):
         for path in (path for pattern in patterns for path in tree.glob(pattern)):

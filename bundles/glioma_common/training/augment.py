@@ -90,11 +90,12 @@ class RandSequenceIntensityd(Randomizable, Transform):
     """Change each channel as another scanner might: gain, offset, gamma, bias field, noise and thick slices.
 
     MONAI's own transforms would change the background too, which has to stay 0. ``prob`` is the chance of each change
-    but gain and offset, which are always made. It works on slices as on volumes.
+    but gain and offset, which are always made. ``bias`` is the field's standard deviation at the corners. It works on
+    slices as on volumes.
     """
 
-    def __init__(self, prob: float = 0.2, gain: float = 0.2, offset: float = 0.2) -> None:
-        self.prob, self.gain, self.offset = prob, gain, offset
+    def __init__(self, prob: float = 0.2, gain: float = 0.2, offset: float = 0.2, bias: float = 0.06) -> None:
+        self.prob, self.gain, self.offset, self.bias = prob, gain, offset, bias
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = torch.as_tensor(data["image"]).as_subclass(Tensor)
@@ -107,7 +108,7 @@ class RandSequenceIntensityd(Randomizable, Transform):
             gamma = 1.5 ** self.R.uniform(-1, 1)
             values = ((values / floor + 1).clamp(min=0) ** gamma - 1) * (floor / gamma)
         if self.R.rand() < self.prob:
-            knots = torch.from_numpy(self.R.normal(1, 0.06, (1, 1, *[2] * values.ndim))).float()
+            knots = torch.from_numpy(self.R.normal(1, self.bias, (1, 1, *[2] * values.ndim))).float()
             values = (values + floor) * F.interpolate(knots, shape, mode=linear, align_corners=True)[0, 0] - floor
         if self.R.rand() < self.prob:
             generator = torch.Generator().manual_seed(self.R.randint(2**31))

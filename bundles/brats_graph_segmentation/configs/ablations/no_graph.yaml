@@ -1,0 +1,2 @@
+# The encoders' features go straight to the decoder.
+graph: false

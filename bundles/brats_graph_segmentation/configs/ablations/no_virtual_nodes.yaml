@@ -1,0 +1,2 @@
+# The paper's first ablation.
+virtual_nodes: 0

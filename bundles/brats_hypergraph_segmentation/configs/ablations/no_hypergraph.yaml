@@ -1,0 +1,2 @@
+# A plain U-Net.
+hypergraph: false
