@@ -360,3 +360,22 @@ def test_mistakes_suggest_the_nearest_name(tmp_path):
     with refused("Did you mean 'flair'"):
         parse_sequences("modalities", "flare,t2")
     assert parse_sequences("modalities", "T1ce, FLAIR") == ("t1c", "flair")
+
+
+def test_a_file_listed_for_two_patients_gets_a_warning(tmp_path):
+    rows = ["A,p1,a.nii,b.nii,atlas.nii", "B,p2,c.nii,./b.nii,atlas.nii", "C,p3,d.nii,,atlas.nii", "D,p3,d.nii,e.nii,"]
+    (tmp_path / "list.csv").write_text("\n".join(["case,patient,flair,t2,brain_mask", *rows]))
+    assert [case.warnings for case in find_cases(tmp_path / "list.csv")] == [
+        [f"{tmp_path / 'b.nii'} is also listed for B, who is another patient."],
+        [f"{tmp_path / 'b.nii'} is also listed for A, who is another patient."],
+        [],
+        [],
+    ]
+
+
+@pytest.mark.parametrize(("names", "warned"), [("AX_flair SS_t2", True), ("AX_flair AX_t2", False)])
+def test_initials_that_are_protocol_words_are_not_joined_in_silence(tmp_path, names, warned):
+    for name in names.split():
+        (tmp_path / f"{name}.nii").touch()
+    (case,) = find_cases(tmp_path)
+    assert any("taken as one visit" in warning for warning in case.warnings) == warned

@@ -57,6 +57,7 @@ def find_cases(
         case.scheme = scheme or case.scheme
         case.patient = (case.patient or _patient(case, root)).casefold()
     _make_names_distinct(cases)
+    _warn_of_shared_files(cases)
     return sorted(cases, key=lambda case: case.name)
 
 
@@ -134,6 +135,18 @@ def _patient(case: Case, root: Path) -> str:
     above = (parent.name for parent in (case.folder, *case.folder.parents) if root in parent.parents)
     names = (without_visit(name) for name in (case.name, *above))
     return next((name for name in names if name and name.lower() not in _PLAIN_FOLDERS), case.name)
+
+
+def _warn_of_shared_files(cases: list[Case]) -> None:
+    """A row copied in a spreadsheet can keep a path of the patient above. Only a brain mask may suit two patients."""
+    users: dict[Path, dict[str, Case]] = defaultdict(dict)
+    for case in cases:
+        for role in case.files.keys() - {BRAIN_MASK}:
+            users[Path(os.path.normpath(case.files[role].path))][case.name] = case
+    for path, sharing in sorted(users.items()):
+        for case in sharing.values():
+            if other := next((other for other in sharing.values() if other.patient != case.patient), None):
+                case.warnings.append(f"{path} is also listed for {other.name}, who is another patient.")
 
 
 def _make_names_distinct(cases: list[Case]) -> None:

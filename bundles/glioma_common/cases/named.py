@@ -37,7 +37,9 @@ def folder_cases(folder: Path, paths: list[Path], *, is_root: bool) -> list[Case
         alone = len(groups) == 1 and (not is_root or _named_after(folder_name, group))
         name = folder_name if alone else _shared_name(group) or folder_name
         case = make_case(name, folder if name == folder_name else folder / name, group)
-        if len({reading.key or own_key for reading in group.values()}) > 1:
+        # With nothing else in the names of a flat folder, AX and SS may be initials and not protocol words.
+        initials = is_root and len({reading.rest for reading in group.values() if reading.rest and not reading.key}) > 1
+        if initials or len({reading.key or own_key for reading in group.values()}) > 1:
             read_as = ", ".join(f"{path.name} as {reading.role}" for path, reading in group.items())
             case.warnings.append(f"These were taken as one visit, though their names differ in more: {read_as}.")
         if unclear and len(groups) > 1:
