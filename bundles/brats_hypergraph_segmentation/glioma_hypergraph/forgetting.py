@@ -81,7 +81,7 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
             lost = row.get(f"{region}_forgetting") if row["sequence"] != row["stage_sequence"] else None
             text = f"{row[region]:.2f}" + ("" if lost is None else f"\n({-lost:+.2f})")
             axes.text(x, y, text, ha="center", va="center", color="white" if row[region] > 0.6 else "black")
-        axes.imshow(cells, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        axes.imshow(cells.numpy(), cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.set_title(region)
         axes.set_xticks(range(len(sequences)), [DISPLAY_NAMES[sequence] for sequence in sequences])
         axes.set_yticks(range(len(stages)), [f"after stage {stage}: {name}" for stage, name in stages.items()])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from glioma_common.images.box import Box, move
@@ -48,11 +49,14 @@ class Volume:
 
     def on_grid(self, grid: Grid, to_own_world: np.ndarray) -> "Volume | None":
         """Resample onto ``grid``, whose world positions ``to_own_world`` maps to this volume's."""
-        values = move(self.values, self.box, Box.whole(self.grid.shape))
-        resampled = regrid(values, self.grid, grid, to_own_world, order=1)
-        # Interpolation fades the brain's edge into the background, and the dim rim would pass for brain.
-        cover = regrid((values != 0).astype(np.float32), self.grid, grid, to_own_world, order=1)
-        resampled = np.divide(resampled, cover, out=np.zeros_like(resampled), where=cover >= 0.5)
+        brain = (self.values != 0).astype(np.float32)
+        uncropped = move(brain, self.box, Box.whole(self.grid.shape))
+        inside = regrid(uncropped, self.grid, grid, to_own_world, order=1) >= 0.5
+        places = apply_affine(np.linalg.inv(self.affine) @ to_own_world @ grid.affine, np.argwhere(inside)).T
+        # Cubic, since linear interpolation flattens a thick scan's contrast, and the tumour then comes out too large.
+        values, cover = (ndimage.map_coordinates(part, places, mode="grid-constant") for part in (self.values, brain))
+        resampled = np.zeros(grid.shape, dtype=np.float32)
+        resampled[inside] = values / cover.clip(min=0.25)  # undoes the fading of the brain's edge into the background
         return Volume(self.path, grid, Box.whole(grid.shape), resampled).cropped()
 
 
