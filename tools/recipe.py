@@ -1,30 +1,44 @@
-"""Train a bundle's shipped weights: ``python tools/recipe.py graph|hypergraph DATA RUN``.
+"""Train a bundle's shipped weights: ``python tools/recipe.py graph|hypergraph DATA RUNS``.
 
-DATA holds ``train`` and ``validation``. The recipe is the bundle's ``train.json`` as it stands, on one thread: results
-repeat only with the same number of threads.
+DATA holds ``train`` and ``validation``. The recipe is a few runs, each from the weights of the one before; the last
+folder in RUNS has the result. Repeat the command to resume. It uses one thread, since results repeat only with the same
+number of threads.
 """
 
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from demo import run_bundle
 from environment import install
 
+Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
+RECIPES: dict[str, list[Phase]] = {
+    "graph": [([], {}), (["refine.yaml"], {})],
+    # Only T1c shows the core and the enhancing rim well, so its stage is the longest.
+    "hypergraph": [([], {"stages": "t1,t2,flair"}), ([], {"stages": "t1c", "epochs": 40, "val_interval": 20})],
+}
+START_KEYS = {"graph": "pretrained_dir", "hypergraph": "previous_dir"}
+
+
+def follow_recipe(bundle: str, data: Path, runs: Path) -> None:
+    shared = {"dataset_dir": data / "train", "val_dataset_dir": data / "validation", "device": "cpu"}
+    for number, (overlays, settings) in enumerate(RECIPES[bundle], start=1):
+        output = runs / f"{bundle}-{number}"
+        run_bundle(bundle, "training", ["train.json", *overlays], **shared, **settings, output_dir=output)
+        shared[START_KEYS[bundle]] = output
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bundle", choices=("graph", "hypergraph"))
+    parser.add_argument("bundle", choices=RECIPES)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("run", type=Path, metavar="RUN")
+    parser.add_argument("runs", type=Path, metavar="RUNS")
     arguments = parser.parse_args()
     install("requirements.txt")
     os.environ["OMP_NUM_THREADS"] = "1"
-    data = arguments.data.absolute()
-    folders = {"dataset_dir": data / "train", "val_dataset_dir": data / "validation"}
-    run_bundle(
-        arguments.bundle, "training", ["train.json"], **folders, output_dir=arguments.run.absolute(), device="cpu"
-    )
+    follow_recipe(arguments.bundle, arguments.data.absolute(), arguments.runs.absolute())
 
 
 if __name__ == "__main__":
