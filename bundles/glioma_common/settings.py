@@ -19,6 +19,9 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from glioma_common.allocator import keep_freed_memory
 from glioma_common.errors import InputError, nearest
 
+# Each config has one of these. Ignoring another would start from the wrong weights, or from none.
+_WEIGHTS_KEYS = {"model_dir", "pretrained_dir", "previous_dir"}
+
 
 def as_path(key: str, value: object) -> Path:
     """Read the setting ``key`` as a path."""
@@ -94,8 +97,9 @@ def _refuse_misspelt_keys(config: dict[str, Any], defaults: dict[str, Any]) -> N
     referenced = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
     public = [key for key, value in defaults.items() if not isinstance(value, dict)]
     for key in sorted(config.keys() - defaults.keys() - referenced - {"imports", "initialize", "finalize", "run_name"}):
-        if matches := get_close_matches(key.lower(), public, n=1, cutoff=0.7):
-            raise InputError(f"There is no key --{key}. Did you mean --{matches[0]}?")
+        same_purpose = list(_WEIGHTS_KEYS.intersection(public)) if key in _WEIGHTS_KEYS else []
+        if matches := same_purpose or get_close_matches(key.lower(), public, n=1, cutoff=0.7):
+            raise InputError(f"This command has no key --{key}. Did you mean --{matches[0]}?")
 
 
 def _as_flag(key: str, value: object) -> bool:

@@ -175,6 +175,20 @@ def test_a_misspelt_key_is_refused_and_a_key_of_ones_own_is_not(segment):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "run_id", "given", "meant"),
+    [
+        ("graph", "training", "previous_dir", "pretrained_dir"),
+        ("graph", "training", "model_dir", "pretrained_dir"),
+        ("hypergraph", "training", "pretrained_dir", "previous_dir"),
+        ("hypergraph", "inference", "previous_dir", "model_dir"),
+    ],
+)
+def test_another_commands_key_for_weights_is_refused(name, run_id, given, meant, few, tmp_path):
+    with refused(f"Did you mean --{meant}"):
+        run(name, run_id, dataset_dir=few, output_dir=tmp_path / "out", **{given: tmp_path})
+
+
 def test_check_prints_what_is_wrong_and_writes_nothing(bundle, tmp_path, capsys):
     write_phantom(tmp_path / "in" / "good", 0), write_phantom(tmp_path / "in" / "unlabelled", 1, ["t2"])
     run(bundle, "inference", check=True, dataset_dir=tmp_path / "in")

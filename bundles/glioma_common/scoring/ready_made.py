@@ -45,7 +45,7 @@ class ReadyMadeMasks:
                 owners = [name.casefold() for name in (stem(path), bare, folder.name if is_mask else "")]
                 if owner := next((owner for owner in owners if owner in names), None):
                     self.paths[owner].append(path)
-                else:
+                elif path not in own_outputs(folder) or is_mask:  # our probability maps are no surprise
                     logger.warning("Not scored, since it is no case's mask: %s", path)
 
     def candidates(self, case: Case) -> list[Path]:
