@@ -15,7 +15,7 @@ from environment import install
 
 Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
 RECIPES: dict[str, list[Phase]] = {
-    "graph": [([], {}), (["refine.yaml"], {})],
+    "graph": [([], {}), (["refine.yaml"], {}), (["refine.yaml"], {"seed": 2, "epochs": 22, "learning_rate": 0.001})],
     # Only T1c shows the core and the enhancing rim well, so its stage is the longest.
     "hypergraph": [([], {"stages": "t1,t2,flair"}), ([], {"stages": "t1c", "epochs": 40, "val_interval": 20})],
 }
