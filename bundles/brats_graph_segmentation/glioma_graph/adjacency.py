@@ -18,6 +18,12 @@ def full_adjacency(sequences: int, basic_nodes: int, virtual_nodes: int) -> Tens
     return same_sequence | (basic[:, None] & (same_position | ~basic[None, :]))
 
 
+def peers(sequences: int, basic_nodes: int, virtual_nodes: int) -> Tensor:
+    """Return which pairs of nodes are the same basic node of their sequences, ordered as in :func:`full_adjacency`."""
+    position = torch.arange(basic_nodes + virtual_nodes).repeat(sequences)
+    return (position[:, None] == position[None, :]) & (position < basic_nodes)
+
+
 def dynamic_adjacency(adjacency: Tensor, present: Tensor, basic_nodes: int) -> Tensor:
     """Cut every edge that leaves a basic node of a missing sequence.
 

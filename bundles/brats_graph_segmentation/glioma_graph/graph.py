@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from glioma_graph.adjacency import dynamic_adjacency, full_adjacency
+from glioma_graph.adjacency import dynamic_adjacency, full_adjacency, peers
 from glioma_graph.attention import HeterogeneousAttention
 
 
@@ -24,9 +24,13 @@ class VirtualNodeGraph(nn.Module):
         layers: rounds of attention.
         residual: add each update to its node, instead of replacing the node.
         dropout: attention dropout. Virtual nodes start at zero with equal edges, and only this makes them differ.
+        identity_start: start ``W`` at the identity. It acts on positions, so a random one scrambles where things are.
+        peer_bias: added to the attention logit between a channel and the same channel of each sequence. Without it,
+            a missing node's few real senders start outvoted by all the virtual ones.
     """
 
     adjacency: Tensor
+    edge_bias: Tensor
 
     def __init__(
         self,
@@ -41,6 +45,8 @@ class VirtualNodeGraph(nn.Module):
         layers: int = 1,
         residual: bool = True,
         dropout: float = 0.1,
+        identity_start: bool = False,
+        peer_bias: float = 0.0,
     ) -> None:
         super().__init__()
         if virtual_nodes < 0:
@@ -50,11 +56,19 @@ class VirtualNodeGraph(nn.Module):
         self.residual = residual
         self.virtual = nn.Parameter(torch.zeros(sequences, virtual_nodes, features))
         self.layers = nn.ModuleList(
-            HeterogeneousAttention(sequences, features, heads=heads, shared_weights=shared_weights, dropout=dropout)
+            HeterogeneousAttention(
+                sequences,
+                features,
+                heads=heads,
+                shared_weights=shared_weights,
+                dropout=dropout,
+                identity_start=identity_start,
+            )
             for _ in range(layers)
         )
         adjacency = full_adjacency(sequences, channels, virtual_nodes)
         self.register_buffer("adjacency", adjacency if dynamic_edges else torch.ones_like(adjacency), persistent=False)
+        self.register_buffer("edge_bias", peer_bias * peers(sequences, channels, virtual_nodes), persistent=False)
 
     def forward(self, maps: Tensor, present: Tensor) -> Tensor:
         """Update ``maps`` of shape ``(B, sequences, C, *spatial)``; ``present`` is ``(B, sequences)`` booleans."""
@@ -69,6 +83,6 @@ class VirtualNodeGraph(nn.Module):
         nodes = torch.cat([basic, self.virtual.to(basic.dtype).expand(basic.shape[0], -1, -1, -1)], dim=2)
         adjacency = dynamic_adjacency(self.adjacency, present, channels) if self.dynamic_edges else self.adjacency[None]
         for layer in self.layers:
-            update = layer(nodes, adjacency)
+            update = layer(nodes, adjacency, self.edge_bias)
             nodes = nodes + update if self.residual else update
         return nodes[:, :, :channels].reshape(maps.shape)

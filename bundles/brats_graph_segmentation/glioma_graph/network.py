@@ -9,14 +9,15 @@ from torch import Tensor, nn
 from glioma_common.labels import REGIONS
 from glioma_common.sequences import SEQUENCES
 from glioma_graph.graph import VirtualNodeGraph
-from glioma_graph.unet import Decoder, Encoder, conv_block
+from glioma_graph.unet import Decoder, Encoder, Mirror, conv_block
+from glioma_graph.voxel_graph import VoxelGraph
 
 
 class GraphSegmenter(nn.Module):
     """Segments a window from any subset of FLAIR, T1, T1c and T2.
 
     From Tao, Pan, Guo and Yao, "Virtual Nodes Guided Dynamic Graph Neural Network for Brain Tumor Segmentation with
-    Missing Modalities". The defaults are the ``compact`` preset.
+    Missing Modalities".
 
     Args:
         window: the one input size that the weights fit.
@@ -26,8 +27,12 @@ class GraphSegmenter(nn.Module):
         norm: ``batch`` or ``instance``.
         concatenate_skips: concatenate skip connections, instead of adding them.
         auxiliary_kernel: the kernel of the auxiliary decoder's finest level.
-        graph: false leaves the graph layer out.
-        virtual_nodes, dynamic_edges, shared_weights, heads, layers, residual, attention_dropout:
+        auxiliary_level: the level at which the auxiliary decoder stops; 0 is the finest.
+        mirror_levels: the levels at which each voxel also sees its mirror image in the other hemisphere.
+        graph: false leaves the graph layers out.
+        voxel_graph_levels: the levels whose skip connections a :class:`VoxelGraph` fills in.
+        virtual_nodes, dynamic_edges, shared_weights, heads, layers, residual, attention_dropout, identity_start,
+        peer_bias:
             see :class:`VirtualNodeGraph`.
     """
 
@@ -41,7 +46,10 @@ class GraphSegmenter(nn.Module):
         norm: str = "batch",
         concatenate_skips: bool = False,
         auxiliary_kernel: int = 1,
+        auxiliary_level: int = 0,
+        mirror_levels: Sequence[int] = (),
         graph: bool = True,
+        voxel_graph_levels: Sequence[int] = (),
         virtual_nodes: int = 16,
         dynamic_edges: bool = True,
         shared_weights: bool = False,
@@ -49,6 +57,8 @@ class GraphSegmenter(nn.Module):
         layers: int = 1,
         residual: bool = True,
         attention_dropout: float = 0.1,
+        identity_start: bool = False,
+        peer_bias: float = 0.0,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         super().__init__()
@@ -60,6 +70,8 @@ class GraphSegmenter(nn.Module):
             raise ValueError(f"convolutions needs one number for each of the {len(widths)} widths.")
         if norm not in ("batch", "instance"):
             raise ValueError(f"norm must be batch or instance, not {norm}.")
+        if not {auxiliary_level, *voxel_graph_levels, *mirror_levels} <= set(range(len(widths) - 1)):
+            raise ValueError(f"Levels must lie above the bottleneck: from 0 to {len(widths) - 2}.")
 
         self.encoders = nn.ModuleList(Encoder(widths, convolutions, stem_stride, norm) for _ in SEQUENCES)
         self.graph_layer: VirtualNodeGraph | None = None
@@ -75,13 +87,25 @@ class GraphSegmenter(nn.Module):
                 layers=layers,
                 residual=residual,
                 dropout=attention_dropout,
+                identity_start=identity_start,
+                peer_bias=peer_bias,
             )
+        self.voxel_graphs = nn.ModuleDict(
+            {str(level): VoxelGraph(len(SEQUENCES), widths[level]) for level in voxel_graph_levels if graph}
+        )
         self.reductions = nn.ModuleList(conv_block(len(SEQUENCES) * width, width, norm, kernel=1) for width in widths)
+        for level in mirror_levels:
+            self.reductions[level].append(Mirror(widths[level], norm))  # type: ignore[operator]
         self.decoder = Decoder(
             widths, len(REGIONS), upscale=stem_stride, top_kernel=3, concatenate=concatenate_skips, norm=norm
         )
         self.auxiliary_decoder = Decoder(
-            widths, len(REGIONS), upscale=1, top_kernel=auxiliary_kernel, concatenate=concatenate_skips, norm=norm
+            widths[auxiliary_level:],
+            len(REGIONS),
+            upscale=1,
+            top_kernel=auxiliary_kernel,
+            concatenate=concatenate_skips,
+            norm=norm,
         )
 
     def forward(self, image: Tensor) -> Tensor:
@@ -92,13 +116,31 @@ class GraphSegmenter(nn.Module):
 
     def decode(self, features: list[list[Tensor]], present: Tensor) -> Tensor:
         """Fuse ``features[sequence][level]`` into logits. ``present`` is ``(B, 4)``; other features have no say."""
-        fused = []
-        for level, reduction in enumerate(self.reductions):
+        return self.fuse(self.fill_in(features, present))
+
+    def fill_in(self, features: list[list[Tensor]], present: Tensor) -> list[Tensor]:
+        """Return each level's maps ``(B, 4 * C, X, Y, Z)``. A missing sequence's come from a graph, or else are 0."""
+        filled = []
+        for level in range(len(self.reductions)):
             # Joined with channels last, as they lie in memory, so that no engine reorders them.
             maps = [levels[level].permute(0, 2, 3, 4, 1) for levels in features]
             maps = [part * present[:, index, None, None, None, None].to(part.dtype) for index, part in enumerate(maps)]
-            joined = torch.cat(maps, dim=4).permute(0, 4, 1, 2, 3)
-            if self.graph_layer is not None and level == len(self.reductions) - 1:
-                joined = self.graph_layer(joined.unflatten(1, (len(maps), -1)), present).flatten(1, 2)
-            fused.append(reduction(joined))
+            for graph_level, voxel_graph in self.voxel_graphs.items():
+                if graph_level == str(level):
+                    stacked = torch.stack(maps)
+                    maps = list(voxel_graph(stacked.flatten(2, 4), present).reshape(stacked.shape).unbind(0))
+            filled.append(torch.cat(maps, dim=4).permute(0, 4, 1, 2, 3))
+        if self.graph_layer is not None:
+            filled[-1] = self.graph_layer(filled[-1].unflatten(1, (len(features), -1)), present).flatten(1, 2)
+        return filled
+
+    def fuse(self, filled: list[Tensor]) -> Tensor:
+        """Map what :meth:`fill_in` gives to logits."""
+        fused = []
+        for level, reduction in enumerate(self.reductions):
+            fused.append(reduction(filled[level]))
         return self.decoder(fused)
+
+    def graph_levels(self) -> list[int]:
+        """Return the levels at which missing sequences are filled in."""
+        return [] if self.graph_layer is None else [*map(int, self.voxel_graphs), len(self.reductions) - 1]

@@ -1,6 +1,6 @@
 """A training step: windows, sequence dropout and the loss of equation 6."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -44,10 +44,14 @@ def drop_sequences(available: Tensor) -> Tensor:
 
 @dataclass
 class TrainingLogits:
-    """``fused`` has a batch for each subset drawn; ``single`` has, for each sequence, the cases that have it."""
+    """``fused`` has a batch for each subset drawn; ``single`` has, for each sequence, the cases that have it.
+
+    ``filled`` pairs what the graphs filled in for dropped sequences with those sequences' real features.
+    """
 
     fused: list[Tensor]
     single: dict[int, Tensor]
+    filled: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
 
 class SequenceDropout:
@@ -71,8 +75,18 @@ class SequenceDropout:
             [_spread(level, available[:, index]) for level in encoded.get(index, [level[:0] for level in some])]
             for index in range(len(SEQUENCES))
         ]
-        fused = [network.decode(features, drop_sequences(available)) for _ in range(self.subsets)]
-        return TrainingLogits(fused, {index: network.auxiliary_decoder(levels) for index, levels in encoded.items()})
+        fused, pairs = [], []
+        for _ in range(self.subsets):
+            kept = drop_sequences(available)
+            filled = network.fill_in(features, kept)
+            fused.append(network.fuse(filled))
+            dropped = available & ~kept
+            for level in network.graph_levels() if dropped.any() else ():
+                real = torch.stack([levels[level].detach().movedim(1, -1) for levels in features], dim=1)
+                guessed = filled[level].movedim(1, -1).unflatten(-1, (len(features), -1)).movedim(-2, 1)
+                pairs.append((guessed[dropped], real[dropped]))
+        single = {index: network.auxiliary_decoder(levels) for index, levels in encoded.items()}
+        return TrainingLogits(fused, single, pairs)
 
 
 def _spread(features: Tensor, rows: Tensor) -> Tensor:
@@ -88,18 +102,24 @@ class GraphLoss(nn.Module):
     Args:
         cross_entropy: the weight of binary cross-entropy beside Dice. The paper has none.
         auxiliary: the weight of each single-sequence loss. The paper's is 1.
+        fill_in: the weight of the filled-in features' squared error, over the real ones' variance. The paper has none.
     """
 
-    def __init__(self, cross_entropy: float = 0.0, auxiliary: float = 1.0) -> None:
+    def __init__(self, cross_entropy: float = 0.0, auxiliary: float = 1.0, fill_in: float = 0.0) -> None:
         super().__init__()
-        self.cross_entropy, self.auxiliary = cross_entropy, auxiliary
+        self.cross_entropy, self.auxiliary, self.fill_in = cross_entropy, auxiliary, fill_in
 
     def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
         truth = region_masks(batch["label"][:, 0], dim=1).float()
         loss = torch.stack([self._loss(fused, truth) for fused in logits.fused]).mean()
+        if self.fill_in and logits.filled:
+            errors = [
+                F.mse_loss(guess.float(), real.float()) / (real.float().var() + 1e-3) for guess, real in logits.filled
+            ]
+            loss = loss + self.fill_in * torch.stack(errors).mean()
         if not logits.single:
             return loss
-        # With a strided stem, the single-sequence decoder stops at the first level's resolution.
+        # The single-sequence decoder may stop short of the input's resolution.
         truth = F.avg_pool3d(truth, truth.shape[-1] // next(iter(logits.single.values())).shape[-1])
         for index, single in logits.single.items():
             rows = batch["available"][:, index]

@@ -39,6 +39,18 @@ def conv_block(inputs: int, outputs: int, norm: str, kernel: int = 3, stride: in
     return nn.Sequential(convolution, normalise, nn.ReLU(inplace=True))
 
 
+class Mirror(nn.Module):
+    """Adds how each voxel compares with its left-right mirror image, since a healthy brain is nearly symmetric."""
+
+    def __init__(self, width: int, norm: str) -> None:
+        super().__init__()
+        self.compare = conv_block(2 * width, width, norm, kernel=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        own = features.permute(0, 2, 3, 4, 1)
+        return features + self.compare(torch.cat([own, own.flip(1)], dim=4).permute(0, 4, 1, 2, 3))
+
+
 class EncoderLevel(nn.Module):
     """An entry convolution, then the others with a residual over them."""
 
@@ -103,7 +115,7 @@ class Decoder(nn.Module):
         nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
 
     def forward(self, features: list[Tensor]) -> Tensor:
-        decoded = features[-1]
+        decoded = features[-1]  # finer maps than the decoder has levels for are left out
         for depth, level in enumerate(self.levels):
             decoded = level(decoded, features[-2 - depth])
         # Depth to space: the same as a transposed convolution, which is several times slower on a CPU.

@@ -41,6 +41,7 @@ class RandWindowd(Randomizable, Transform):
         window: its size in voxels.
         foreground: the share of windows near a voxel of a region. Each region is as likely, however small.
         warp: the share of windows that are turned by up to ``degrees`` about each axis and zoomed by up to ``zoom``.
+        elastic: how far those windows are also bent, as a standard deviation in voxels.
     """
 
     def __init__(
@@ -51,9 +52,11 @@ class RandWindowd(Randomizable, Transform):
         warp: float = 0.4,
         degrees: float = 25,
         zoom: float = 1.3,
+        elastic: float = 0.0,
     ) -> None:
         self.window = np.array(window)
         self.foreground, self.warp, self.degrees, self.zoom = foreground, warp, degrees, zoom
+        self.elastic = elastic
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         brain, *regions = data["centres"]
@@ -74,6 +77,10 @@ class RandWindowd(Randomizable, Transform):
         theta = torch.zeros(1, 3, 4)
         theta[0, :, :3] = torch.from_numpy(span / size[:, None]).flip(0, 1)  # grid_sample counts axes backwards
         grid = F.affine_grid(theta, [1, 1, *self.window.tolist()], align_corners=False)
+        if self.elastic:
+            knots = torch.from_numpy(self.R.normal(0, self.elastic, (1, 5, 5, 5, 3)) * 2 / size[::-1]).float()
+            bend = F.interpolate(knots.movedim(-1, 1), self.window.tolist(), mode="trilinear", align_corners=True)
+            grid += bend.movedim(1, -1)
         image = F.grid_sample(image[None].float(), grid, align_corners=False)[0]
         label = F.grid_sample(label[None].float(), grid, mode="nearest", align_corners=False)[0].to(torch.uint8)
         return {"image": image, "label": label}

@@ -1,0 +1,170 @@
+"""Random faults of the kinds that clinics' images have, for windows ``(sequences, X, Y, Z)`` that are normalised.
+
+The background stays 0, and an absent sequence stays absent.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+from glioma_common.labels import CORE, ENHANCING
+from glioma_common.sequences import SEQUENCES
+
+NO_SIGNAL = (3.0, 6.0)  # how far below the brain's mean an intensity of zero lies, in standard deviations
+
+
+class RandImperfectiond(Randomizable, Transform):
+    """Changes ``image`` in the share ``prob`` of the windows."""
+
+    def __init__(self, prob: float) -> None:
+        self.prob = prob
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        if self.R.rand() >= self.prob:
+            return dict(data)
+        image = torch.as_tensor(data["image"]).as_subclass(Tensor).clone()
+        if present := [channel for channel in image if channel.any()]:
+            self.change(present)
+        return {**data, "image": image}
+
+    @abstractmethod
+    def change(self, sequences: list[Tensor]) -> None:
+        """Change, in place, the sequences that are present."""
+
+    def _smooth_field(self, shape: Sequence[int], knots: int) -> Tensor:
+        """Return a field that varies slowly within ±1."""
+        return _resize(torch.from_numpy(self.R.uniform(-1, 1, (knots,) * 3)).float(), shape)
+
+
+class RandBiasFieldd(RandImperfectiond):
+    """Multiply each sequence's signal by a smooth field of up to ±``strength``."""
+
+    def __init__(self, prob: float = 0.25, strength: float = 0.5) -> None:
+        super().__init__(prob)
+        self.strength = strength
+
+    def change(self, sequences: list[Tensor]) -> None:
+        for values in sequences:
+            field = self._smooth_field(values.shape, self.R.randint(2, 5))
+            field *= self.R.uniform(0.2, 1) * self.strength / field.abs().max()
+            _replace(values, (values + self.R.uniform(*NO_SIGNAL)) * (1 + field), values != 0)
+
+
+class RandThickSlicesd(RandImperfectiond):
+    """Average most sequences over slices of 2 to ``thickness`` voxels, most often axial ones."""
+
+    def __init__(self, prob: float = 0.15, thickness: float = 4.7) -> None:
+        super().__init__(prob)
+        self.thickness = thickness
+
+    def change(self, sequences: list[Tensor]) -> None:
+        axis, thickness = self.R.choice(3, p=(0.15, 0.15, 0.7)), self.R.uniform(2, self.thickness)
+        for values in sequences:
+            if self.R.rand() < 0.8:
+                thick = list(values.shape)
+                thick[axis] = max(1, round(thick[axis] / thickness))
+                slices = F.interpolate(values[None, None], thick, mode="area")[0, 0]
+                _replace(values, _resize(slices, values.shape, align_corners=False), values != 0)
+
+
+class RandMisalignd(RandImperfectiond):
+    """Move one of several sequences by up to ``voxels`` along each axis."""
+
+    def __init__(self, prob: float = 0.15, voxels: int = 1) -> None:
+        super().__init__(prob)
+        self.voxels = voxels
+
+    def change(self, sequences: list[Tensor]) -> None:
+        if len(sequences) > 1:
+            values = sequences[self.R.randint(len(sequences))]
+            shift = self.R.randint(-self.voxels, self.voxels + 1, 3).tolist()
+            values.copy_(F.pad(values, [side for step in shift for side in (step, -step)]))
+
+
+class RandPartialCoveraged(RandImperfectiond):
+    """Cut off up to ``share`` of one of several sequences, most often its top or bottom."""
+
+    def __init__(self, prob: float = 0.1, share: float = 0.6) -> None:
+        super().__init__(prob)
+        self.share = share
+
+    def change(self, sequences: list[Tensor]) -> None:
+        if len(sequences) > 1:
+            values = sequences[self.R.randint(len(sequences))].movedim(int(self.R.choice(3, p=(0.15, 0.15, 0.7))), 0)
+            cut = int(self.R.uniform(0.1, self.share) * len(values))
+            (values[:cut] if self.R.rand() < 0.5 else values[len(values) - cut :]).zero_()
+
+
+class RandLeftoversd(RandImperfectiond):
+    """Surround the brain with what skull stripping leaves: a halo of noise, up to ``voxels`` deep, and bits of skull."""
+
+    def __init__(self, prob: float = 0.12, voxels: float = 5.0) -> None:
+        super().__init__(prob)
+        self.voxels = voxels
+
+    def change(self, sequences: list[Tensor]) -> None:
+        brain = torch.stack(sequences).ne(0).any(dim=0)
+        coarse = brain[::2, ::2, ::2]
+        if not coarse.any():
+            return
+        distance = _resize(2 * torch.from_numpy(ndimage.distance_transform_edt(~coarse.numpy())).float(), brain.shape)
+        patches = self._smooth_field(brain.shape, 6) > self.R.uniform(0.1, 0.8)
+        skull = patches & ~brain & (distance < self.R.uniform(2, self.voxels + 1))
+        halo = ~brain & (distance < self.R.uniform(-2, self.voxels))
+        for values in sequences:
+            noise = torch.from_numpy(self.R.standard_normal(brain.shape)).float() * self.R.uniform(0, 0.3)
+            dark = noise.abs() - self.R.uniform(*NO_SIGNAL)
+            bone_and_fat = noise + self.R.uniform(-2, 3) + 3 * self._smooth_field(brain.shape, 16)
+            outside = torch.where(skull, bone_and_fat, dark)
+            _replace(values, torch.where(brain, values, outside), (values != 0) | skull | halo)
+
+
+class RandNonEnhancingd(Randomizable, Transform):
+    """Make a tumour one that does not enhance: its T1c takes T1's look, and its enhancing part becomes plain core."""
+
+    def __init__(self, prob: float = 0.08) -> None:
+        self.prob = prob
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        if self.R.rand() >= self.prob:
+            return dict(data)
+        image, label = data["image"].clone(), data["label"]
+        t1, t1c = (image[SEQUENCES.index(sequence)] for sequence in ("t1", "t1c"))
+        both = (t1 != 0) & (t1c != 0)
+        healthy = both & (label[0] == 0)
+        if not (label == ENHANCING).any() or healthy.sum() < 100:
+            return dict(data)
+        (centre, spread), (own_centre, own_spread) = _median_and_spread(t1c[healthy]), _median_and_spread(t1[healthy])
+        plain = centre + (t1 - own_centre) * spread / own_spread
+        weight = torch.from_numpy(ndimage.gaussian_filter((label[0] > 0).float().numpy(), 1.5))
+        t1c.lerp_(plain, (4 * weight).clamp(max=1) * both)
+        return {**data, "image": image, "label": label.clamp(max=CORE)}
+
+
+def _median_and_spread(values: Tensor) -> tuple[float, float]:
+    """Quartiles, since vessels that enhance would swell a standard deviation."""
+    low, median, high = np.percentile(values.numpy(), [25, 50, 75])
+    return float(median), max(float(high - low), 1e-3)
+
+
+def _resize(values: Tensor, shape: Sequence[int], align_corners: bool = True) -> Tensor:
+    return F.interpolate(values[None, None], tuple(shape), mode="trilinear", align_corners=align_corners)[0, 0]
+
+
+def _replace(values: Tensor, changed: Tensor, foreground: Tensor) -> None:
+    """Put ``changed`` in ``values``, with the mean and deviation that those had, as normalising the case would."""
+    weights = (values != 0).float(), foreground.float()
+    (mean, deviation), (own_mean, own_deviation) = map(_moments, (values, changed), weights)
+    values.copy_(((changed - own_mean) * (deviation / own_deviation) + mean).clamp(-8, 8) * foreground)
+
+
+def _moments(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    mean = (values * weights).sum() / weights.sum()
+    return mean, (((values - mean).square() * weights).sum() / weights.sum()).sqrt().clamp(min=1e-3)
