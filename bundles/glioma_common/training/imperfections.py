@@ -46,7 +46,7 @@ class RandImperfectiond(Randomizable, Transform):
 class RandBiasFieldd(RandImperfectiond):
     """Multiply each sequence's signal by a smooth field of up to ±``strength``."""
 
-    def __init__(self, prob: float = 0.25, strength: float = 0.5) -> None:
+    def __init__(self, prob: float, strength: float = 0.5) -> None:
         super().__init__(prob)
         self.strength = strength
 
@@ -60,7 +60,7 @@ class RandBiasFieldd(RandImperfectiond):
 class RandThickSlicesd(RandImperfectiond):
     """Average most sequences over slices of 2 to ``thickness`` voxels, most often axial ones."""
 
-    def __init__(self, prob: float = 0.15, thickness: float = 4.7) -> None:
+    def __init__(self, prob: float, thickness: float = 4.7) -> None:
         super().__init__(prob)
         self.thickness = thickness
 
@@ -77,7 +77,7 @@ class RandThickSlicesd(RandImperfectiond):
 class RandMisalignd(RandImperfectiond):
     """Move one of several sequences by up to ``voxels`` along each axis."""
 
-    def __init__(self, prob: float = 0.15, voxels: int = 1) -> None:
+    def __init__(self, prob: float, voxels: int = 1) -> None:
         super().__init__(prob)
         self.voxels = voxels
 
@@ -91,7 +91,7 @@ class RandMisalignd(RandImperfectiond):
 class RandPartialCoveraged(RandImperfectiond):
     """Cut off up to ``share`` of one of several sequences, most often its top or bottom."""
 
-    def __init__(self, prob: float = 0.1, share: float = 0.6) -> None:
+    def __init__(self, prob: float, share: float = 0.6) -> None:
         super().__init__(prob)
         self.share = share
 
@@ -105,7 +105,7 @@ class RandPartialCoveraged(RandImperfectiond):
 class RandLeftoversd(RandImperfectiond):
     """Surround the brain with what skull stripping leaves: a halo of noise, up to ``voxels`` deep, and bits of skull."""
 
-    def __init__(self, prob: float = 0.12, voxels: float = 5.0) -> None:
+    def __init__(self, prob: float, voxels: float = 5.0) -> None:
         super().__init__(prob)
         self.voxels = voxels
 
@@ -129,13 +129,13 @@ class RandLeftoversd(RandImperfectiond):
 class RandNonEnhancingd(Randomizable, Transform):
     """Make a tumour one that does not enhance: its T1c takes T1's look, and its enhancing part becomes plain core."""
 
-    def __init__(self, prob: float = 0.08) -> None:
+    def __init__(self, prob: float) -> None:
         self.prob = prob
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if self.R.rand() >= self.prob:
             return dict(data)
-        image, label = data["image"].clone(), data["label"]
+        image, label = (torch.as_tensor(data[key]).as_subclass(Tensor).clone() for key in ("image", "label"))
         t1, t1c = (image[SEQUENCES.index(sequence)] for sequence in ("t1", "t1c"))
         both = (t1 != 0) & (t1c != 0)
         healthy = both & (label[0] == 0)
