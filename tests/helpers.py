@@ -11,7 +11,7 @@ import pytest
 import torch
 from monai.bundle import run as monai_run
 
-from glioma_common.settings import input_error_behind
+from glioma_common.errors import input_error_behind
 from phantoms import AFFINE
 
 ROOT = Path(__file__).parents[1]
@@ -32,10 +32,14 @@ def config_files(bundle, run_id, overlays=None):
 
 def run(bundle, run_id, *, overlays=None, check=False, **settings):
     """Run a real config in this process. PyTorch is the engine unless a test asks, since converting takes seconds."""
-    settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
     if run_id != "training":
         settings.setdefault("engine", "pytorch")
-    monai_run("check" if check else run_id, config_file=config_files(bundle, run_id, overlays), **settings)
+    run_files(config_files(bundle, run_id, overlays), "check" if check else run_id, **settings)
+
+
+def run_files(files, run_id=None, **settings):
+    settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
+    monai_run(run_id, config_file=list(map(str, files)), **settings)
 
 
 def command(bundle, run_id, *, overlays=None, launcher=(), **settings):

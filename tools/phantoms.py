@@ -19,7 +19,7 @@ SHAPE, SPACING = (44, 52, 40), 4.0
 AFFINE = nib.affines.from_matvec(np.diag([-SPACING, -SPACING, SPACING]), [86, 102, -78])  # LPS, as BraTS is
 
 
-def phantom(seed: int) -> dict[str, np.ndarray]:
+def phantom(seed: int, tumour: bool = True) -> dict[str, np.ndarray]:
     """Return the four sequences, and ``seg`` in the scheme ``brats2018``."""
     random = np.random.default_rng(seed)
     position = (np.indices(SHAPE).T - (np.array(SHAPE) - 1) / 2).T * SPACING
@@ -29,7 +29,7 @@ def phantom(seed: int) -> dict[str, np.ndarray]:
 
     brain = distance(np.zeros(3), random.uniform(0.93, 1, 3) * (66, 82, 60)) < 1
     from_tumour = distance(random.uniform(-24, 24, 3), random.uniform(26, 34, 3))
-    tissue = np.select([from_tumour < 0.42, from_tumour < 0.72, from_tumour < 1], [2, 3, 1]) * brain
+    tissue = np.select([from_tumour < 0.42, from_tumour < 0.72, from_tumour < 1], [2, 3, 1]) * brain * tumour
     anatomy = ndimage.gaussian_filter(random.normal(size=SHAPE), 1.5)
     anatomy *= 8 / anatomy.std()
     volumes = {
@@ -39,9 +39,9 @@ def phantom(seed: int) -> dict[str, np.ndarray]:
     return {**volumes, "seg": np.take([0, 2, 1, 4], tissue).astype(np.uint8)}
 
 
-def write_phantom(folder: Path, seed: int, parts: Sequence[str] = (*CONTRASTS, "seg")) -> Path:
+def write_phantom(folder: Path, seed: int, parts: Sequence[str] = (*CONTRASTS, "seg"), tumour: bool = True) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    volumes = phantom(seed)
+    volumes = phantom(seed, tumour)
     for part in parts:
         nib.save(nib.Nifti1Image(volumes[part], AFFINE), folder / f"{folder.name}_{part}.nii.gz")
     return folder

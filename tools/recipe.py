@@ -1,8 +1,8 @@
 """Train a bundle's shipped weights: ``python tools/recipe.py graph|hypergraph DATA RUNS``.
 
-DATA holds ``train`` and ``validation``. The recipe is a few runs, each from the weights of the one before; the last
-folder in RUNS has the result. Repeat the command to resume. It uses one thread, since results repeat only with the same
-number of threads.
+DATA holds ``train`` and ``validation``. A recipe is one or more runs, each from the weights of the one before; the last
+folder in RUNS has the result. Repeat the command to resume. It sets the number of threads, since results repeat only
+with the same number.
 """
 
 import argparse
@@ -15,10 +15,11 @@ from environment import install
 
 Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
 RECIPES: dict[str, list[Phase]] = {
-    "graph": [([], {}), (["refine.yaml"], {}), (["refine.yaml"], {"seed": 2, "epochs": 22, "learning_rate": 0.001})],
+    "graph": [([], {})],
     # Only T1c shows the core and the enhancing rim well, so its stage is the longest.
     "hypergraph": [([], {"stages": "t1,t2,flair"}), ([], {"stages": "t1c", "epochs": 40, "val_interval": 20})],
 }
+THREADS = {"graph": 2, "hypergraph": 1}
 START_KEYS = {"graph": "pretrained_dir", "hypergraph": "previous_dir"}
 
 
@@ -37,7 +38,7 @@ def main() -> None:
     parser.add_argument("runs", type=Path, metavar="RUNS")
     arguments = parser.parse_args()
     install("requirements.txt")
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ["OMP_NUM_THREADS"] = str(THREADS[arguments.bundle])
     follow_recipe(arguments.bundle, arguments.data.absolute(), arguments.runs.absolute())
 
 

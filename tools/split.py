@@ -8,9 +8,9 @@ import csv
 from pathlib import Path
 
 from glioma_common.cases import find_cases
+from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError
-from glioma_common.files import content_hash
-from glioma_common.sequences import SEQUENCES
+from glioma_common.storage.files import content_hash
 
 PARTS = ("train", "validation", "test")
 

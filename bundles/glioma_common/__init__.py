@@ -1,4 +1,6 @@
-"""What both glioma bundles need, in the order of a case's journey: cases, images, training or prediction,
-outputs, scoring, report."""
+"""What both glioma bundles need. A case goes through these packages in order, and each imports only earlier ones:
 
-__version__ = "0.1.0"
+core, storage, formats, cases, prepare, checks, prediction, measure, scoring, training, report, workflows, commands.
+"""
+
+__version__ = "0.2.0"

@@ -7,6 +7,10 @@ from difflib import get_close_matches
 class InputError(Exception):
     """A fault in a file or a setting. The message names it and the cause, and needs no traceback."""
 
+    def __init__(self, message: str, file: object = None) -> None:
+        super().__init__(message)
+        self.file = None if file is None else str(file)
+
 
 def nearest(word: str, valid: Collection[str]) -> str:
     """Return a sentence that suggests the valid name most like ``word``, or nothing if none is like it."""
@@ -21,3 +25,16 @@ def one_of(key: str, value: object, valid: Collection[str]) -> str:
     if word not in valid:
         raise InputError(f"--{key} cannot be '{value}'.{nearest(word, valid)} Choose from: {', '.join(valid)}.")
     return word
+
+
+def at_least(key: str, value: object, least: int = 1) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise InputError(f"--{key} must be a whole number, {least} or more, not '{value}'.")
+    return value
+
+
+def input_error_behind(error: BaseException | None) -> InputError | None:
+    """Find the user's fault under the errors that MONAI's config parser wraps around it."""
+    while error is not None and not isinstance(error, InputError):
+        error = error.__cause__
+    return error

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 import torch
 
-from glioma_common.sequences import SEQUENCES, SUBSETS
+from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_graph import VirtualNodeGraph
 from glioma_graph.adjacency import dynamic_adjacency, full_adjacency
 from glioma_graph.attention import HeterogeneousAttention
@@ -71,7 +71,7 @@ def test_attention_is_equations_4_and_5(subset, shared):
     layer = HeterogeneousAttention(4, FEATURES, heads=3, shared_weights=shared).double().eval()
     nodes, edges = torch.randn(4, BASIC + VIRTUAL, FEATURES, dtype=torch.float64), algorithm_1(subset, VIRTUAL)
     assert len(layer.projection) == (1 if shared else 4)
-    torch.testing.assert_close(layer(nodes[None], torch.tensor([edges]))[0], equations_4_and_5(layer, nodes, edges))
+    torch.testing.assert_close(layer(nodes[None], torch.tensor([edges]), 0)[0], equations_4_and_5(layer, nodes, edges))
 
 
 @torch.no_grad()
@@ -87,6 +87,14 @@ def test_layer_zeroes_missing_nodes_and_returns_the_basic_ones(dynamic, residual
     expected = equations_4_and_5(layer.layers[0], nodes, edges) + residual * nodes
     maps[0, 0] = torch.nan
     torch.testing.assert_close(layer(maps, presence(subset))[0].flatten(2), expected[:, :BASIC])
+
+
+@torch.no_grad()
+def test_with_an_identity_start_and_a_peer_bias_a_missing_map_starts_as_the_present_ones_mean():
+    layer = VirtualNodeGraph(4, BASIC, FEATURES, virtual_nodes=VIRTUAL, identity_start=True, peer_bias=30).eval()
+    layer.layers[0].sender_score.zero_()
+    maps = torch.rand(1, 4, BASIC, FEATURES)
+    torch.testing.assert_close(layer(maps, presence(("t1", "t2")))[0, 0], (maps[0, 1] + maps[0, 3]) / 2)
 
 
 def test_half_precision_stays_finite():

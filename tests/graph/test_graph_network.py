@@ -3,9 +3,10 @@ from collections import Counter
 import pytest
 import torch
 
-from glioma_common.sequences import SUBSETS
+from glioma_common.core.sequences import SUBSETS
 from glioma_graph import GraphInferer, GraphSegmenter
-from glioma_graph.training import GraphLoss, SequenceDropout, TrainingLogits, drop_sequences
+from glioma_graph.loss import GraphLoss
+from glioma_graph.training import SequenceDropout, TrainingLogits, drop_sequences
 from helpers import description, mask_of, run
 from phantoms import SHAPE
 
@@ -17,6 +18,7 @@ SMALL = {"window": (16, 16, 16), "widths": (8, 8), "convolutions": (1, 2), "virt
     [
         {},
         {"graph": False},
+        {"widths": (8, 8, 8), "convolutions": (1, 1, 1), "mirror_levels": [1], "voxel_graph_levels": [0, 1]},
         {"virtual_nodes": 0},
         {"dynamic_edges": False},
         {"shared_weights": True},
@@ -38,7 +40,7 @@ def test_bad_arguments(settings):
 
 @torch.no_grad()
 def test_skipping_encoders_equals_zero_channels_and_each_is_run_once():
-    network, image = GraphSegmenter(**SMALL).eval(), torch.randn(1, 4, 16, 16, 16)
+    network, image = GraphSegmenter(**SMALL, voxel_graph_levels=[0]).eval(), torch.randn(1, 4, 16, 16, 16)
     inferer, calls = GraphInferer((16, 16, 16)), Counter()
     for index, encoder in enumerate(network.encoders):
         encoder.register_forward_hook(lambda *_, index=index: calls.update([index]))
@@ -84,6 +86,20 @@ def test_loss_is_equation_6():
     batch = {"label": label, "available": torch.tensor([[True, False, False, True]])}
     loss = GraphLoss()(TrainingLogits([fused], {0: first, 3: last}), batch)
     torch.testing.assert_close(loss, dice_loss(fused) + dice_loss(first) + dice_loss(last))
+
+
+def test_the_fill_in_loss_compares_dropped_sequences_with_their_real_features(monkeypatch):
+    network = GraphSegmenter(**SMALL, voxel_graph_levels=[0]).eval()
+    available, kept = torch.tensor([[True, True, False, True]]), torch.tensor([[True, False, False, False]])
+    batch = {"image": torch.randn(1, 4, 16, 16, 16), "label": torch.zeros(1, 1, 16, 16, 16), "available": available}
+    monkeypatch.setattr("glioma_graph.training.drop_sequences", lambda _: kept)
+    logits = SequenceDropout()(batch, network)
+    features = [encoder(batch["image"][:, [index]]) for index, encoder in enumerate(network.encoders)]
+    errors = []
+    for level, filled in enumerate(network.fill_in(features, kept)):
+        real = torch.cat([features[1][level], features[3][level]])
+        errors.append((filled[0].unflatten(0, (4, -1))[[1, 3]] - real).square().mean() / (real.var() + 1e-3))
+    torch.testing.assert_close(GraphLoss(fill_in=2)(logits, batch) - GraphLoss()(logits, batch), sum(errors))
 
 
 def test_only_the_sequences_that_cases_have_are_encoded_and_learn():

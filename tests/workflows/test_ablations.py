@@ -3,8 +3,8 @@ import torch
 
 from ablate import table_row
 from glioma_common.cases import find_cases
-from glioma_common.export import export_bundles
-from glioma_common.sequences import SEQUENCES, SUBSETS
+from glioma_common.commands.export import export_bundles
+from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_graph import GraphInferer
 from glioma_graph.baseline import SegResNetBaseline
 from glioma_graph.training import SequenceDropout

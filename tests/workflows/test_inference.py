@@ -11,9 +11,9 @@ import pytest
 import torch
 from fire.parser import DefaultParseValue
 
+from glioma_common.core.sequences import SUBSETS
 from glioma_common.scoring.dice import dice
-from glioma_common.sequences import SUBSETS
-from glioma_common.settings import as_path
+from glioma_common.storage.paths import as_path
 from helpers import cases_of, command, contents, description, mask_of, refused, rows, run, save, succeed, voxels
 from phantoms import AFFINE, phantom, write_phantom
 
@@ -128,6 +128,7 @@ def test_a_path_is_what_was_typed(typed, monkeypatch):
     for arguments in (["--output_dir", typed], [f"--output-dir={typed}"]):
         monkeypatch.setattr("sys.argv", ["run", *arguments])
         assert as_path("output_dir", DefaultParseValue(typed)).name == typed
+        assert as_path("output_dir", typed.replace("#", "::")).name == typed
 
 
 def test_outputs_are_never_inputs_and_inputs_are_never_overwritten(segment, tmp_path, capsys):

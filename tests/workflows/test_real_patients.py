@@ -8,9 +8,9 @@ import pytest
 from nibabel.processing import resample_from_to
 from scipy.spatial.transform import Rotation
 
-from glioma_common.images.nifti import read_nifti
-from glioma_common.images.registration import register
-from glioma_common.images.volume import foreground
+from glioma_common.formats.nifti import read_nifti
+from glioma_common.prepare.read import foreground
+from glioma_common.prepare.registration import register
 from glioma_common.scoring.challenge import METRICS
 from glioma_common.scoring.dice import dice
 from helpers import bundle_path, cases_of, description, mask_of, rows, run, save

@@ -1,5 +1,7 @@
+from itertools import pairwise
+
 import recipe
-from glioma_common.sequences import SEQUENCES
+from glioma_common.core.sequences import SEQUENCES
 from helpers import BRIEF, description, run
 from phantoms import write_phantom
 
@@ -12,6 +14,8 @@ def test_each_run_of_a_recipe_goes_on_from_the_one_before(bundle, tmp_path, monk
     for seed, part in enumerate(("train", "validation")):
         write_phantom(tmp_path / part / f"p{seed}", seed)
     recipe.follow_recipe(bundle, tmp_path, tmp_path / "runs")
-    *_, before, last = sorted((tmp_path / "runs").iterdir())
-    assert description(before)["weights_sha256"] in (last / "run.json").read_text()
-    assert description(last)["sequences"] == list(SEQUENCES)
+    runs = sorted((tmp_path / "runs").iterdir())
+    assert len(runs) == len(recipe.RECIPES[bundle])
+    for before, after in pairwise(runs):
+        assert description(before)["weights_sha256"] in (after / "run.json").read_text()
+    assert description(runs[-1])["sequences"] == list(SEQUENCES)

@@ -117,6 +117,21 @@ def test_cases_that_lack_sequences_train(tmp_path):
     assert description(tmp_path / "run")["validation"]["mean_dice"] > 0.2
 
 
+def test_cases_with_no_tumour_train_and_score(bundle, cohort, tmp_path):
+    data = shutil.copytree(cohort / "train", tmp_path / "data")
+    for seed, folder in enumerate([data / "clear0", data / "clear1", tmp_path / "validation" / "clear2"]):
+        write_phantom(folder, 50 + seed, tumour=False)
+    write_phantom(tmp_path / "validation" / "p", 60)
+    folders = {"dataset_dir": data, "val_dataset_dir": tmp_path / "validation", "output_dir": tmp_path / "run"}
+    run(bundle, "training", modalities="flair", epochs=2, **folders)
+    run(
+        bundle, "evaluation", dataset_dir=tmp_path / "validation", model_dir=tmp_path / "run", output_dir=tmp_path / "e"
+    )
+    scores = [row for row in rows(tmp_path / "e" / "metrics.csv") if row["region"] == "WT"]
+    assert [float(scores[0][name]) for name in ("dice", "hd95", "lesion_dice", "lesion_hd95")] == [1, 0, 1, 0]
+    assert float(scores[1]["dice"]) > 0.7
+
+
 def test_every_bad_case_is_named_before_the_first_step(few, tmp_path):
     data = shutil.copytree(few, tmp_path / "data")
     (data / "p0" / "p0_seg.nii.gz").unlink()

@@ -24,8 +24,8 @@ from monai.fl.utils.exchange_object import ExchangeObject
 from packaging.requirements import Requirement
 
 from glioma_common import __version__
-from glioma_common.export import export_bundles, pack
-from glioma_common.sequences import SEQUENCES, SUBSETS
+from glioma_common.commands.export import export_bundles, pack
+from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from helpers import BRIEF, BUNDLES, ROOT, assert_same_weights, bundle_path, cases_of, description, refused, run, succeed
 from phantoms import write_phantom
 

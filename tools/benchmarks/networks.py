@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.measure import config, in_new_process, peak_gb, seconds
-from glioma_common.allocator import keep_freed_memory
+from glioma_common.commands.allocator import keep_freed_memory
+from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_common.prediction.runtime import channels_last, choose_runtime
-from glioma_common.sequences import SEQUENCES, SUBSETS
 from glioma_graph import GraphInferer
 from glioma_hypergraph import HypergraphLayer
 from glioma_hypergraph.neighbours import incidence_lists
@@ -26,18 +26,20 @@ def parsed(bundle: str, *names: str, **settings: object) -> Any:
     return parser.get_parsed_content
 
 
-def plain_decode(network: Any, features: list[list[Tensor]], present: Tensor) -> Tensor:
+def plain_fill_in(network: Any, features: list[list[Tensor]], present: Tensor) -> list[Tensor]:
     keep = present.float().T[:, :, None, None, None, None]
     levels = [[part * row for part, row in zip(maps, keep, strict=True)] for maps in zip(*features, strict=True)]
+    for level, voxel_graph in network.voxel_graphs.items():
+        maps = torch.stack(levels[int(level)])
+        levels[int(level)] = list(voxel_graph(maps.flatten(3).mT, present).mT.contiguous().view(maps.shape))
     joined = [torch.cat(maps, dim=1) for maps in levels[:-1]]
-    joined.append(network.graph_layer(torch.stack(levels[-1], dim=1), present).flatten(1, 2))
-    return network.decoder([reduce(maps) for reduce, maps in zip(network.reductions, joined, strict=True)])
+    return [*joined, network.graph_layer(torch.stack(levels[-1], dim=1), present).flatten(1, 2)]
 
 
 def plain(network: Any) -> nn.Module:
     """Undo the product's tuning: ordinary convolutions, on PyTorch's default memory layout."""
-    if hasattr(network, "decode"):
-        network.decode = partial(plain_decode, network)
+    if hasattr(network, "fill_in"):
+        network.fill_in = partial(plain_fill_in, network)
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             module.__class__ = nn.Conv2d if isinstance(module, nn.Conv2d) else nn.Conv3d
@@ -83,7 +85,7 @@ def training_steps(_: Path) -> Iterator[str]:
 def time_subsets(bundle: str, cases: Path) -> tuple[float, float, float]:
     keep_freed_memory()
     get = parsed(bundle, "inference.json", dataset_dir=str(cases))
-    image, inferer, network = get("dataset")[0]["image"], get("inferer"), get("trained_network").eval()
+    image, inferer, network = get("dataset")[0]["image"].as_tensor(), get("inferer"), get("trained_network").eval()
 
     def predict(subsets: list) -> None:
         for _ in inferer.predict(image, network, subsets):

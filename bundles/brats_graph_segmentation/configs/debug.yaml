@@ -9,3 +9,6 @@ steps_per_epoch: 40
 val_interval: 1
 learning_rate: 0.02
 num_workers: 0
+network_def#mirror_levels: [1]
+network_def#voxel_graph_levels: [1]
+network_def#auxiliary_level: 0

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from monai.networks.nets import SegResNet
-from torch import Tensor, nn
+from torch import nn
 
-from glioma_common.labels import REGIONS
-from glioma_common.sequences import SEQUENCES
+from glioma_common.core.labels import REGIONS
+from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.network import GraphSegmenter
 
 
@@ -25,11 +25,6 @@ class SegResNetBaseline(SegResNet):
             raise ValueError(f"window must be three multiples of 8, not {window}.")
         self.architecture = {"baseline": "SegResNet", "window": window, "filters": filters}
         nn.init.constant_(self.conv_final[-1].conv.bias, -3.0)
-
-
-def keep_channels(image: Tensor, present: Tensor) -> Tensor:
-    """Zero the channels of ``image``, ``(B, 4, X, Y, Z)``, that ``present``, ``(B, 4)``, does not mark."""
-    return image * present[:, :, None, None, None]
 
 
 def described_network(baseline: str | None = None, **architecture: Any) -> nn.Module:

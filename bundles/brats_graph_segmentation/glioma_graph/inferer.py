@@ -9,24 +9,24 @@ from monai.inferers import SlidingWindowInfererAdapt
 from monai.utils import ensure_tuple
 from torch import Tensor, nn
 
-from glioma_common.images.box import Box
+from glioma_common.core.box import Box
+from glioma_common.core.sequences import SEQUENCES, Subset
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
-from glioma_common.sequences import SEQUENCES, Subset
-from glioma_graph.baseline import SegResNetBaseline, keep_channels
-from glioma_graph.network import GraphSegmenter
+from glioma_graph.adapter import adapt
 
 
 class FusedDecoder(nn.Module):
     """The network from its encoders' maps on, with the flat arguments that other engines need."""
 
-    def __init__(self, network: GraphSegmenter) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = network
+        self.network = adapt(network)
 
     def forward(self, present: Tensor, *maps: Tensor) -> Tensor:
         levels = len(maps) // len(SEQUENCES)
-        return self.network.decode([list(maps[i : i + levels]) for i in range(0, len(maps), levels)], present > 0)
+        features = [list(maps[start : start + levels]) for start in range(0, len(maps), levels)]
+        return self.network.fuse(self.network.fill_in(features, present > 0))
 
 
 class GraphInferer(SubsetInferer):
@@ -54,7 +54,7 @@ class GraphInferer(SubsetInferer):
         self.slide = SlidingWindowInfererAdapt(tuple(window), batch_size, overlap, mode, cache_roi_weight_map=True)
 
     def predict(
-        self, image: Tensor, network: GraphSegmenter | SegResNetBaseline, subsets: Sequence[Subset]
+        self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]
     ) -> Iterator[tuple[Subset, Tensor, Box]]:
         boxes = brain_boxes(image)
         by_crop = defaultdict(list)
@@ -65,21 +65,17 @@ class GraphInferer(SubsetInferer):
             crop = image[None, :, *box.slices].to(device, torch.float32)
             logits = self.slide(crop, partial(self.predict_windows, network, group))
             for subset, subset_logits in zip(group, ensure_tuple(logits, wrap_array=True), strict=True):
-                yield subset, subset_logits[0].sigmoid_(), box
+                yield subset, subset_logits[0], box
 
-    def predict_windows(
-        self, network: GraphSegmenter | SegResNetBaseline, subsets: Sequence[Subset], windows: Tensor
-    ) -> tuple[Tensor, ...]:
+    def predict_windows(self, network: nn.Module, subsets: Sequence[Subset], windows: Tensor) -> tuple[Tensor, ...]:
         """Return each subset's logits. Each sequence in use is encoded once, and the others never."""
         rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
-        if isinstance(network, SegResNetBaseline):
-            return tuple(self.run(network, keep_channels(windows, row[None])).float() for row in rows)
+        decoder = self._decoders.setdefault(network, FusedDecoder(network))
         encoded = {
-            sequence: self.run(network.encoders[index], windows[:, index : index + 1])
+            sequence: self.run(decoder.network.encoders[index], windows[:, index : index + 1])
             for index, sequence in enumerate(SEQUENCES)
             if any(sequence in subset for subset in subsets)
         }
         stand_in = next(iter(encoded.values()))  # the decoder zeroes what is absent
         maps = [level for sequence in SEQUENCES for level in encoded.get(sequence, stand_in)]
-        decoder = self._decoders.setdefault(network, FusedDecoder(network))
         return tuple(self.run(decoder, row.expand(len(windows), -1), *maps).float() for row in rows)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from glioma_common.labels import REGIONS
-from glioma_common.sequences import SEQUENCES
+from glioma_common.core.labels import REGIONS
+from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.graph import VirtualNodeGraph
 from glioma_graph.unet import Decoder, Encoder, Mirror, conv_block
 from glioma_graph.voxel_graph import VoxelGraph
@@ -112,14 +112,13 @@ class GraphSegmenter(nn.Module):
         """Map ``(B, 4, *window)`` to the logits ``(B, 3, *window)`` of TC, WT and ET. A zero channel is absent."""
         present = image.flatten(2).abs().amax(dim=2) > 0
         features = [encoder(image[:, index : index + 1]) for index, encoder in enumerate(self.encoders)]
-        return self.decode(features, present)
-
-    def decode(self, features: list[list[Tensor]], present: Tensor) -> Tensor:
-        """Fuse ``features[sequence][level]`` into logits. ``present`` is ``(B, 4)``; other features have no say."""
         return self.fuse(self.fill_in(features, present))
 
     def fill_in(self, features: list[list[Tensor]], present: Tensor) -> list[Tensor]:
-        """Return each level's maps ``(B, 4 * C, X, Y, Z)``. A missing sequence's come from a graph, or else are 0."""
+        """Return each level's maps ``(B, 4 * C, X, Y, Z)``. A missing sequence's come from a graph, or else are 0.
+
+        The maps are ``features[sequence][level]``. Those that ``present``, ``(B, 4)``, does not mark have no say.
+        """
         filled = []
         for level in range(len(self.reductions)):
             # Joined with channels last, as they lie in memory, so that no engine reorders them.

@@ -1,26 +1,31 @@
 """The 2D hypergraph network that learns sequences one after another."""
 
-from os import PathLike
+from typing import Any
 
 from nibabel import Nifti1Image
 
-from glioma_common.api import segment_files
-from glioma_common.bundle_folder import bundle_folder
+from glioma_common.storage.paths import bundle_folder
+from glioma_common.workflows.segmenter import BundleSegmenter, segment_once
 from glioma_hypergraph.hypergraph import HypergraphLayer
 from glioma_hypergraph.inferer import FusingSliceInferer
 from glioma_hypergraph.network import CHSNet
 
-__all__ = ["CHSNet", "FusingSliceInferer", "HypergraphLayer", "bundle_root", "segment"]
+__all__ = ["CHSNet", "FusingSliceInferer", "HypergraphLayer", "Segmenter", "bundle_root", "segment"]
 
 
 def bundle_root() -> str:
     return bundle_folder(__file__)
 
 
-def segment(**arguments: str | PathLike | None) -> Nifti1Image:
+class Segmenter(BundleSegmenter):
+    """Segments case after case with the hypergraph bundle; see :class:`BundleSegmenter`."""
+
+    bundle_root = bundle_root()
+
+
+def segment(**arguments: Any) -> Nifti1Image:
     """Segment one case, as in ``segment(flair="flair.nii.gz", t1c="t1c.nii.gz")``, and return its mask.
 
-    The files are any of ``flair``, ``t1``, ``t1c``, ``t2`` and ``brain_mask``. ``model_dir``, ``output_labels``,
-    ``registration``, ``device`` and ``engine`` are as on the command line.
+    It takes the arguments of :class:`Segmenter` and those of its call, and turns findings into Python warnings.
     """
-    return segment_files(bundle_root(), arguments)
+    return segment_once(Segmenter, arguments)

@@ -8,12 +8,12 @@ import torch
 from monai.networks import eval_mode
 from torch import nn
 
-from glioma_common.files import atomic
-from glioma_common.labels import REGION_DEPTH, REGIONS
-from glioma_common.outputs.tables import write_csv
-from glioma_common.ranks import first_rank_only
+from glioma_common.core.labels import REGION_DEPTH, REGIONS
+from glioma_common.core.sequences import DISPLAY_NAMES
 from glioma_common.scoring.dice import dice
-from glioma_common.sequences import DISPLAY_NAMES
+from glioma_common.storage.files import atomic
+from glioma_common.storage.ranks import first_rank_only
+from glioma_common.storage.tables import write_csv
 from glioma_hypergraph.slices import Slices
 
 VOLUMES, KEPT_SLICES = "volumes", "kept_slices"

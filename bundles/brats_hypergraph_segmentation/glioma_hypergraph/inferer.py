@@ -8,11 +8,11 @@ import torch
 from monai.inferers import SliceInferer
 from torch import Tensor
 
-from glioma_common.images.box import Box
-from glioma_common.labels import REGIONS
+from glioma_common.core.box import Box
+from glioma_common.core.labels import REGIONS
+from glioma_common.core.sequences import SEQUENCES, Subset
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
-from glioma_common.sequences import SEQUENCES, Subset
 
 FusionWeights = Mapping[str, Mapping[str, float]]
 
@@ -62,7 +62,8 @@ class FusingSliceInferer(SubsetInferer):
             learnt = {sequence: alone[sequence] for sequence in subset if sequence in alone}
             if not learnt:
                 raise ValueError(f"The model has learnt none of {', '.join(subset)}.")
-            yield subset, *self._fuse(learnt, boxes, image)
+            probabilities, box = self._fuse(learnt, boxes, image)
+            yield subset, probabilities.logit(eps=1e-7), box
 
     def _fuse(self, alone: dict[str, Tensor], boxes: dict[str, Box], image: Tensor) -> tuple[Tensor, Box]:
         box = Box.union(boxes[sequence] for sequence in alone)

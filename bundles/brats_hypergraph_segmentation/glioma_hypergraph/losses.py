@@ -1,12 +1,14 @@
 """The Tversky losses, and the Tversky-aware contrastive loss (TAC)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from glioma_common.labels import region_masks
+from glioma_common.core.labels import region_masks
+from glioma_common.training.losses import RegionLoss, on_logits
 
 
 @dataclass
@@ -32,9 +34,9 @@ def tac_loss(
     """
     first, second = (queue.flatten(0, 1).flatten(1) for queue in queues)
     regions = queues[0].shape[1]
-    strangers = (patients[0][:, None] != patients[1]).repeat_interleave(regions, 0).repeat_interleave(regions, 1)
+    other_patients = (patients[0][:, None] != patients[1]).repeat_interleave(regions, 0).repeat_interleave(regions, 1)
     same_region = torch.eye(regions, dtype=torch.bool, device=first.device).repeat(len(queues[0]), len(queues[1]))
-    positive, negative = strangers & same_region, strangers & ~same_region
+    positive, negative = other_patients & same_region, other_patients & ~same_region
     overlap, sums = first @ second.T, (first.sum(dim=1, keepdim=True), second.sum(dim=1)[None])
     terms = []
     for anchor_axis in (0, 1):
@@ -57,6 +59,7 @@ class IncrementalLoss(nn.Module):
         tac: false leaves TAC out.
         cross_entropy: the weight of binary cross-entropy in the supervised loss. The paper has none.
         distillation: the weight of matching the frozen model on replayed slices. The paper has none.
+        supervised_loss: scores logits against the regions' masks, instead of L_DT, L_FT and cross-entropy.
     """
 
     def __init__(
@@ -72,15 +75,19 @@ class IncrementalLoss(nn.Module):
         tac: bool = True,
         cross_entropy: float = 0.0,
         distillation: float = 0.0,
+        supervised_loss: RegionLoss | None = None,
     ) -> None:
         super().__init__()
         self.alpha, self.beta, self.gamma, self.temperature = alpha, beta, gamma, temperature
         self.dice_weight, self.focal_weight, self.tac_weight = dice_weight, focal_weight, tac_weight if tac else 0.0
         self.cross_entropy, self.distillation = cross_entropy, distillation
+        self.supervised_loss = supervised_loss
 
     def intra(self, logits: Tensor, label: Tensor) -> Tensor:
         """Return L_DT + L_FT, each region over the whole batch, since many a slice has no tumour."""
         logits, truth, axes = logits.float(), region_masks(label[:, 0], dim=1).float(), (0, 2, 3)
+        if self.supervised_loss:
+            return self.supervised_loss(logits, truth)
         predicted = logits.sigmoid()
         sums = (predicted * truth).sum(axes), predicted.sum(axes), truth.sum(axes)
         error = (1 - tversky(*sums, self.alpha, self.beta, smooth=1.0)).clamp(min=1e-7)
@@ -103,3 +110,11 @@ class IncrementalLoss(nn.Module):
             patients = batch["patient"][:size], batch["replay_patient"][:size]
             loss = loss + self.tac_weight * tac_loss(queues, patients, self.alpha, self.beta, self.temperature)
         return loss
+
+
+def step_loss(loss: Callable, tac: bool) -> IncrementalLoss:
+    """Take the config's ``loss``. Any other than an :class:`IncrementalLoss`, such as MONAI's, is the supervised part."""
+    if isinstance(loss, IncrementalLoss):
+        return loss
+    # Such a loss is about 1 at the start, where L_DT and L_FT together weigh 15.
+    return IncrementalLoss(tac=tac, tac_weight=3.5 / 15, distillation=1.0, supervised_loss=on_logits(loss))

@@ -9,8 +9,8 @@ from monai.networks import eval_mode
 from torch import nn
 
 from glioma_common.errors import InputError
-from glioma_common.files import atomic
-from glioma_common.ranks import first_rank_only, gather, share_of
+from glioma_common.storage.files import atomic
+from glioma_common.storage.ranks import first_rank_only, gather, share_of
 from glioma_common.training.run_folder import RunFolder
 from glioma_hypergraph.losses import IncrementalLoss, StageLogits
 from glioma_hypergraph.replay import select_by_median, select_evenly

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from glioma_common.labels import REGIONS
+from glioma_common.core.labels import REGIONS
 from glioma_hypergraph.hypergraph import HypergraphLayer
 
 

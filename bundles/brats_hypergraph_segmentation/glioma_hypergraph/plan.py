@@ -2,11 +2,10 @@
 
 import logging
 
-from glioma_common.cases.case import WHOLE_CASE, Case
-from glioma_common.errors import InputError
+from glioma_common.core.case import WHOLE_CASE, Case
+from glioma_common.core.sequences import Subset, in_order, parse_sequences
+from glioma_common.errors import InputError, at_least
 from glioma_common.prediction.model import Model
-from glioma_common.sequences import Subset, in_order, parse_sequences
-from glioma_common.settings import at_least
 
 logger = logging.getLogger("glioma_common.stages")  # under the logger that logging.conf shows
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from glioma_common.files import content_hash, read_tensors, require_format, write_tensors
-from glioma_common.ranks import first_rank_only
-from glioma_common.sequences import SEQUENCES
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.storage.files import content_hash, read_tensors, require_format, write_tensors
+from glioma_common.storage.ranks import first_rank_only
 from glioma_common.training.cache import CachedCases
 
 BUFFER_FORMAT = 1

@@ -8,12 +8,11 @@ from typing import Any
 from ignite.engine import Events
 from torch import Tensor
 
-from glioma_common.errors import InputError
-from glioma_common.labels import REGION_DEPTH
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import Subset, subsets_of
+from glioma_common.errors import InputError, at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.scoring.dice import SubsetDice
-from glioma_common.sequences import Subset, subsets_of
-from glioma_common.settings import at_least
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.validation import describe_training
@@ -151,7 +150,6 @@ class Stages:
         )
         description = {
             **self.description,
-            "architecture": trainer.network.architecture,
             "stages": learnt,
             "fusion": self.fusion,
             "stage_dice": self.table,

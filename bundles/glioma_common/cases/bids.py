@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from glioma_common.cases.case import BRAIN_MASK, LABEL, Case
 from glioma_common.cases.named import Group, make_case
 from glioma_common.cases.names import read_name, stem
+from glioma_common.core.case import BRAIN_MASK, LABEL, Case
 
 _DERIVED = ("derivatives", "sourcedata")
 

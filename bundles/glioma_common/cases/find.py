@@ -8,16 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from glioma_common.cases.bids import bids_cases, is_bids
-from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case
 from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
 from glioma_common.cases.names import is_nifti, read_name, stem, without_visit
-from glioma_common.cases.numbered import SKIP, Description, description_near, is_numbered, numbered_cases
+from glioma_common.cases.numbered import Description, description_near, is_numbered, numbered_cases, parse_channels
+from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case
+from glioma_common.core.labels import SCHEMES
+from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError, one_of
-from glioma_common.labels import SCHEMES
-from glioma_common.outputs.record import own_outputs
-from glioma_common.sequences import SEQUENCES, parse_sequences
-from glioma_common.settings import existing_path
+from glioma_common.storage.paths import existing_path
+from glioma_common.storage.record import own_outputs
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def find_cases(
     if dataset_dir is None:
         return []  # MONAI's tools build a workflow with no data; running one refuses that
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
-    order = None if channels is None else parse_sequences("channels", channels, also=(SKIP,))
+    order = parse_channels(channels)
     scheme = None if labels is None else one_of("labels", labels, SCHEMES)
     if root.is_dir():
         cases = _search(root, order)
@@ -146,7 +146,7 @@ def _warn_of_shared_files(cases: list[Case]) -> None:
     for path, sharing in sorted(users.items()):
         for case in sharing.values():
             if other := next((other for other in sharing.values() if other.patient != case.patient), None):
-                case.warnings.append(f"{path} is also listed for {other.name}, who is another patient.")
+                case.warn("shared_file", f"{path} is also listed for {other.name}, who is another patient.", path)
 
 
 def _make_names_distinct(cases: list[Case]) -> None:

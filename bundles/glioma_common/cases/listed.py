@@ -3,16 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.cases.names import is_nifti, read_name, stem
 from glioma_common.cases.numbered import SKIP, Description, add_stacked, describe, order_needed
+from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
+from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError, nearest
-from glioma_common.files import read_json
-from glioma_common.sequences import SEQUENCES
+from glioma_common.storage.files import read_json
 
 IMAGE = "image"
 _FILE_COLUMNS = (*SEQUENCES, LABEL, BRAIN_MASK, IMAGE)
@@ -87,11 +86,6 @@ def datalist_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
     return cases
 
 
-def as_case(entry: Case | Mapping[str, Any]) -> Case:
-    """Accept an entry of a MONAI datalist where a case is wanted."""
-    return entry if isinstance(entry, Case) else listed_case(list(entry.items()), Path.cwd(), Description(), "An entry")
-
-
 def listed_case(entry: list[tuple[str, Any]], base: Path, description: Description, where: str) -> Case:
     """Make a case of one row's headings and values. Paths start from ``base``."""
     case = Case("", base)
@@ -110,9 +104,13 @@ def listed_case(entry: list[tuple[str, Any]], base: Path, description: Descripti
             path = _path(value, base)
             case.add(column, Source(path))
             if (by_name := read_name(stem(path), path.parent.name).role) in set(_FILE_COLUMNS) - {column}:
-                case.warnings.append(f"{where}: {path.name} was used as {column}, but its name says {by_name}.")
+                case.warn(
+                    "role_mismatch", f"{where}: {path.name} was used as {column}, but its name says {by_name}.", path
+                )
         elif is_nifti(Path(str(value))):
-            case.warnings.append(f"{where}: the column '{heading}' was not used.{nearest(heading, _FILE_COLUMNS)}")
+            case.warn(
+                "unused_column", f"{where}: the column '{heading}' was not used.{nearest(heading, _FILE_COLUMNS)}"
+            )
 
     images = [source.path for role, source in case.files.items() if role not in (LABEL, BRAIN_MASK)]
     if images:

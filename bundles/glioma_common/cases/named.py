@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.cases.names import AMBIGUOUS, Reading, read_name, scheme_by_name, stem, without_visit
+from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 
 Group = dict[Path, Reading]
 Key = tuple[str, ...]
@@ -41,11 +41,12 @@ def folder_cases(folder: Path, paths: list[Path], *, is_root: bool) -> list[Case
         initials = is_root and len({reading.rest for reading in group.values() if reading.rest and not reading.key}) > 1
         if initials or len({reading.key or own_key for reading in group.values()}) > 1:
             read_as = ", ".join(f"{path.name} as {reading.role}" for path, reading in group.items())
-            case.warnings.append(f"These were taken as one visit, though their names differ in more: {read_as}.")
+            case.warn("names_differ", f"These were taken as one visit, though their names differ in more: {read_as}.")
         if unclear and len(groups) > 1:
-            case.warnings.append(
+            case.warn(
+                "separate_cases",
                 f"The names in {folder} differ in more than the sequence, so they were taken as separate cases. "
-                "If they are one visit, give the folder above as --dataset_dir."
+                "If they are one visit, give the folder above as --dataset_dir.",
             )
         cases.append(case)
     return cases

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from glioma_common.cases.case import BRAIN_MASK, LABEL
+from glioma_common.core.case import BRAIN_MASK, LABEL
 
 AMBIGUOUS = "ambiguous"
 

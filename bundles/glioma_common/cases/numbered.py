@@ -9,14 +9,18 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from glioma_common.cases.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.cases.names import is_nifti, read_name, scheme_by_name, stem
-from glioma_common.files import read_json
-from glioma_common.labels import CORE, ENHANCING, OEDEMA, SCHEMES
-from glioma_common.sequences import SEQUENCES
+from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, SCHEMES
+from glioma_common.core.sequences import SEQUENCES, parse_sequences
+from glioma_common.storage.files import read_json
 
 SKIP = "skip"  # a channel that is none of the four sequences
 _NUMBERED = re.compile(r"(.+)_(0\d{3})")
+
+
+def parse_channels(channels: object) -> tuple[str, ...] | None:
+    return None if channels is None else parse_sequences("channels", channels, also=(SKIP,))
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,9 @@ class Description:
         elif LABEL in case.files:
             case.scheme = scheme_by_name(case.files[LABEL].path)
         if self.skipped:
-            case.warnings.append(f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is.")
+            case.warn(
+                "unused_channel", f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is."
+            )
 
     def with_channels(self, channels: tuple[str, ...] | None) -> "Description":
         return replace(self, channels=channels, skipped=()) if channels else self

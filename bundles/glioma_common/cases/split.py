@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from glioma_common.cases.case import Case
 from glioma_common.cases.find import find_cases
+from glioma_common.core.case import Case
 from glioma_common.errors import InputError
-from glioma_common.files import content_hash
+from glioma_common.storage.files import content_hash
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,19 @@
-"""What the two bundles' inferers have in common."""
+"""Predicting a case from subsets of its sequences."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import Tensor
 
-from glioma_common.images.box import Box
-from glioma_common.sequences import SEQUENCES, Subset
+from glioma_common.core.box import Box
+from glioma_common.core.labels import REGIONS
+from glioma_common.core.sequences import SEQUENCES, Subset
+
+NO_TUMOUR_LOGIT = -16.0
 
 
 def brain_boxes(image: Tensor) -> dict[str, Box]:
@@ -23,16 +27,31 @@ class SubsetInferer(Inferer):
 
     @abstractmethod
     def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
-        """Yield, in any order, each subset with its regions' probabilities and the box of ``image`` that they cover.
+        """Yield, in any order, each subset with its regions' logits and the box of ``image`` that they cover.
 
         A subset's result is what an image with only those sequences would give.
         """
 
+    @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """Map prepared images ``(B, 4, X, Y, Z)`` to probabilities ``(B, 3, X, Y, Z)``; zero channels are absent."""
-        outputs = torch.zeros(len(inputs), 3, *inputs.shape[2:], device=inputs.device)
-        for image, output in zip(inputs, outputs, strict=True):
+        """Map prepared images ``(B, 4, X, Y, Z)`` to logits ``(B, 3, X, Y, Z)``; zero channels are absent."""
+        images = inputs.as_subclass(Tensor)
+        outputs = images.new_full((len(images), len(REGIONS), *images.shape[2:]), NO_TUMOUR_LOGIT)
+        for image, output in zip(images, outputs, strict=True):
             if present := tuple(brain_boxes(image)):
-                for _, probabilities, box in self.predict(image, network, [present]):
-                    output[:, *box.slices] = probabilities
-        return outputs
+                for _, logits, box in self.predict(image, network, [present]):
+                    output[:, *box.slices] = logits
+        return MetaTensor(outputs).copy_meta_from(inputs) if isinstance(inputs, MetaTensor) else outputs
+
+
+class EachSubsetInferer(SubsetInferer):
+    """Gives any of MONAI's inferers one subset at a time, with zeros for the other sequences."""
+
+    def __init__(self, inferer: Callable) -> None:
+        self.inferer = inferer
+
+    def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
+        device = next(network.parameters()).device
+        for subset in subsets:
+            kept = image.new_tensor([sequence in subset for sequence in SEQUENCES]).view(-1, 1, 1, 1)
+            yield subset, self.inferer((image * kept)[None].to(device), network)[0], Box.whole(image.shape[1:])

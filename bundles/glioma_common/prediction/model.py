@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.utils import instantiate
 from torch import Tensor, nn
 
 from glioma_common import __version__
+from glioma_common.core.sequences import Subset, in_order
 from glioma_common.errors import InputError
-from glioma_common.files import read_json, read_tensors, require_format, write_json, write_tensors
-from glioma_common.sequences import Subset, in_order
-from glioma_common.settings import existing_path
+from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.storage.paths import existing_path
 
 MODEL_FORMAT = 1
 
@@ -34,10 +33,6 @@ def save_model(folder: Path, weights: Mapping[str, Tensor], description: Mapping
     stamp = {"format_version": MODEL_FORMAT, "written_by": __version__, "weights_sha256": weights_hash(plain)}
     write_tensors(folder / "model.pt", plain)
     write_json(folder / "model.json", {**stamp, **description, **stamp})
-
-
-def build_network(network_class: str, architecture: Mapping[str, Any], **overrides: Any) -> nn.Module:
-    return instantiate(network_class, "default", **{**architecture, **overrides})
 
 
 class Model:

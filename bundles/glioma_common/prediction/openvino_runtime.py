@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from glioma_common.files import atomic, content_hash, file_hash
 from glioma_common.prediction.model import weights_hash
 from glioma_common.prediction.runtime import Runtime
+from glioma_common.storage.files import atomic, content_hash, file_hash
 
 # OpenVINO reports home as it is imported. Without this module it uses a silent stub, and touches no file to opt out.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]

@@ -1,50 +1,83 @@
-"""From probabilities on the network's grid to nested labels on the input's."""
+"""From logits on the network's grid to nested labels on the input's.
+
+Along the way, ``pred`` is a ``MetaTensor`` of depths ``(1, X, Y, Z)`` that covers a box around the tumour.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Transform
-from scipy import ndimage
+from monai.data import MetaTensor
+from monai.transforms import MapTransform
 
-from glioma_common.images.box import Box, resample, resampling_reach
-from glioma_common.labels import REGION_DEPTH, REGIONS
+from glioma_common.core.box import Box
+from glioma_common.core.geometry import crop, fill, grid_of, place, resample, resample_depths, resampling_reach
+from glioma_common.core.grid import Grid
+from glioma_common.core.labels import REGION_DEPTH, REGIONS, SCHEMES, decode_labels, encode_labels
+from glioma_common.errors import one_of
+
+_SCHEME = "label_scheme"
 
 
-class ToLabelsd(Transform):
-    """Turn ``probabilities`` in ``probabilities_box`` into ``pred``, depths in ``pred_box`` of the input's grid.
+class ToLabelsd(MapTransform):
+    """Turn the logits in ``pred`` into depths on the reference's grid, and keep them as ``logits``.
 
     A voxel takes the innermost region that is more likely than ``threshold``, so the regions nest.
     """
 
     def __init__(self, threshold: float = 0.5) -> None:
+        super().__init__("pred")
         self.threshold = threshold
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        probabilities, box, shape = data["probabilities"], data["probabilities_box"], data["scan"].grid.shape
-        likely = (probabilities.amax(dim=0) > self.threshold).numpy()
-        inner = Box.around(likely, margin=resampling_reach(box.grid_shape, shape))
+        logits, grid = data["pred"].cpu(), data["scan"].grid
+        likely = (logits.as_tensor().amax(dim=0) > torch.logit(torch.tensor(float(self.threshold)))).numpy()
+        inner = Box.around(likely, margin=resampling_reach(grid_of(logits), grid))
         if inner is None:
-            return {**data, "pred": torch.zeros(1, 1, 1, dtype=torch.uint8), "pred_box": Box((0,) * 3, (1,) * 3, shape)}
-        probabilities, box = resample(probabilities[:, *inner.slices], box.locate(inner), shape)
-        depths = torch.zeros(box.shape, dtype=torch.uint8)
-        for region, depth in REGION_DEPTH.items():
-            depths.masked_fill_(probabilities[REGIONS.index(region)] > self.threshold, depth)
-        return {**data, "pred": depths, "pred_box": box}
+            depths = place(np.zeros((1, 1, 1, 1), np.uint8), Box.whole((1, 1, 1)), grid)
+        else:
+            depths = _nested(probabilities_on(crop(logits, inner), grid), self.threshold)
+        return {**data, "pred": depths, "logits": logits}
 
 
-class RemoveSmallLesionsd(Transform):
-    """Remove from ``pred`` the separate pieces of tumour under ``min_ml``, except for the largest piece."""
+class ToInputLayoutd(MapTransform):
+    """Give ``pred`` the size and the order of axes of the input, and the labels of the scheme ``output_labels``."""
 
-    def __init__(self, min_ml: float) -> None:
-        self.min_ml = min_ml
+    def __init__(self, output_labels: object = "brats2018") -> None:
+        super().__init__("pred")
+        self.scheme = one_of("output_labels", output_labels, SCHEMES)
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        depths = data["pred"].numpy()
-        pieces, count = ndimage.label(depths, np.ones((3, 3, 3))) if self.min_ml else (depths, 0)
-        if count < 2:
-            return dict(data)
-        volumes = np.bincount(pieces[depths > 0]) * data["scan"].grid.voxel_ml
-        keep = volumes >= min(self.min_ml, volumes.max())
-        return {**data, "pred": torch.from_numpy(depths * keep[pieces])}
+        grid = data["scan"].file_grid
+        pred = place(labels_on(depths_of(data["pred"], grid), grid, self.scheme), Box.whole(grid.shape), grid)
+        pred.meta[_SCHEME] = self.scheme
+        return {**data, "pred": pred}
+
+
+def probabilities_on(logits: MetaTensor, grid: Grid) -> MetaTensor:
+    return resample(MetaTensor(logits.as_tensor().float().sigmoid(), affine=logits.affine), grid)
+
+
+def depths_of(pred: MetaTensor, grid: Grid) -> MetaTensor:
+    """Return as depths on ``grid`` whatever post-processing left: depths, a scheme's labels, or a mask for each region."""
+    if len(pred) == len(REGIONS):
+        pred = _nested(pred, 0.5)
+    elif scheme := pred.meta.get(_SCHEME):
+        pred = crop(pred, Box.around(pred.as_tensor()[0].numpy()))
+        pred = MetaTensor(decode_labels(pred.as_tensor().numpy(), scheme, "The mask"), affine=pred.affine)
+    return resample_depths(pred, grid)
+
+
+def labels_on(depths: MetaTensor, grid: Grid, scheme: str) -> np.ndarray:
+    """Return a scheme's labels ``(1, X, Y, Z)`` for the whole of a grid that has the same voxels, in any order."""
+    labels = MetaTensor(encode_labels(depths.as_tensor().numpy(), scheme), affine=depths.affine)
+    return fill(resample(labels, grid), grid)
+
+
+def _nested(probabilities: MetaTensor, threshold: float) -> MetaTensor:
+    values = probabilities.as_tensor()
+    depths = torch.zeros(values.shape[1:], dtype=torch.uint8)
+    for region, depth in REGION_DEPTH.items():
+        depths.masked_fill_(values[REGIONS.index(region)] > threshold, depth)
+    return MetaTensor(depths[None], affine=probabilities.affine)

@@ -1,5 +1,6 @@
 """The engine that runs a network's parts: PyTorch, or on a CPU the faster OpenVINO."""
 
+import os
 import sys
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -32,7 +33,8 @@ class Runtime:
 
     def __call__(self, module: nn.Module, *inputs: Any) -> Any:
         if module not in self._ready:
-            self._ready[module] = self.prepare(module)
+            has_weights = next(module.parameters(), None) is not None
+            self._ready[module] = self.prepare(module) if has_weights else module
         return self._ready[module](*inputs)
 
     def prepare(self, module: nn.Module) -> Callable:
@@ -56,3 +58,16 @@ def choose_runtime(engine: object, device: torch.device, compile: bool = False) 
     from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
 
     return OpenVinoRuntime()
+
+
+def choose_device(device: object = None) -> torch.device:
+    """Return the named device, or else this process's GPU if there is one."""
+    if device is None:
+        return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(str(device))
+    except RuntimeError as error:
+        raise InputError(f"--device cannot be '{device}'. Give cpu, cuda or cuda:N.") from error
+    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device is {device}, but PyTorch sees {torch.cuda.device_count()} GPUs. Try --device cpu.")
+    return chosen

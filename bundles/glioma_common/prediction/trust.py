@@ -1,35 +1,38 @@
 """How far a mask can be trusted."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
-from glioma_common.images.box import Box
-from glioma_common.labels import REGION_DEPTH
-from glioma_common.sequences import SEQUENCES, Subset, subset_name
+from glioma_common.core.box import Box
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import SEQUENCES, Subset, subset_name
 
-NO_T1C = "Without T1c the enhancing volume is a guess."
 NOISE_FLOOR = 0.05  # over a whole brain, smaller probabilities would add up to more than a tumour
 
 
-def confidence(probabilities: Tensor) -> float:
-    """Return the mean Dice that the mask would have if the probabilities ``(3, X, Y, Z)`` were true."""
-    box = Box.around((probabilities.amax(dim=0) > NOISE_FLOOR).numpy())
-    if box is None:
-        return 0.0  # these models have seen only patients with a tumour
-    likely = probabilities[:, *box.slices].flatten(1)
+def confidence(logits: Tensor) -> float:
+    """Return the mean Dice that the mask would have if the probabilities of the ``logits`` ``(3, X, Y, Z)`` were true."""
+    logits = logits.as_subclass(Tensor)
+    box = Box.around((logits.amax(dim=0) > special.logit(NOISE_FLOOR)).numpy()) or Box.whole((1, 1, 1))
+    likely = logits[:, *box.slices].flatten(1).sigmoid()
     likely, chosen = likely * (likely > NOISE_FLOOR), likely > 0.5
-    return float((2 * (likely * chosen).sum(dim=1) / (likely.sum(dim=1) + chosen.sum(dim=1)).clamp(min=1)).mean())
+    overlap = 2 * (likely * chosen).sum(dim=1) / (likely.sum(dim=1) + chosen.sum(dim=1)).clamp(min=1)
+    # An empty region scores 1 if it is truly empty, and 0 if not.
+    return float(torch.where(chosen.any(dim=1), overlap, 1 - likely.amax(dim=1)).mean())
 
 
-def uncertainty(probabilities: Tensor) -> Tensor:
+def uncertainty(probabilities: Sequence[np.ndarray]) -> np.ndarray:
     """Return each voxel's binary entropy in bits, of its least certain region."""
-    probabilities = probabilities.clamp(0, 1)
-    entropy = torch.special.entr(probabilities) + torch.special.entr(1 - probabilities)
-    return (entropy.amax(dim=0) / torch.log(torch.tensor(2.0))).clamp(0, 1)
+    doubt = 0.5 - reduce(np.minimum, (np.abs(region - 0.5) for region in probabilities))
+    return ((special.entr(doubt) + special.entr(1 - doubt)) / math.log(2)).clip(0, 1)
 
 
 def expectation(description: Mapping[str, Any], subset: Subset) -> dict[str, Any]:

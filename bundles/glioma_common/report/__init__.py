@@ -1,1 +1,1 @@
-"""The page that people look at."""
+"""Results as tables, pictures and pages."""

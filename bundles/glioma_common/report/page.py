@@ -6,11 +6,13 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from glioma_common.files import atomic
-from glioma_common.outputs.record import read_record
+from glioma_common.core.result import CaseResult
+from glioma_common.core.sequences import DISPLAY_NAMES
 from glioma_common.report.picture import COLOURS, SIDE
+from glioma_common.report.rows import case_row
 from glioma_common.scoring import table
-from glioma_common.sequences import DISPLAY_NAMES
+from glioma_common.storage.files import atomic
+from glioma_common.storage.record import read_record
 
 WORST_CASES = 5
 _URGENCY = {"failed": 0, "warning": 1, "ok": 2}
@@ -18,13 +20,13 @@ _URGENCY = {"failed": 0, "warning": 1, "ok": 2}
 
 def write_report(
     folder: Path,
-    results: Sequence[dict[str, Any]],
+    results: Sequence[CaseResult],
     provenance: Mapping[str, Any],
     subset_rows: Sequence[dict[str, Any]] = (),
     remarks: Sequence[str] = (),
 ) -> None:
     """Write the page case by case, so that no more than one case's pictures are in memory."""
-    cases = [{**result, **_own_scores(result)} for result in results]
+    cases = [{**case_row(result), "findings": result.findings, **_own_scores(result)} for result in results]
     cases.sort(key=lambda case: (_URGENCY[case["status"]], case.get("dice", case.get("confidence", 0))))
     for number, case in enumerate(cases):
         case["anchor"] = f"case-{number}"
@@ -48,7 +50,7 @@ def write_report(
         page.dump(str(partial), encoding="utf-8", errors="backslashreplace")
 
 
-def _own_scores(result: Mapping[str, Any]) -> dict[str, Any]:
+def _own_scores(result: CaseResult) -> dict[str, Any]:
     """Return the scores of the mask that was made from all of the case's sequences."""
-    scored = result.get("subsets", {}).get(result["modalities"])
+    scored = result.subsets.get(result.modalities)
     return {"dice": table.mean_dice(scored), "scores": scored["scores"]} if scored else {}

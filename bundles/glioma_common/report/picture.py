@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from monai.data import MetaTensor
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from glioma_common.images.box import Box
-from glioma_common.labels import REGION_DEPTH
-from glioma_common.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.core.geometry import box_of, grid_of
+from glioma_common.core.grid import Grid
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
 
 SIDE = 256  # pixels of a panel
 COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442"}  # told apart with colour blindness too
@@ -43,7 +45,6 @@ def draw_case(data: Mapping[str, Any], key: str) -> str:
 def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
     """Outline ``data[key]`` on the best sequence for the core, and in a fourth panel on the best for oedema."""
     scan = data["scan"]
-    extent = np.multiply(scan.grid.shape, scan.grid.spacing)
     shown = [
         sequence
         for choices in (("t1c", "t1"), ("flair", "t2"))
@@ -53,43 +54,43 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
         shown.reverse()  # a plain T1 shows the least
     panels = [(plane, shown[0]) for plane in PLANES] + [(PLANES[0], sequence) for sequence in shown[1:]]
 
-    # Positions are in mm from the grid's corner, where the image's grid and the mask's agree.
-    box: Box = data["box"]
-    first, last = (np.divide(corner, box.grid_shape) * extent for corner in (box.start, box.stop))
-    middle, steps = (first + last) / 2, np.linspace(0.56, -0.56, SIDE) * (last - first).max()
-    through = _thickest_place(data, extent, middle)
+    # Positions are indices of the reference's grid.
+    grid, image = scan.grid, data["image"]
+    first, last = grid_of(image).extent_in(grid)
+    middle, span = (first + last) / 2, ((last - first) * grid.spacing).max()
+    steps = np.linspace(0.56, -0.56, SIDE) * span / np.reshape(grid.spacing, (3, 1))
+    through = _thickest_place(data, middle)
     picture = Image.new("RGB", (SIDE * len(panels), SIDE))
     for index, (plane, sequence) in enumerate(panels):
         positions = np.empty((3, SIDE, SIDE))
         positions[plane.normal] = through[plane.normal]
-        positions[plane.across] = middle[plane.across] + steps[None, :]
-        positions[plane.down] = middle[plane.down] + steps[:, None]
-        positions /= extent[:, None, None]
-        values = data["image"][SEQUENCES.index(sequence)].numpy()
-        grey = np.clip((_sample(values, box, positions, 1) + 3) / 8.5, 0, 1) * (_sample(values, box, positions, 0) != 0)
+        positions[plane.across] = middle[plane.across] + steps[plane.across][None, :]
+        positions[plane.down] = middle[plane.down] + steps[plane.down][:, None]
+        smooth, nearest = (_sample(image, SEQUENCES.index(sequence), grid, positions, order) for order in (1, 0))
+        grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
         panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
-        _outline(panel, _sample(data[key].numpy(), data[f"{key}_box"], positions, 0))
+        _outline(panel, _sample(data[key], 0, grid, positions, 0))
         _mark(panel, plane, sequence)
         picture.paste(panel, (index * SIDE, 0))
     return picture
 
 
-def _thickest_place(data: Mapping[str, Any], extent: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+def _thickest_place(data: Mapping[str, Any], otherwise: np.ndarray) -> np.ndarray:
     """Return a tumour voxel on the slices with the most tumour: of the truth, if there is one."""
-    for key in ("label", "pred"):
-        if key in data and data[key].any():
-            depths, box = data[key].numpy(), data[f"{key}_box"]
+    for key in ("truth", "pred"):
+        if key in data and (depths := data[key].as_tensor()[0].numpy()).any():
             z = depths.sum(axis=(0, 1)).argmax()
             y = depths[:, :, z].sum(axis=0).argmax()
             x = (depths.sum(axis=(1, 2)) * (depths[:, y, z] > 0)).argmax()
-            return (np.add(box.start, (x, y, z)) + 0.5) / box.grid_shape * extent
+            return np.add(box_of(data[key], data["scan"].grid).start, (x, y, z))
     return otherwise
 
 
-def _sample(values: np.ndarray, box: Box, positions: np.ndarray, order: int) -> np.ndarray:
-    """Sample at ``positions``, which run from 0 to 1 over the whole grid."""
-    indices = positions * np.reshape(box.grid_shape, (3, 1, 1)) - np.reshape(box.start, (3, 1, 1)) - 0.5
-    return ndimage.map_coordinates(values, indices, order=order, mode="grid-constant")
+def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, order: int) -> np.ndarray:
+    """Sample at ``positions``, which are indices of ``grid``."""
+    to_image = np.linalg.solve(grid_of(image).affine, grid.affine)
+    indices = np.einsum("ij,j...->i...", to_image[:3, :3], positions) + to_image[:3, 3, None, None]
+    return ndimage.map_coordinates(image.as_tensor()[channel].numpy(), indices, order=order, mode="grid-constant")
 
 
 def _outline(panel: Image.Image, depths: np.ndarray) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import surface_distance
 from scipy import ndimage
 
-from glioma_common.images.box import Box
-from glioma_common.labels import REGION_DEPTH
+from glioma_common.core.box import Box
+from glioma_common.core.labels import REGION_DEPTH
 from glioma_common.scoring.dice import dice
 
 METRICS = ("dice", "hd95", "lesion_dice", "lesion_hd95")

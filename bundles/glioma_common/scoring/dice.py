@@ -8,12 +8,13 @@ import numpy as np
 from ignite.engine import Engine, Events
 from monai.engines import IterationEvents
 
+from glioma_common.core.box import Box
+from glioma_common.core.geometry import box_of, fill
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import SEQUENCES, SUBSETS, Subset, subset_name
 from glioma_common.errors import InputError
-from glioma_common.images.box import Box, move
-from glioma_common.labels import REGION_DEPTH
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.ranks import gather, share_of
-from glioma_common.sequences import SEQUENCES, SUBSETS, Subset, subset_name
+from glioma_common.storage.ranks import gather, share_of
 
 
 def dice(prediction: np.ndarray, truth: np.ndarray) -> float:
@@ -27,9 +28,10 @@ def region_dice(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the depths of ``pred`` and ``label`` in one box that holds both."""
-    box = Box.union([data["pred_box"], data["label_box"]])
-    return move(data["pred"].numpy(), data["pred_box"], box), move(data["label"].numpy(), data["label_box"], box)
+    """Return the depths of ``pred`` and ``truth`` in one box that holds both."""
+    grid = data["scan"].grid
+    box = Box.union(box_of(data[key], grid) for key in ("pred", "truth"))
+    return fill(data["pred"], grid, box)[0], fill(data["truth"], grid, box)[0]
 
 
 def summarise(scores: Mapping[Subset, list[dict[str, float]]]) -> dict[str, Any]:

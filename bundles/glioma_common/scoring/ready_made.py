@@ -8,15 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioma_common.cases.case import LABEL, Case
 from glioma_common.cases.find import nifti_files
 from glioma_common.cases.names import read_name, stem
-from glioma_common.errors import InputError
-from glioma_common.images.load import binary_mask_warning, cropped_depths
-from glioma_common.images.nifti import read_nifti
-from glioma_common.labels import decode_labels
-from glioma_common.outputs.record import own_outputs, read_record
-from glioma_common.settings import existing_path
+from glioma_common.checks.values import check_labels
+from glioma_common.core.box import Box
+from glioma_common.core.case import LABEL, Case
+from glioma_common.core.geometry import crop, place
+from glioma_common.core.labels import SCHEMES, decode_labels
+from glioma_common.errors import InputError, one_of
+from glioma_common.formats.nifti import read_nifti
+from glioma_common.storage.paths import existing_path
+from glioma_common.storage.record import own_outputs, read_record
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +34,9 @@ class ReadyMadeMasks:
         scheme: the masks' label scheme.
     """
 
-    def __init__(self, prediction_dir: object, cases: Sequence[Case], scheme: str) -> None:
-        self.folder, self.scheme = existing_path("prediction_dir", prediction_dir), scheme
+    def __init__(self, prediction_dir: object, cases: Sequence[Case], scheme: object) -> None:
+        self.folder = existing_path("prediction_dir", prediction_dir)
+        self.scheme = one_of("output_labels", scheme, SCHEMES)
         names = {case.name.casefold() for case in cases}
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for folder, paths in nifti_files(self.folder).items():
@@ -67,6 +70,7 @@ class ReadyMadeMasks:
         file = read_nifti(paths[0])
         if not file.grid.coincides(scan.grid):
             raise InputError(f"{paths[0]} lies on another grid (size or affine) than the case's reference sequence.")
-        depths, box = cropped_depths(decode_labels(file.values(), self.scheme, paths[0], "output_labels"))
-        scan = replace(scan, warnings=scan.warnings + binary_mask_warning(depths, paths[0]))
-        yield {**data, "scan": scan, "pred": depths, "pred_box": box, "subset": scan.sequences}
+        values = decode_labels(file.values(), self.scheme, paths[0], "output_labels")
+        depths = crop(place(values[None], Box.whole(values.shape), scan.grid), Box.around(values))
+        scan = replace(scan, findings=[*scan.findings, *check_labels(values, paths[0])])
+        yield {**data, "scan": scan, "pred": depths, "subset": scan.sequences}

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from glioma_common.core.result import CaseResult
+from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES, SUBSETS, subset_name
 from glioma_common.scoring.challenge import METRICS
-from glioma_common.sequences import DISPLAY_NAMES, SEQUENCES, SUBSETS, subset_name
 
 TABLE_REGIONS = ("ET", "TC", "WT")  # the papers' order
 RESAMPLES = 2000
@@ -24,18 +25,18 @@ TITLES = {
 _NAMES = [subset_name(subset) for subset in SUBSETS]
 
 
-def subset_table(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
     """Return a row of ``COLUMNS`` for each subset, and one for the mean of the subsets that have cases.
 
     A patient's visits are resampled together. One patient gives no interval.
     """
-    patients = {name: index for index, name in enumerate(dict.fromkeys(result["patient"] for result in results))}
+    patients = {name: index for index, name in enumerate(dict.fromkeys(result.patient for result in results))}
     sums, counts = np.zeros((len(patients), len(SUBSETS), len(FIGURES))), np.zeros((len(patients), len(SUBSETS)))
     for result in results:
-        for name, scored in result["subsets"].items():
+        for name, scored in result.subsets.items():
             figures = np.array([[scored["scores"][region][metric] for region in TABLE_REGIONS] for metric in METRICS])
-            sums[patients[result["patient"]], _NAMES.index(name)] += np.c_[figures, figures.mean(axis=1)].ravel()
-            counts[patients[result["patient"]], _NAMES.index(name)] += 1
+            sums[patients[result.patient], _NAMES.index(name)] += np.c_[figures, figures.mean(axis=1)].ravel()
+            counts[patients[result.patient], _NAMES.index(name)] += 1
 
     draws = np.random.default_rng(0).multinomial(len(patients), np.full(len(patients), 1 / len(patients)), RESAMPLES)
     weights = np.vstack([np.ones(len(patients)), draws])  # the first row is the cohort itself
@@ -85,13 +86,13 @@ def mean_dice(scored: dict[str, Any]) -> float:
     return fmean(scores["dice"] for scores in scored["scores"].values())
 
 
-def confidence_ranking(results: Sequence[dict[str, Any]]) -> tuple[float, float] | None:
+def confidence_ranking(results: Sequence[CaseResult]) -> tuple[float, float] | None:
     """Return Spearman's ρ of confidence with true Dice: over all masks, and its mean within a subset."""
     from scipy.stats import spearmanr  # slow to import, and inference never needs it
 
     pairs = defaultdict(list)
     for result in results:
-        for name, scored in result["subsets"].items():
+        for name, scored in result.subsets.items():
             if scored["confidence"] is not None:
                 pairs[name].append((scored["confidence"], mean_dice(scored)))
     varied = [found for found in pairs.values() if len(found) > 2 and np.ptp(found, axis=0).all()]

@@ -10,28 +10,29 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
 
-from glioma_common.images.box import Box, move, resample
-from glioma_common.labels import CORE, ENHANCING, OEDEMA, REGION_DEPTH
+from glioma_common.core.box import Box, move
+from glioma_common.core.geometry import fill, grid_of, resample_depths
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
 
 
 class PrepareTargetsd(Transform):
-    """Put ``label`` in the image's box and on its grid, and list ``centres`` for crops: brain, tumour, core, rim."""
+    """Leave ``image`` and ``label`` as plain tensors on one grid, with ``centres`` for crops: brain, tumour, core, rim."""
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        label, label_box, box = data["label"], data["label_box"], data["box"]
-        if label_box.grid_shape != box.grid_shape:
-            regions = torch.stack([label >= depth for depth in REGION_DEPTH.values()]).float()
-            regions, label_box = resample(regions, label_box, box.grid_shape)
-            label = (regions >= 0.5).sum(dim=0, dtype=torch.uint8)
-        depths = move(label.numpy(), label_box, box)
-        masks = [(data["image"] != 0).any(dim=0).numpy(), *(depths >= depth for depth in (OEDEMA, CORE, ENHANCING))]
+        grid = grid_of(data["image"])
+        depths = fill(resample_depths(data["label"], grid), grid)[0]
+        masks = [
+            (data["image"].as_tensor() != 0).any(dim=0).numpy(),
+            *(depths >= depth for depth in (OEDEMA, CORE, ENHANCING)),
+        ]
         random = np.random.default_rng(0)
         centres = [
             torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), depths.shape), axis=1))
             for voxels in map(np.flatnonzero, masks)
             if voxels.size
         ]
-        return {**data, "label": torch.from_numpy(depths), "label_box": box, "centres": centres}
+        image, label = data["image"].as_tensor(), torch.from_numpy(depths)
+        return {"image": image, "label": label, "centres": centres, "scan": data["scan"]}
 
 
 class RandWindowd(Randomizable, Transform):

@@ -2,26 +2,27 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from monai.data import MetaTensor
 from monai.transforms import Compose
 
 from glioma_common import __version__
-from glioma_common.cases.case import Case
-from glioma_common.cases.check import read_all
+from glioma_common.cases.hashes import case_hashes
+from glioma_common.core.case import Case
+from glioma_common.core.finding import Finding
+from glioma_common.core.grid import Grid
+from glioma_common.core.scan import Scan
 from glioma_common.errors import InputError
-from glioma_common.files import content_hash, read_tensors, write_tensors
-from glioma_common.images.box import Box
-from glioma_common.images.load import Scan
-from glioma_common.images.nifti import Grid
-from glioma_common.prediction.evaluator import CaseDataset, CaseLoader
-from glioma_common.ranks import gather, rank, share_of
+from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+from glioma_common.storage.files import content_hash, read_tensors, write_tensors
+from glioma_common.storage.ranks import gather, rank, share_of
 
 logger = logging.getLogger(__name__)
-torch.serialization.add_safe_globals([Box, Grid, Scan])
+torch.serialization.add_safe_globals([Finding, Grid, Scan])
 
 
 class CachedCases(CaseDataset):
@@ -47,38 +48,48 @@ class CachedCases(CaseDataset):
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
-        return {case.name: content_hash([case.hashes(), case.scheme]) for case in self.cases}
+        return {case.name: content_hash([case_hashes(case), case.scheme]) for case in self.cases}
 
     @cached_property
     def scans(self) -> list[Scan]:
         """Read every case, which fills the cache, and raise all their faults at once."""
-        share = read_all(CaseLoader(self, share_of(range(len(self)))))
+        share = with_progress(CaseLoader(self, share_of(range(len(self)))))
         found = {data["case"].name: data.get("error") or data["scan"] for data in share}
         found = {name: scan for ranks_share in gather(found) for name, scan in ranks_share.items()}
-        if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, str)]:
+        if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, Finding)]:
             raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
         for scan in found.values() if rank() == 0 else ():
-            for warning in scan.warnings:
-                logger.warning("%s: %s", scan.name, warning)
+            for finding in scan.findings:
+                logger.warning("%s: %s", scan.name, finding)
         return [found[case.name] for case in self.cases]
 
     def read(self, index: int) -> dict[str, Any]:
         """Return a case's data, or raise its fault."""
-        return self._prepare(self.cases[index])
+        return self.prepare(self.cases[index])
 
-    def _prepare(self, case: Case) -> dict[str, Any]:
-        key = content_hash([case.name, case.problems, self.input_hashes[case.name], self._recipe])
+    def prepare(self, case: Case) -> dict[str, Any]:
+        key = content_hash([case.name, case.problems, case.findings, self.input_hashes[case.name], self._recipe])
         path = self.cache_dir / f"{key[:32]}.pt"
         if not path.exists():
-            data = super()._prepare(case)
-            write_tensors(path, {**data, "image": data["image"].half() if self.half else data["image"]})
-        return read_tensors(path, mmap=True)
+            data = super().prepare(case)
+            write_tensors(path, _plain({**data, "image": data["image"].half() if self.half else data["image"]}))
+        data = read_tensors(path, mmap=True)
+        return data | {key: MetaTensor(data[key], affine=affine) for key, affine in data.pop("affines").items()}
+
+
+def _plain(data: dict[str, Any]) -> dict[str, Any]:
+    """Keep of MONAI's metadata only the affines; the rest would not load without running code."""
+    images = {key: value for key, value in data.items() if isinstance(value, MetaTensor)}
+    affines = {key: image.affine for key, image in images.items()}
+    return {**data, **{key: image.as_tensor() for key, image in images.items()}, "affines": affines}
 
 
 def _describe(value: object) -> object:
     """Describe a transform by its class and settings, without the addresses that differ between processes."""
     if isinstance(value, list | tuple):
         return [_describe(item) for item in value]
+    if isinstance(value, partial):
+        return _describe([value.func, value.args, sorted(value.keywords.items())])
     if hasattr(value, "__qualname__"):
         return value.__qualname__
     if hasattr(value, "__dict__"):

@@ -9,9 +9,9 @@ from typing import Any
 from ignite.engine import Events
 from ignite.handlers import ProgressBar
 
-from glioma_common.files import atomic
-from glioma_common.outputs.tables import write_csv
-from glioma_common.ranks import rank
+from glioma_common.storage.files import atomic
+from glioma_common.storage.ranks import rank
+from glioma_common.storage.tables import write_csv
 from glioma_common.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)

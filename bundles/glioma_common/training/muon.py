@@ -1,11 +1,11 @@
 """The Muon optimiser, for convolutions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 
@@ -35,19 +35,24 @@ class Muon(torch.optim.AdamW):
     only, and works in bfloat16, which is slow on most CPUs.
 
     Args:
-        network: the network to fit.
+        params: the network's ``named_parameters()``.
         lr: the learning rate.
-        weight_decay: decoupled weight decay.
         momentum: Nesterov momentum of the kernels.
         orthogonal: false gives plain AdamW.
+        adamw: AdamW's other arguments. Its ``weight_decay`` holds for the kernels too.
     """
 
     def __init__(
-        self, network: nn.Module, lr: float, weight_decay: float = 0.0, momentum: float = 0.95, orthogonal: bool = True
+        self,
+        params: Iterable[tuple[str, Tensor]],
+        lr: float,
+        momentum: float = 0.95,
+        orthogonal: bool = True,
+        **adamw: Any,
     ) -> None:
-        super().__init__(network.parameters(), lr, weight_decay=weight_decay, fused=True)
-        convolutions = nn.Conv2d | nn.Conv3d | nn.ConvTranspose2d | nn.ConvTranspose3d
-        self.kernels = {part.weight for part in network.modules() if orthogonal and isinstance(part, convolutions)}
+        named = list(params)
+        super().__init__(named, lr, **adamw)
+        self.kernels = {value for name, value in named if orthogonal and name.endswith("weight") and value.ndim > 3}
         self.momentum = momentum
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """A training run's folder: whose it is, and its checkpoint."""
 
+import re
 import shutil
 from collections.abc import Mapping
 from typing import Any
@@ -8,16 +9,17 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from glioma_common.errors import InputError
-from glioma_common.files import read_json, read_tensors, require_format, write_json, write_tensors
 from glioma_common.prediction.model import save_model
-from glioma_common.ranks import first_rank_only
-from glioma_common.settings import as_path
+from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.storage.paths import as_path
+from glioma_common.storage.ranks import first_rank_only
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 CHECKPOINT_FORMAT = 1
 # These change where and how fast a run goes, not what it learns. Data counts by its content, not by its path.
 _FREE_KEYS = {"bundle_root", "output_dir", "cache_dir", "device", "num_workers", "compile", "run_name", "initialize"}
 _FREE_KEYS |= {"dataset_dir", "val_dataset_dir", "previous_dir", "pretrained_dir", "finalize", "run", "training"}
+_FREE_KEYS |= {"tensorboard", "imports"}
 
 
 class RunFolder:
@@ -37,8 +39,11 @@ class RunFolder:
         self._keeps_cache = cache_dir is not None
         self._lock = FileLock(self.path / ".lock")
 
-    def refuse_other_run(self, settings: Mapping[str, Any]) -> None:
-        """Raise unless the folder is free, or holds a run with these settings."""
+    def refuse_other_run(self, settings: Mapping[str, Any], changed_settings: Mapping[str, Any]) -> None:
+        """Raise unless the folder is free, or holds a run with these settings.
+
+        Format 1 kept only the settings that differed from their defaults, which are ``changed_settings``.
+        """
         if self.path.is_file():
             raise InputError(f"--output_dir: {self.path} is a file.")
         path = self.path / "run.json"
@@ -49,7 +54,11 @@ class RunFolder:
         saved = read_json(path)
         require_format(saved, RUN_FORMAT, path)
         before, now = saved["settings"], _binding(settings)
-        if changed := [key for key in sorted(before | now) if before.get(key) != now.get(key)]:
+        if saved["format_version"] == 1:
+            before, now = _without_wiring(before), _without_wiring(_binding(changed_settings))
+        # The settings that users type come before those that follow from them.
+        keys = sorted(before | now, key=lambda key: (key.count("#"), key))
+        if changed := [key for key in keys if before.get(key) != now.get(key)]:
             details = "; ".join(_difference(key, before.get(key), now.get(key)) for key in changed[:5])
             raise InputError(
                 f"{self.path} holds a run made with other settings ({details}). "
@@ -103,6 +112,11 @@ class RunFolder:
 def _binding(settings: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in settings.items() if key.split("#")[0] not in _FREE_KEYS}
     return {key: list(value) if isinstance(value, tuple) else value for key, value in kept.items()}
+
+
+def _without_wiring(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 also kept each reference to a nested part of the config, changed or not."""
+    return {key: value for key, value in settings.items() if not re.search(r"@\w+(::|#)", str(value))}
 
 
 def _difference(key: str, before: object, now: object) -> str:

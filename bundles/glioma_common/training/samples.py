@@ -10,8 +10,8 @@ from monai.transforms import Compose
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from glioma_common.ranks import rank
-from glioma_common.settings import at_least
+from glioma_common.errors import at_least
+from glioma_common.storage.ranks import rank
 
 
 def step_seed(seed: int, step: int) -> int:

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from ignite.engine import Events
+from ignite.handlers import ParamScheduler
 from monai.engines import IterationEvents, SupervisedTrainer
+from monai.handlers import LrScheduleHandler
 from torch import Tensor, nn
 
-from glioma_common.errors import InputError
+from glioma_common.errors import InputError, at_least
 from glioma_common.prediction.runtime import channels_last
-from glioma_common.settings import at_least
 from glioma_common.training.samples import StepLoader, step_seed
 
 
@@ -36,7 +37,8 @@ class ResumableTrainer(SupervisedTrainer):
         network: the network.
         inferer: maps a batch and the network to predictions.
         loss_function: maps predictions and the batch to the loss.
-        optimizer: the optimizer. Each step sets its rate to the first rate times ``schedule(step)``.
+        optimizer: the optimizer. Each step sets its rate to the first rate times ``schedule(step)``, unless one of
+            the handlers schedules the rate.
         schedule: see ``optimizer``.
         train_handlers: handlers; those that have a ``state_dict`` are part of the snapshot.
         max_gradient_norm: longer gradients are shortened to this.
@@ -65,11 +67,15 @@ class ResumableTrainer(SupervisedTrainer):
         compile: bool = False,
     ) -> None:
         self.loader = train_data_loader
-        self.schedule = schedule
+        schedulers = [part.lr_scheduler for part in train_handlers if isinstance(part, LrScheduleHandler)]
+        handlers_set_rate = schedulers or any(isinstance(part, ParamScheduler) for part in train_handlers)
+        self.schedule = None if handlers_set_rate else schedule
         self.max_gradient_norm = max_gradient_norm
         self.fix_statistics_after = fix_statistics_after
         self._first_rates = [group["lr"] for group in optimizer.param_groups]
-        self._stateful = {type(part).__name__: part for part in train_handlers if hasattr(part, "state_dict")}
+        self._stateful = {
+            type(part).__name__: part for part in (*train_handlers, *schedulers) if hasattr(part, "state_dict")
+        }
         device = torch.device(device)
         super().__init__(
             device,
@@ -104,7 +110,8 @@ class ResumableTrainer(SupervisedTrainer):
         self.state.epoch = snapshot["epoch"]
         self.state.iteration = snapshot["epoch"] * self.state.epoch_length
         for name, part in self._parts().items():
-            part.load_state_dict(snapshot[name])
+            if name in snapshot:  # a scheduler had no effect, and so no state, in release 0.1
+                part.load_state_dict(snapshot[name])
 
     def _parts(self) -> dict[str, Any]:
         scaler = {"scaler": self._scaler} if self._scaler.is_enabled() else {}
@@ -117,8 +124,9 @@ class ResumableTrainer(SupervisedTrainer):
     def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
         step, device = self.state.iteration - 1, self.state.device
         torch.manual_seed(step_seed(self.loader.batches.seed, step))
-        for group, first_rate in zip(self.optimizer.param_groups, self._first_rates, strict=True):
-            group["lr"] = first_rate * self.schedule(step)
+        if self.schedule:
+            for group, first_rate in zip(self.optimizer.param_groups, self._first_rates, strict=True):
+                group["lr"] = first_rate * self.schedule(step)
         batch = {key: value.to(device, non_blocking=True) for key, value in batchdata.items()}
 
         self.network.train()

@@ -5,11 +5,11 @@ from typing import Any
 
 from ignite.engine import Events
 
+from glioma_common.core.sequences import in_order
+from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.dice import SubsetDice, headline_figures
-from glioma_common.sequences import in_order
-from glioma_common.settings import at_least
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 
@@ -77,7 +77,6 @@ class KeepBestModel:
             self.best = state.metrics["val_mean_dice"]
             description = {
                 **self.description,
-                "architecture": trainer.network.architecture,
                 "training": {"cases": len(self.training), "steps": state.iteration},
                 "validation": summary,
                 **describe_training(self.training, self.pretrained),

@@ -1,0 +1,65 @@
+"""The loss of equation 6."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from glioma_common.core.labels import region_masks
+from glioma_common.training.losses import RegionLoss, on_logits
+from glioma_graph.training import TrainingLogits
+
+
+class GraphLoss(nn.Module):
+    """Equation 6: the fused decoder's loss, plus the single-sequence decoder's for each sequence that a case has.
+
+    Args:
+        cross_entropy: the weight of binary cross-entropy beside Dice. The paper has none.
+        auxiliary: the weight of each single-sequence loss. The paper's is 1.
+        fill_in: the weight of the filled-in features' squared error, over the real ones' variance. The paper has none.
+        decoder_loss: scores one decoder's logits against the regions' masks, instead of Dice and cross-entropy.
+    """
+
+    def __init__(
+        self,
+        cross_entropy: float = 0.0,
+        auxiliary: float = 1.0,
+        fill_in: float = 0.0,
+        decoder_loss: RegionLoss | None = None,
+    ) -> None:
+        super().__init__()
+        self.cross_entropy, self.auxiliary, self.fill_in = cross_entropy, auxiliary, fill_in
+        self.decoder_loss = decoder_loss or self._dice_and_cross_entropy
+
+    def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
+        truth = region_masks(batch["label"][:, 0], dim=1).float()
+        loss = torch.stack([self.decoder_loss(fused.float(), truth) for fused in logits.fused]).mean()
+        if self.fill_in and logits.filled:
+            errors = [
+                F.mse_loss(guess.float(), real.float()) / (real.float().var() + 1e-3) for guess, real in logits.filled
+            ]
+            loss = loss + self.fill_in * torch.stack(errors).mean()
+        if not logits.single:
+            return loss
+        # The single-sequence decoder may stop short of the input's resolution.
+        truth = F.avg_pool3d(truth, truth.shape[-1] // next(iter(logits.single.values())).shape[-1])
+        for index, single in logits.single.items():
+            rows = batch["available"][:, index]
+            loss = loss + self.auxiliary * rows.float().mean() * self.decoder_loss(single.float(), truth[rows])
+        return loss
+
+    def _dice_and_cross_entropy(self, logits: Tensor, truth: Tensor) -> Tensor:
+        probabilities, voxels = logits.sigmoid(), (2, 3, 4)
+        overlap, true = 2 * (probabilities * truth).sum(voxels), truth.sum(voxels)
+        total = probabilities.sum(voxels) + true
+        # The batch's Dice sees false alarms in windows with no tumour. A window's own Dice keeps a hard subset
+        # from giving up on a region because its neighbour in the batch does better.
+        pooled = (overlap.sum(dim=0) + 1) / (total.sum(dim=0) + 1)
+        dice = (pooled + torch.where(true > 0, (overlap + 1) / (total + 1), pooled)) / 2
+        return 1 - dice.mean() + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, truth)
+
+
+def step_loss(loss: Callable) -> GraphLoss:
+    """Take the config's ``loss``. Any other than a :class:`GraphLoss`, such as MONAI's, scores each decoder."""
+    return loss if isinstance(loss, GraphLoss) else GraphLoss(auxiliary=0.25, fill_in=0.1, decoder_loss=on_logits(loss))

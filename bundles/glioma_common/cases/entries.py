@@ -1,0 +1,69 @@
+"""Cases as MONAI's tools hand them over and expect them: as dictionaries with an ``image``."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+
+from glioma_common.cases.listed import IMAGE, listed_case
+from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.numbered import SKIP, Description
+from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.errors import InputError
+
+ENTRY_KEYS = ("case", "patient", IMAGE, *SEQUENCES, LABEL, BRAIN_MASK)
+
+
+def as_entries(cases: Sequence[Case]) -> list[dict[str, Any]]:
+    """Make a datalist. Its ``image`` lists the sequences that all cases have, so that a channel means one thing."""
+    shared = [sequence for sequence in SEQUENCES if all(sequence in case.files for case in cases)]
+    return [
+        {
+            "case": case,
+            IMAGE: list(dict.fromkeys(str(case.files[sequence].path) for sequence in shared)),
+            **({LABEL: str(case.files[LABEL].path)} if LABEL in case.files else {}),
+        }
+        for case in cases
+    ]
+
+
+def as_case(entry: Case | Mapping[str, Any], channels: tuple[str, ...] | None = None) -> Case:
+    """Accept a datalist's entry, or an application's request, where a case is wanted.
+
+    Unless ``channels`` or its name says otherwise, a single ``image`` has the channels that the bundle declares.
+    """
+    if isinstance(entry, Case):
+        return entry
+    if isinstance(entry.get("case"), Case):
+        return entry["case"]
+    image = entry.get(IMAGE)
+    if isinstance(image, np.ndarray | torch.Tensor):
+        return _case_in_memory(image, channels or SEQUENCES)
+    if (
+        isinstance(image, str | PathLike)
+        and read_name(stem(Path(image)), Path(image).parent.name).role not in SEQUENCES
+    ):
+        channels = channels or SEQUENCES
+    fields = [(key, value) for key, value in entry.items() if key in ENTRY_KEYS or read_name(key).role == LABEL]
+    return listed_case(fields, Path.cwd(), Description(channels), "An entry")
+
+
+def _case_in_memory(image: Any, channels: tuple[str, ...]) -> Case:
+    meta, values = getattr(image, "meta", {}), np.asarray(torch.as_tensor(image).cpu())
+    if "affine" not in meta or (np.array_equal(meta["affine"], np.eye(4)) and "original_affine" not in meta):
+        raise InputError("The image has no affine, so its voxel size and sides are unknown. Pass it with its affine.")
+    if values.ndim == 4 and values.shape[0] == len(channels):
+        values = np.moveaxis(values, 0, -1)
+    sides = [-1, -1, 1, 1] if meta.get("space") == "LPS" else [1, 1, 1, 1]
+    nifti = nib.Nifti1Image(values, np.diag(sides) @ np.asarray(meta["affine"]), dtype=values.dtype)
+    files = {
+        sequence: Source(Path(IMAGE), index, len(channels), nifti)
+        for index, sequence in enumerate(channels)
+        if sequence != SKIP
+    }
+    return Case("case", Path.cwd(), files=files)

@@ -1,0 +1,59 @@
+"""The ``glioma-bundles`` command."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from glioma_common import __version__
+from glioma_common.commands import segment
+from glioma_common.errors import input_error_behind
+
+
+def main() -> None:
+    parser = _parser()
+    arguments, others = parser.parse_known_args()
+    try:
+        if arguments.command == "segment":
+            segment.segment(arguments, others)
+        else:
+            _export(parser.parse_args())
+    except OSError as error:
+        sys.exit(f"Error: {error}")
+    except Exception as error:
+        if cause := input_error_behind(error):
+            sys.exit(f"Error: {cause}")
+        raise
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="glioma-bundles",
+        description="Segment brain tumours in MRI, from any of FLAIR, T1, T1c and T2.",
+        epilog="To start: glioma-bundles segment --help",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    segment.add_arguments(
+        commands.add_parser(
+            "segment",
+            help="segment a folder of cases",
+            usage="glioma-bundles segment IN OUT [--bundle hypergraph] [--key value ...]",
+            description=segment.SUMMARY,
+            epilog=segment.DETAILS,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+    )
+    export = commands.add_parser("export", help="write self-contained bundles, to share")
+    export.add_argument("folder", type=Path, metavar="DIR", help="where the bundles go")
+    export.add_argument("--zip", action="store_true", help="write model zoo archives instead of folders")
+    export.add_argument("--model_dir", type=Path, metavar="RUN", help="pack this run's weights, in its own bundle")
+    return parser
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from glioma_common.commands.export import export_bundles  # imports MONAI, which --help should not wait for
+
+    for path in export_bundles(arguments.folder, model_dir=arguments.model_dir, as_zip=arguments.zip):
+        print(path)

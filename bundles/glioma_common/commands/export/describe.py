@@ -1,0 +1,52 @@
+"""Making a bundle's configs, metadata and model card fit a set of weights."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader
+
+from glioma_common.core.sequences import DISPLAY_NAMES
+from glioma_common.prediction.model import Model
+from glioma_common.scoring.table import TABLE_REGIONS
+from glioma_common.storage.files import read_json, write_json, write_text
+
+OWN_DATA = "The data of whoever trained these weights; see docs/data_license.txt."
+
+
+def fit_training_config(bundle: Path, model: Model) -> None:
+    """``monai.bundle.load`` builds its network from ``train.json``, so that has to give the weights' architecture."""
+    path = bundle / "configs" / "train.json"
+    config = read_json(path)
+    config |= {"window": model.window, "spacing": model.spacing}
+    for name in config["network_def"].keys() - model.architecture.keys() - {"_target_"}:
+        del config["network_def"][name]  # the weights are older than this argument
+    for name, value in model.architecture.items():
+        (config if config["network_def"].get(name) == f"@{name}" else config["network_def"])[name] = value
+    write_json(path, config)
+
+
+def fit_metadata(bundle: Path, model: Model, *, own_data: bool) -> None:
+    path = bundle / "configs" / "metadata.json"
+    metadata, validation = read_json(path), model.description.get("validation", {})
+    metadata["eval_metrics"] = {name: validation[name] for name in ("mean_dice", "full_dice") if validation.get(name)}
+    metadata["sliding_window"] |= {"size": model.window, "spacing_mm": model.spacing}
+    data_format = metadata["network_data_format"]
+    data_format["inputs"]["image"]["spatial_shape"] = data_format["outputs"]["pred"]["spatial_shape"] = model.window
+    if own_data:
+        metadata["data_source"] = OWN_DATA
+    write_json(path, metadata)
+
+
+def write_own_card(bundle: Path, model: Model) -> None:
+    """Keep what the shipped card says of the method, and replace what it says of the shipped weights."""
+    shipped = (bundle / "docs" / "README.md").read_text(encoding="utf-8")
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), trim_blocks=True)
+    own = environment.get_template("weights.md.jinja").render(
+        model=model.description, names=DISPLAY_NAMES, regions=TABLE_REGIONS
+    )
+    write_text(bundle / "docs" / "README.md", f"{shipped.partition('## These weights')[0]}{own}")
+    licence = bundle / "docs" / "data_license.txt"
+    preface = (
+        "These weights were trained by the person who exported this bundle, who should state here the data that they\n"
+        "used and its terms. If training started from the shipped weights, the terms of those apply too:\n\n"
+    )
+    write_text(licence, preface + licence.read_text(encoding="utf-8"))

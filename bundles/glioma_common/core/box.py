@@ -1,0 +1,63 @@
+"""Parts of a grid. Most of a scan is background, so arrays hold only a box of it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Box:
+    """The voxels from ``start`` up to ``stop`` of a grid of ``grid_shape``."""
+
+    start: tuple[int, ...]
+    stop: tuple[int, ...]
+    grid_shape: tuple[int, ...]
+
+    @classmethod
+    def whole(cls, shape: Sequence[int]) -> "Box":
+        return cls((0,) * len(shape), tuple(shape), tuple(shape))
+
+    @classmethod
+    def around(cls, mask: np.ndarray, margin: int = 0) -> "Box | None":
+        """Return the smallest box that holds a 3D mask, or ``None`` if it is empty."""
+        plane = np.asarray(mask.any(axis=2))
+        spans = [np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))]
+        if not spans[0].size:
+            return None
+        start = tuple(max(int(span[0]) - margin, 0) for span in spans)
+        stop = tuple(min(int(span[-1]) + 1 + margin, size) for span, size in zip(spans, mask.shape, strict=True))
+        return cls(start, stop, mask.shape)
+
+    @classmethod
+    def union(cls, boxes: Iterable["Box"]) -> "Box":
+        starts, stops, shapes = zip(*((box.start, box.stop, box.grid_shape) for box in boxes), strict=True)
+        return cls(tuple(np.min(starts, axis=0).tolist()), tuple(np.max(stops, axis=0).tolist()), shapes[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(stop - start for start, stop in zip(self.start, self.stop, strict=True))
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(map(slice, self.start, self.stop))
+
+    def within(self, outer: "Box") -> tuple[Any, ...]:
+        """Return this box's index in an array that covers ``outer``, after any leading axes."""
+        return (..., *map(slice, np.subtract(self.start, outer.start), np.subtract(self.stop, outer.start)))
+
+    def locate(self, inner: "Box") -> "Box":
+        """Place on this box's grid a box that counts from this box's corner."""
+        start, stop = (tuple(np.add(corner, self.start).tolist()) for corner in (inner.start, inner.stop))
+        return Box(start, stop, self.grid_shape)
+
+
+def move(values: np.ndarray, box: Box, target: Box) -> np.ndarray:
+    """Crop or pad with zeros the ``values`` of ``box``, so that they cover ``target``."""
+    moved = np.zeros((*values.shape[:-3], *target.shape), dtype=values.dtype)
+    start = np.maximum(box.start, target.start)
+    stop = np.maximum(np.minimum(box.stop, target.stop), start)
+    shared = Box(tuple(start), tuple(stop), box.grid_shape)
+    moved[shared.within(target)] = values[shared.within(box)]
+    return moved

@@ -1,0 +1,115 @@
+"""Moving images ``(channels, X, Y, Z)`` between grids, by the affine that each ``MetaTensor`` carries.
+
+An image covers only a box of its grid, and is 0 in the rest.
+"""
+
+import math
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from scipy import ndimage
+from torch import Tensor
+
+from glioma_common.core.box import Box, move
+from glioma_common.core.grid import Grid
+from glioma_common.core.labels import REGION_DEPTH
+
+_NEGLIGIBLE = 1e-3  # of a voxel
+
+
+def place(values: Tensor | np.ndarray, box: Box, grid: Grid) -> MetaTensor:
+    """Give the ``values`` of a ``box`` of ``grid`` their affine."""
+    return MetaTensor(torch.as_tensor(values), affine=torch.from_numpy(grid.affine_from(box.start)))
+
+
+def grid_of(image: MetaTensor) -> Grid:
+    return Grid(tuple(image.shape[1:]), image.affine.double().numpy())
+
+
+def box_of(image: MetaTensor, grid: Grid) -> Box:
+    """Return the box that an image covers, whose voxels are voxels of ``grid``."""
+    start = np.rint(np.linalg.solve(grid.affine, grid_of(image).affine[:, 3])[:3]).astype(int)
+    return Box(tuple(start.tolist()), tuple((start + image.shape[1:]).tolist()), grid.shape)
+
+
+def crop(image: MetaTensor, box: Box | None) -> MetaTensor:
+    """Cut out a box, or a single voxel of 0 if there is none."""
+    if box is None:
+        return place(image.as_tensor().new_zeros(len(image), 1, 1, 1), Box.whole((1, 1, 1)), grid_of(image))
+    return place(image.as_tensor()[:, *box.slices], box, grid_of(image))
+
+
+def fill(image: MetaTensor, grid: Grid, box: Box | None = None) -> np.ndarray:
+    """Pad an image whose voxels are voxels of ``grid`` with zeros, to cover ``box`` or else the whole grid."""
+    return move(image.as_tensor().numpy(), box_of(image, grid), box or Box.whole(grid.shape))
+
+
+def resample(image: MetaTensor, grid: Grid) -> MetaTensor:
+    """Resample linearly onto the box of ``grid`` that the image reaches.
+
+    Where the axes are parallel, this is antialiased, and does not depend on how far the image was cropped or padded.
+    """
+    values, to_image = image.as_tensor(), np.linalg.solve(grid_of(image).affine, grid.affine)
+    axes = np.abs(to_image[:3, :3]).argmax(axis=0)
+    steps = to_image[axes, range(3)]
+    drift = (np.abs(to_image[:3, :3]).sum(axis=0) - np.abs(steps)) * grid.shape
+    if len(set(axes)) < 3 or drift.max() > _NEGLIGIBLE:
+        return _resample_obliquely(image, grid)
+    values, start = values.permute(0, *(axes + 1).tolist()), []
+    for axis, (first, step, count) in enumerate(zip(to_image[axes, 3], steps, grid.shape, strict=True), start=1):
+        centres = first + step * torch.arange(count, dtype=torch.float64)
+        values, begin = _resample_axis(values.movedim(axis, -1), centres, abs(step))
+        values = values.movedim(-1, axis)
+        start.append(begin)
+    return place(values.contiguous(), Box(tuple(start), tuple(np.add(start, values.shape[1:])), grid.shape), grid)
+
+
+def _resample_axis(values: Tensor, centres: Tensor, step: float) -> tuple[Tensor, int]:
+    """Sample the last axis at those of ``centres`` that it reaches, and return the first one's index too."""
+    size, radius = values.shape[-1], max(step, 1)
+    reached = ((centres > _NEGLIGIBLE - radius) & (centres < size - 1 + radius - _NEGLIGIBLE)).nonzero()
+    if not len(reached):
+        return values.new_zeros(*values.shape[:-1], 1), 0
+    begin, inside = int(reached[0]), centres[reached[:, 0]]
+    if abs(step - 1) < _NEGLIGIBLE and (centres - centres.round()).abs().max() < _NEGLIGIBLE:
+        part = values[..., round(float(inside.min())) :][..., : len(inside)]
+        return part.flip(-1) if inside[0] > inside[-1] else part, begin
+    # The zeros around the image count as far as the field of view goes, and no further.
+    low, high = math.ceil(centres.min() - step / 2), math.floor(centres.max() + step / 2)
+
+    def weights(positions: Tensor) -> Tensor:
+        return (
+            (1 - (inside[:, None] - positions).abs() / radius).clamp(min=0) * (low <= positions) * (positions <= high)
+        )
+
+    total = weights(torch.arange(low, high + 1)).sum(dim=1, keepdim=True).clamp(min=1e-12)
+    return values.float() @ (weights(torch.arange(size)) / total).float().T, begin
+
+
+def _resample_obliquely(image: MetaTensor, grid: Grid) -> MetaTensor:
+    low, high = grid_of(image).extent_in(grid)
+    start = np.clip(np.floor(low), 0, np.subtract(grid.shape, 1)).astype(int)
+    stop = np.clip(np.ceil(high) + 1, start + 1, grid.shape).astype(int)
+    box = Box(tuple(start.tolist()), tuple(stop.tolist()), grid.shape)
+    matrix = np.linalg.solve(grid_of(image).affine, grid.affine_from(box.start))
+    channels = [
+        ndimage.affine_transform(channel, matrix, output_shape=box.shape, order=1, mode="grid-constant")
+        for channel in image.as_tensor().float().numpy()
+    ]
+    return place(np.stack(channels), box, grid)
+
+
+def resample_depths(depths: MetaTensor, grid: Grid) -> MetaTensor:
+    """Resample a label map: a voxel belongs to a region that covers half of it."""
+    values = depths.as_tensor()
+    inner = Box.around(values[0].numpy(), margin=resampling_reach(grid_of(depths), grid))
+    depths = crop(depths, inner)
+    regions = torch.cat([depths.as_tensor() >= depth for depth in REGION_DEPTH.values()]).to(torch.uint8)
+    shares = resample(MetaTensor(regions, affine=depths.affine), grid)
+    return MetaTensor((shares.as_tensor() >= 0.5).sum(dim=0, keepdim=True, dtype=torch.uint8), affine=shares.affine)
+
+
+def resampling_reach(source: Grid, target: Grid) -> int:
+    """Return how many of the source's voxels apart two values can be, and still meet in one of :func:`resample`."""
+    return 2 * math.ceil(max(1, max(target.spacing) / min(source.spacing) - _NEGLIGIBLE))

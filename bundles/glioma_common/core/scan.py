@@ -1,0 +1,30 @@
+"""What reading a case found out."""
+
+from dataclasses import dataclass
+
+from glioma_common.core.finding import Finding
+from glioma_common.core.grid import Grid
+from glioma_common.core.sequences import Subset
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A case once it has been read.
+
+    Attributes:
+        name: the case's name.
+        grid: the reference sequence's grid, where the mask belongs, with its axes in RAS order.
+        file_grid: the same grid, with its axes in the file's order.
+        header: the NIfTI header that gives written images that grid.
+        sequences: the sequences in use.
+        fingerprints: a one-way hash of each one's voxels.
+        findings: the doubts so far.
+    """
+
+    name: str
+    grid: Grid
+    file_grid: Grid
+    header: bytes
+    sequences: Subset
+    fingerprints: dict[str, str]
+    findings: list[Finding]

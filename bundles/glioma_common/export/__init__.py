@@ -1,5 +1,0 @@
-"""Packing a bundle, so that it needs only public packages."""
-
-from glioma_common.export.pack import export_bundles
-
-__all__ = ["export_bundles"]

@@ -1,0 +1,152 @@
+"""NIfTI files to arrays whose axes run right, anterior and superior, and back."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
+from glioma_common.core.finding import Finding, warning
+from glioma_common.core.grid import Grid
+from glioma_common.errors import InputError
+
+MAX_VOXELS = 2**29  # in one file: 812³, or 60 BraTS images
+MAX_EXTENT_MM = 1000
+MIN_EXTENT_MM = 5
+_GEOMETRY_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
+
+
+@dataclass
+class ImageFile:
+    """A file's stored values ``(X, Y, Z, volumes)`` in RAS order; true values are ``stored * slope + intercept``.
+
+    ``grid`` is that of ``stored``. ``file_grid`` has the file's own order of axes, which ``header`` describes as NIfTI.
+    """
+
+    path: Path
+    header: Any
+    file_grid: Grid
+    grid: Grid
+    stored: np.ndarray
+    slope: float
+    intercept: float
+    findings: list[Finding]
+
+    def volume(self, channel: int = 0, channels: int = 1) -> np.ndarray:
+        """Return one volume of stored values, of a file that should hold ``channels`` of them."""
+        if (found := self.stored.shape[3]) != channels:
+            raise InputError(
+                f"{self.path} holds {found} volumes, not {channels}. "
+                "For a 4D file, --channels gives one sequence, or skip, for each volume.",
+                self.path,
+            )
+        return self.stored[..., channel]
+
+    def values(self) -> np.ndarray:
+        """Return the true values of a 3D file."""
+        return self.volume() if (self.slope, self.intercept) == (1, 0) else self.volume() * self.slope + self.intercept
+
+
+def image_like(values: np.ndarray, header_bytes: bytes) -> nib.Nifti1Image:
+    """Make an image of ``values``, in a file's own order of axes, with that file's geometry and nothing else of it."""
+    kind = nib.Nifti1Image if len(header_bytes) == nib.Nifti1Header.sizeof_hdr else nib.Nifti2Image
+    source, header = kind.header_class(header_bytes), kind.header_class()
+    header.set_data_dtype(values.dtype)
+    for name in _GEOMETRY_FIELDS:
+        header[name] = source[name]
+    header.set_data_shape(values.shape)
+    return kind(values, header.get_best_affine(), header)
+
+
+def read_nifti(path: Path) -> ImageFile:
+    with _naming(path):
+        if not path.is_file():
+            raise InputError(f"{path} does not exist.")
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty (0 bytes).")
+        with nib.openers.ImageOpener(str(path)) as opened:
+            stream: Any = opened.fobj
+            is_nifti2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
+            stream.seek(0)
+            image: Any = (nib.Nifti2Image if is_nifti2 else nib.Nifti1Image).from_stream(stream)
+            grid = _file_grid(image.header, path)
+            stored = np.asarray(image.dataobj.get_unscaled())
+            stream.read(1)  # gzip checks its checksum only at the end
+        return _in_ras(path, image.header, grid, stored, float(image.dataobj.slope), float(image.dataobj.inter))
+
+
+def from_nibabel(image: Any, name: Path) -> ImageFile:
+    """Take an image as it stands in memory, and leave it unchanged. ``name`` stands for it in messages."""
+    with _naming(name):
+        kind = nib.Nifti2Image if isinstance(image.header, nib.Nifti2Header) else nib.Nifti1Image
+        header = kind(image.dataobj, image.affine, image.header).header
+        grid, data = _file_grid(header, name), image.dataobj
+        if isinstance(data, nib.arrayproxy.ArrayProxy):
+            return _in_ras(name, header, grid, np.asarray(data.get_unscaled()), float(data.slope), float(data.inter))
+        return _in_ras(name, header, grid, np.asarray(data), 1.0, 0.0)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error), path) from error
+    except Exception as error:  # gzip, zlib and nibabel each have their own
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path} is cut off, damaged or not NIfTI: {cause}", path) from error
+
+
+def _in_ras(path: Path, header: Any, own: Grid, stored: np.ndarray, slope: float, intercept: float) -> ImageFile:
+    orientation = io_orientation(own.affine)
+    stored = apply_orientation(stored.reshape((*own.shape, -1), order="F"), orientation)
+    grid = Grid(stored.shape[:3], own.affine @ inv_ornt_aff(orientation, own.shape))
+    return ImageFile(path, header, own, grid, stored, slope, intercept, _doubts_about_sides(header, path))
+
+
+def _file_grid(header: Any, path: Path) -> Grid:
+    _check_header(header, path)
+    shape, affine = tuple(int(size) for size in header.get_data_shape()[:3]), header.get_best_affine()
+    extent = nib.affines.voxel_sizes(affine) * shape
+    unit = {1: 1e3, 3: 1e-3}.get(int(header["xyzt_units"]) % 8, 1.0)  # metres, microns
+    # Some tools declare a unit that they do not use; a head then settles it.
+    for scale in (unit, 1.0):
+        if MIN_EXTENT_MM <= scale * extent.max() <= MAX_EXTENT_MM:
+            return Grid(shape, np.diag([scale, scale, scale, 1]) @ affine)
+    size = " × ".join(f"{side:g}" for side in extent)
+    raise InputError(f"{path} claims to span {size} mm, which is no head. Check its voxel sizes.")
+
+
+def _doubts_about_sides(header: Any, path: Path) -> list[Finding]:
+    message = None
+    if not header["qform_code"] and not header["sform_code"]:
+        message = f"{path.name} has neither a qform nor a sform, so left and right are unknown."
+    with suppress(ValueError):  # a qform that is no rotation; the sform counts anyway
+        if header["qform_code"] and header["sform_code"] and _mirrored(header.get_qform(), header.get_sform()):
+            message = f"The qform and sform of {path.name} disagree on left and right; the sform was used."
+    return [warning("unknown_sides", message, path)] if message else []
+
+
+def _mirrored(first: np.ndarray, second: np.ndarray) -> bool:
+    return bool(first[0, :3] @ second[0, :3] < 0 or np.linalg.det(first) * np.linalg.det(second) < 0)
+
+
+def _check_header(header: Any, path: Path) -> None:
+    shape = [int(size) for size in header.get_data_shape()]
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(f"{path} claims the size {shape}, over the limit of {MAX_VOXELS:,} voxels.")
+    if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1:
+        raise InputError(f"{path} has the size {shape}, so it is no 3D image.")
+    if header.get_data_dtype().kind not in "iuf":
+        raise InputError(f"{path} holds {header.get_value_label('datatype')} values, not plain intensities.")
+    affine = header.get_best_affine()
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise InputError(f"{path} has an affine that is not finite or has a voxel size of 0.")

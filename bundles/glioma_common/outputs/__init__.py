@@ -1,1 +1,0 @@
-"""Writing masks, tables and the audit trail."""

@@ -1,0 +1,77 @@
+"""Preparing many cases, of which any may fail."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from monai.data import Dataset
+from monai.transforms import Compose
+from tqdm import tqdm
+
+from glioma_common.cases.entries import as_case
+from glioma_common.core.case import Case
+from glioma_common.core.finding import ERROR, Finding
+from glioma_common.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def apply_steps(transform: Callable | None, data: Any) -> Any:
+    """Apply a transform. ``Compose`` itself would bury a message for the user under a log of its own."""
+    for step in transform.transforms if isinstance(transform, Compose) else filter(None, [transform]):
+        data = apply_steps(step, data) if isinstance(step, Compose) else step(data)
+    return data
+
+
+def failure(error: Exception) -> Finding:
+    """Say why a case failed. An error that no input explains is also logged in full."""
+    if isinstance(error, InputError):
+        return Finding("unusable_input", ERROR, str(error), error.file)
+    logger.error("Unexpected error", exc_info=error)
+    return Finding("unexpected_error", ERROR, f"{type(error).__name__}: {error}")
+
+
+class CaseDataset(Dataset):
+    """Cases, or datalist entries, and their preprocessing. A case that cannot be read gives a finding as its ``error``."""
+
+    def __init__(self, data: Sequence[Case | Mapping[str, Any]], transform: Callable | None = None) -> None:
+        self.cases = [as_case(entry) for entry in data]
+        super().__init__(self.cases, transform)
+
+    def _transform(self, index: int) -> dict[str, Any]:
+        case = self.cases[index]
+        try:
+            return {**self.prepare(case), "case": case}
+        except Exception as error:  # one bad case costs no other
+            return {"case": case, "error": failure(error)}
+
+    def prepare(self, case: Case) -> dict[str, Any]:
+        """Return a case's data, or raise its fault."""
+        return apply_steps(self.transform, case)
+
+
+class CaseLoader:
+    """Yields a dataset's cases, or those at ``indices``, reading the next in a thread while this one is in use."""
+
+    def __init__(self, dataset: CaseDataset, indices: Sequence[int] | None = None) -> None:
+        self.dataset = dataset
+        self.indices = range(len(dataset)) if indices is None else indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        with ThreadPoolExecutor(1) as reader:
+            ahead: deque[Future] = deque()
+            for index in self.indices:
+                ahead.append(reader.submit(self.dataset.__getitem__, index))
+                if len(ahead) > 1:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+
+
+def with_progress(loader: CaseLoader) -> Iterator[dict[str, Any]]:
+    yield from tqdm(loader, desc="Checking cases", unit="case", disable=None, leave=False)

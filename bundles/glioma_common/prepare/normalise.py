@@ -1,0 +1,28 @@
+"""Intensities as the networks expect them. Each sequence is prepared without regard to the others."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from monai.transforms import MapTransform
+
+
+class NormalizeSequencesd(MapTransform):
+    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0."""
+
+    def __init__(self) -> None:
+        super().__init__("image")
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image = data["image"].clone()
+        for channel in image.as_tensor().numpy():
+            brain = channel != 0
+            values = channel[brain]
+            if values.size:
+                sample = values[:: 1 + values.size // 200_000].astype(np.float64)
+                trimmed = np.clip(sample, *np.percentile(sample, [0.1, 99.9]))
+                channel -= trimmed.mean()
+                channel /= trimmed.std() or sample.std() or 1.0
+                np.clip(channel, -8, 8, out=channel)
+                channel *= brain
+        return {**data, "image": image}

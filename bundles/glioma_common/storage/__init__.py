@@ -1,0 +1,1 @@
+"""Files and folders: atomic writes, hashes, records, tables, and which process writes them."""

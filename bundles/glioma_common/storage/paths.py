@@ -1,0 +1,37 @@
+"""Paths as users type them, and a bundle's own, which a config cannot tell by itself."""
+
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from fire.parser import DefaultParseValue
+
+from glioma_common.errors import InputError, nearest
+
+
+def bundle_folder(package_file: str) -> str:
+    """Return the folder with ``configs`` for the package that has the module ``package_file``."""
+    package = Path(package_file).resolve().parent
+    # A wheel cannot put folders beside its packages, so it carries them inside.
+    return str(package / "bundle" if (package / "bundle").is_dir() else package.parent)
+
+
+def as_path(key: str, value: object) -> Path:
+    """Read the setting ``key`` as a path."""
+    if value is None or isinstance(value, bool) or value == "":
+        raise InputError(f"Give --{key}.")
+    # The runner reads 2024_01 as a number, a,b as a tuple and a#2 as a or a::2; the command line has the text.
+    arguments = [part for text in sys.argv for part in (text.split("=", 1) if text.startswith("--") else [text])]
+    typed = (text for option, text in pairwise(arguments) if option.replace("-", "_") == f"__{key}")
+    misread = (text for text in typed if value in (DefaultParseValue(text), text.replace("#", "::")))
+    text = next((text for text in misread if text[0] not in "'\""), str(value))
+    return Path(text).expanduser().absolute()
+
+
+def existing_path(key: str, value: object) -> Path:
+    path = as_path(key, value)
+    if not path.exists():
+        missing = next(part for part in (path, *path.parents) if part.parent.exists())
+        siblings = [sibling.name for sibling in missing.parent.glob("*")]
+        raise InputError(f"--{key}: {path} does not exist.{nearest(missing.name, siblings)}")
+    return path

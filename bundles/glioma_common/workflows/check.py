@@ -1,0 +1,31 @@
+"""Reading every case without a network, to show what was found and what is wrong."""
+
+from collections.abc import Callable, Sequence
+
+from tqdm import tqdm
+
+from glioma_common.core.case import LABEL, Case
+from glioma_common.core.finding import status_of
+from glioma_common.errors import InputError
+from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+
+
+def check_cases(cases: Sequence[Case], load: Callable) -> None:
+    """Print each case's files, warnings and fault. Raise if any case has a fault."""
+    if not cases:
+        raise InputError("Give --dataset_dir.")
+    failed = 0
+    for data in with_progress(CaseLoader(CaseDataset(cases, load))):
+        case = data["case"]
+        findings = data["scan"].findings if "scan" in data else [*case.findings, data["error"]]
+        lines = [f"{case.name}: {status_of(findings)}"]
+        for role, source in sorted(case.files.items()):
+            channel = f", volume {source.channel}" if source.channels > 1 else ""
+            scheme = f" ({case.scheme or 'scheme unknown'})" if role == LABEL else ""
+            lines.append(f"  {role:<6} {source.path}{channel}{scheme}")
+        lines += [f"  {finding.severity}: {finding}" for finding in findings]
+        failed += "error" in data
+        tqdm.write("\n".join(lines))
+    print(f"{len(cases) - failed} of {len(cases)} cases can be used.")
+    if failed:
+        raise InputError(f"{failed} of {len(cases)} cases failed the check.")

@@ -1,0 +1,101 @@
+"""The ``inference`` and ``evaluation`` run ids: do the cases that are not done, then sum up them all."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from glioma_common import __version__
+from glioma_common.cases.hashes import case_hashes, input_hash
+from glioma_common.core.case import LABEL, Case
+from glioma_common.core.result import CaseResult
+from glioma_common.errors import InputError
+from glioma_common.report.summaries import write_summaries
+from glioma_common.scoring.ready_made import ReadyMadeMasks
+from glioma_common.storage.files import content_hash, write_json
+from glioma_common.storage.paths import as_path
+from glioma_common.storage.ranks import gather, join_ranks, rank, share_of, wait_for_all
+from glioma_common.workflows.engine import SegmentingEngine
+from glioma_common.workflows.provenance import describe_run
+from glioma_common.workflows.writer import ResultWriter
+
+logger = logging.getLogger(__name__)
+
+# These say where things are; what is there counts by its content.
+_PLACES = ("dataset_dir", "output_dir", "model_dir", "prediction_dir", "bundle_root")
+
+
+def run_cases(
+    evaluator: SegmentingEngine,
+    writer: ResultWriter,
+    *,
+    bundle: str,
+    dataset_dir: object,
+    settings: Mapping[str, Any],
+    changed_settings: Mapping[str, Any],
+    config: Mapping[str, Any],
+    scored: bool = False,
+) -> None:
+    """Run ``evaluator`` over this rank's share of the cases, write the summaries, and raise if any case failed.
+
+    Args:
+        evaluator: the engine, which has ``writer`` among its handlers.
+        writer: writes each case.
+        bundle: the bundle's name.
+        dataset_dir: where the cases came from.
+        settings: the public settings, default or not.
+        changed_settings: whatever else the user's options and overlays changed.
+        config: every value of the config, by its id. A case that was done with others is done again.
+        scored: the cases have label maps, and are scored.
+    """
+    join_ranks()
+    cases, folder, model = evaluator.cases.dataset.cases, writer.folder, evaluator.model
+    masks = evaluator.predictions if isinstance(evaluator.predictions, ReadyMadeMasks) else None
+    folder.prepare(cases, as_path("dataset_dir", dataset_dir), writes_masks=masks is None, scored=scored)
+    wait_for_all()
+    recipe = {key: value for key, value in {**config, **settings}.items() if key.split("#")[0] not in _PLACES}
+    recipe |= {"version": __version__, "model": model and [model.weights_sha256, model.description]}
+    recipe_hash = content_hash(recipe)
+
+    inputs, unchanged, pending = {}, {}, []
+    for index in share_of(range(len(cases))):
+        case = cases[index]
+        inputs[case.name] = _inputs(case, masks, scored)
+        hashes = {role: file["sha256"] for role, file in inputs[case.name].items()}
+        found = [case.problems, case.findings, case.patient, scored and case.scheme]
+        writer.keys[case.name] = content_hash([recipe_hash, hashes, found])
+        if result := folder.current_result(case, writer.keys[case.name]):
+            unchanged[case.name] = result
+        else:
+            pending.append(index)
+    if unchanged:
+        logger.info("%d of %d cases are unchanged since the last run, and are skipped.", len(unchanged), len(inputs))
+    if rank() == 0:
+        folder.clear_summaries(scored)
+    evaluator.run_on(pending)
+
+    by_name: dict[str, CaseResult] = _from_all_ranks(unchanged | writer.results)
+    results, inputs = [by_name[case.name] for case in cases], _from_all_ranks(inputs)
+    if rank() == 0:
+        provenance = describe_run(bundle, model, {**changed_settings, **settings}, inputs, results)
+        write_json(folder.path / "provenance.json", provenance)
+        write_summaries(folder.path, results, provenance, scored=scored)
+        folder.record_summaries(scored)
+        logger.info("Open %s to see the results.", folder.path / "report.html")
+    wait_for_all()  # torchrun ends every rank as soon as one fails
+    if failed := [result for result in results if result.status == "failed"]:
+        raise InputError(
+            f"{len(failed)} of {len(cases)} cases failed; {folder.path / 'cases.csv'} lists them. "
+            f"{failed[0].name}: {failed[0].findings[0]}"
+        )
+
+
+def _inputs(case: Case, masks: ReadyMadeMasks | None, scored: bool) -> dict[str, dict[str, Any]]:
+    hashes = {role: digest for role, digest in case_hashes(case).items() if scored or role != LABEL}
+    inputs = {role: {"path": case.files[role].path, "sha256": digest} for role, digest in hashes.items()}
+    for number, path in enumerate(masks.candidates(case) if masks else ()):
+        inputs[f"prediction{number or ''}"] = {"path": path, "sha256": input_hash(path)}
+    return inputs
+
+
+def _from_all_ranks(share: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for each in gather(share) for name, value in each.items()}

@@ -1,0 +1,95 @@
+"""Segmenting from Python."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigParser
+from nibabel import Nifti1Image
+from nibabel.spatialimages import SpatialImage
+
+from glioma_common.cases import find_cases
+from glioma_common.core.case import BRAIN_MASK, Case, Source
+from glioma_common.core.finding import WARNING
+from glioma_common.core.result import CaseResult
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.errors import InputError, input_error_behind, nearest
+from glioma_common.prepare.dataset import CaseDataset, CaseLoader
+
+Image = str | PathLike | SpatialImage
+
+_ROLES = (*SEQUENCES, BRAIN_MASK)
+_SETTINGS = ("model_dir", "device", "engine", "modalities", "channels", "output_labels", "registration")
+
+
+class BundleSegmenter:
+    """Loads a model once, and segments case after case by the bundle's ``inference.json``. It writes nothing.
+
+    Args:
+        model_dir: a training run's folder; by default the shipped weights.
+        device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
+        settings: ``engine``, ``modalities``, ``channels``, ``output_labels`` and ``registration``, as on the
+            command line.
+    """
+
+    bundle_root: str
+
+    def __init__(self, model_dir: str | PathLike | None = None, device: object = None, **settings: Any) -> None:
+        _refuse_others(settings, _SETTINGS)
+        settings |= {"model_dir": model_dir and Path(model_dir), "device": device}
+        parser = ConfigParser()
+        parser.read_config(Path(self.bundle_root) / "configs" / "inference.json")
+        parser.update({"handlers": [], **{key: value for key, value in settings.items() if value is not None}})
+        try:
+            self._engine, self._preprocessing = map(parser.get_parsed_content, ("evaluator", "preprocessing"))
+        except RuntimeError as error:
+            raise input_error_behind(error) or error from None
+        self._channels = settings.get("channels")
+
+    def __call__(self, **images: Image | None) -> CaseResult:
+        """Segment one case: any of ``flair``, ``t1``, ``t1c``, ``t2`` and ``brain_mask``, as paths or nibabel images.
+
+        Raises:
+            InputError: if the case cannot be segmented.
+        """
+        _refuse_others(images, _ROLES)
+        files = {role: _source(role, image) for role, image in images.items() if image is not None}
+        result = next(self._results([Case("case", Path.cwd(), files=files)]))
+        if result.status == "failed":
+            raise InputError(result.findings[0].message, result.findings[0].file)
+        return result
+
+    def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:
+        """Segment each case in a folder or list. One that fails has the status ``failed``, and costs no other."""
+        return self._results(find_cases(dataset_dir, channels=self._channels))
+
+    def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
+        for data in CaseLoader(CaseDataset(cases, self._preprocessing)):
+            yield self._engine.process(data)["result"]
+
+
+def segment_once(segmenter: type[BundleSegmenter], arguments: Mapping[str, Any]) -> Nifti1Image:
+    """Return the mask of the images in ``arguments``, whose other entries are settings, and warn of each doubt."""
+    _refuse_others(arguments, (*_ROLES, *_SETTINGS))
+    settings = {name: value for name, value in arguments.items() if name in _SETTINGS}
+    result = segmenter(**settings)(**{name: value for name, value in arguments.items() if name in _ROLES})
+    for finding in result.findings:
+        if finding.severity == WARNING:
+            warnings.warn(finding.message, stacklevel=3)
+    assert result.mask is not None
+    return result.mask
+
+
+def _source(role: str, image: Image) -> Source:
+    if isinstance(image, SpatialImage):
+        return Source(Path(f"the {role} image"), image=image)
+    if not isinstance(image, str | PathLike):
+        raise TypeError(f"{role} must be a path or a nibabel image, which has an affine, not a {type(image).__name__}.")
+    return Source(Path(image).expanduser())
+
+
+def _refuse_others(arguments: Mapping[str, Any], valid: tuple[str, ...]) -> None:
+    for name in arguments.keys() - valid:
+        raise TypeError(f"There is no argument '{name}'.{nearest(name, valid)}")

@@ -1,0 +1,111 @@
+"""The ``training`` run id: check the data, claim the folder, resume, train."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from ignite.engine import Events
+
+from glioma_common.errors import InputError
+from glioma_common.prediction.model import Model
+from glioma_common.storage.ranks import launched_ranks, rank, rank_count
+from glioma_common.training.cache import CachedCases
+from glioma_common.training.run_folder import RunFolder
+from glioma_common.training.trainer import ResumableTrainer
+
+logger = logging.getLogger(__name__)
+
+
+def optional_model(model_dir: object, bundle: str, key: str) -> Model | None:
+    return None if model_dir is None else Model(model_dir, bundle, key)
+
+
+def start_from(network: Any, earlier: Model | None, device: Any) -> Any:
+    """Put ``network`` on ``device``, with the weights of ``earlier`` if there is one."""
+    return (earlier.load_into(network) if earlier else network).to(device)
+
+
+def train_resumably(
+    trainer: ResumableTrainer,
+    run_folder: RunFolder,
+    training: CachedCases,
+    validation: CachedCases,
+    *,
+    settings: Mapping[str, Any],
+    changed_settings: Mapping[str, Any],
+    config: Mapping[str, Any],
+    earlier: Model | None = None,
+    monitors: Sequence = (),
+) -> None:
+    """Train to the end, going on from the folder's checkpoint if it has one.
+
+    Resuming is here and not in ``trainer.run()``, so that a federated client keeps the global weights it was given.
+
+    Args:
+        trainer: the engine.
+        run_folder: the run's folder.
+        training: the training cases.
+        validation: the validation cases.
+        settings: the values that define the run, default or not.
+        changed_settings: whatever else the user's options and overlays changed.
+        config: every value of the config, by its id.
+        earlier: the model that the run starts from, if any.
+        monitors: makers of handlers that write as soon as they exist, so not before the folder is this run's.
+    """
+    if not len(training) or not len(validation):
+        raise InputError("There are no cases to train on, or none to validate on. Give --dataset_dir.")
+    if launched_ranks() != rank_count():
+        raise InputError("To train under torchrun, add the overlay multi_gpu_train.yaml to --config_file.")
+    identity = {
+        "training cases": training.input_hashes,
+        "validation cases": validation.input_hashes,
+        "the number of ranks": rank_count(),
+        "starting weights": earlier and earlier.weights_sha256,
+        **settings,
+    }
+    if earlier and run_folder.path.resolve().is_relative_to(earlier.folder.resolve()):
+        raise InputError(f"--output_dir must lie outside {earlier.folder}, which stays as it is.")
+    for key in ("spacing", "window") if earlier else ():
+        if list(settings[key]) != getattr(earlier, key):
+            raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
+    run_folder.refuse_other_run({**config, **identity}, {**changed_settings, **identity})
+    with ExitStack() as cleanup:
+        run_folder.lock()
+        cleanup.callback(run_folder.unlock)
+        if checkpoint := run_folder.load_checkpoint():
+            trainer.restore(checkpoint)
+            logger.info("Resuming after epoch %d of %d.", trainer.state.epoch, trainer.state.max_epochs)
+        if trainer.state.epoch < trainer.state.max_epochs:
+            check_training_data(training, validation, earlier)
+            split = {"training": list(training.input_hashes), "validation": list(validation.input_hashes)}
+            # Claimed only after a step, so that a run that fails at once can be mended in place.
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: run_folder.save_checkpoint(trainer.snapshot()))
+            trainer.add_event_handler(
+                Events.ITERATION_COMPLETED(once=1), lambda: run_folder.claim({**config, **identity}, split)
+            )
+            for make_monitor in monitors if rank() == 0 else ():
+                monitor = make_monitor()
+                monitor.attach(trainer)
+                cleanup.callback(monitor.close)
+            trainer.run()
+        run_folder.remove_cache()
+    logger.info("Training has finished. The best weights are in %s.", run_folder.path)
+
+
+def check_training_data(training: CachedCases, validation: CachedCases, earlier: Model | None) -> None:
+    """Read every case before the first step, and refuse validation cases that the weights are fitted on."""
+    faults = []
+    for cases in (training, validation):
+        try:
+            logger.info("%d cases checked.", len(cases.scans))
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError("\n".join(faults))
+    trained = {fingerprint: scan.name for scan in training.scans for fingerprint in scan.fingerprints.values()}
+    for scan in validation.scans:
+        if twins := [trained[fingerprint] for fingerprint in scan.fingerprints.values() if fingerprint in trained]:
+            raise InputError(f"The validation case {scan.name} has the same voxels as the training case {twins[0]}.")
+        if earlier and set(scan.fingerprints.values()) & set(earlier.description.get("trained_on", [])):
+            logger.warning("The starting weights were trained on %s, so validating on it flatters them.", scan.name)

@@ -1,0 +1,86 @@
+"""The handler that writes each case's files."""
+
+import logging
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from ignite.engine import Events
+from nibabel import Nifti1Image
+
+from glioma_common.core.finding import WARNING
+from glioma_common.core.result import CaseResult
+from glioma_common.formats.nifti import image_like
+from glioma_common.prediction.trust import uncertainty
+from glioma_common.prepare.dataset import failure
+from glioma_common.report.picture import draw_case
+from glioma_common.workflows.engine import SegmentingEngine, failed_result
+from glioma_common.workflows.folder import OutputFolder
+
+logger = logging.getLogger(__name__)
+
+
+class ResultWriter:
+    """Writes a case's mask, pictures and record, in a thread while the next case is predicted.
+
+    Args:
+        output_dir: the folder to write to.
+        probabilities: write the regions' probabilities and the uncertainty too.
+    """
+
+    def __init__(self, output_dir: object, probabilities: bool = False) -> None:
+        self.folder = OutputFolder(output_dir)
+        self.probabilities = probabilities
+        self.keys: dict[str, str] = {}  # what each case's result depends on
+        self.results: dict[str, CaseResult] = {}  # without their images
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future | None = None
+
+    def attach(self, engine: SegmentingEngine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._take)
+        engine.add_event_handler(Events.COMPLETED, self._wait)
+
+    def _take(self, engine: SegmentingEngine) -> None:
+        self._wait()
+        self._writing = self._thread.submit(self._write, engine.state.output, engine.scheme)
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, output: Any, scheme: str) -> None:
+        case, result = output["case"], output["result"]
+        if result.status != "failed":
+            try:
+                self._write_files(output, scheme)
+            except Exception as error:  # one bad case costs no other
+                result = failed_result(case, failure(error))
+        if result.status == "failed":
+            logger.error("%s failed: %s", case.name, result.findings[0])
+            with suppress(OSError):  # the tables still list it
+                self.folder.replace(case, {}, result=result.to_record())
+        else:
+            for finding in result.findings:
+                if finding.severity == WARNING:
+                    logger.warning("%s: %s", case.name, finding)
+            logger.info("%s: %.1f mL of tumour, from %s.", case.name, result.volumes["WT"], result.modalities)
+        self.results[case.name] = CaseResult.from_record(result.to_record())
+
+    def _write_files(self, output: Mapping[str, Any], scheme: str) -> None:
+        case, result, scan = output["case"], output["result"], output["scan"]
+        images: dict[str, Nifti1Image] = {} if result.mask is None else {"seg": result.mask}
+        if self.probabilities and result.probabilities:
+            images |= {f"prob_{region.lower()}": image for region, image in result.probabilities.items()}
+            regions = [np.asarray(image.dataobj) for image in result.probabilities.values()]
+            images["uncertainty"] = image_like(uncertainty(regions), scan.header)
+        self.folder.replace(
+            case,
+            {f"{case.name}_{ending}.nii.gz": image for ending, image in images.items()},
+            scan.fingerprints.values(),
+            key=self.keys.get(case.name),
+            scheme=scheme,
+            result=result.to_record(),
+            pictures={key: draw_case(output, key) for key in ("pred", "truth") if key in output},
+        )

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from glioma_common.core.labels import decode_labels, encode_labels
+from helpers import refused
+from loading import FLAIR, VOLUMES, load, moved
+
+
+@pytest.mark.parametrize(
+    ("scheme", "values"),
+    {"brats2018": [2, 1, 4], "brats2023": [2, 1, 3], "brats2024": [2, 1, 3], "decathlon": [1, 2, 3]}.items(),
+)
+def test_schemes(scheme, values):
+    assert decode_labels(np.array([0.0, np.nan, *values]), scheme, "x").tolist() == [0, 0, 1, 2, 3]
+    assert encode_labels(np.arange(4), scheme).tolist() == [0, *values]
+
+
+def test_labels_that_cannot_be_trusted_are_refused(tmp_path):
+    assert decode_labels(np.array([4]), "brats2024", "x").tolist() == [0]
+    for value in (3, 1.5, -1, np.inf):
+        with refused("label.nii.gz", f"value {value:g}", "--labels"):
+            load(tmp_path, flair=FLAIR, label=np.where(VOLUMES["seg"] == 4, float(value), VOLUMES["seg"]))
+    with refused("which label scheme", "--labels"):
+        load(tmp_path, scheme=None, flair=FLAIR, label=VOLUMES["seg"])
+    with refused("label.nii.gz lies on another grid"):
+        load(tmp_path, flair=FLAIR, label=moved(VOLUMES["seg"])[0])

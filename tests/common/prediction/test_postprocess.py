@@ -1,0 +1,50 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from glioma_common.core.box import Box
+from glioma_common.core.geometry import place
+from glioma_common.formats.nifti import image_like
+from glioma_common.measure.volumes import volumes_ml
+from glioma_common.prediction import RemoveSmallLesionsd, ToInputLayoutd, ToLabelsd
+from glioma_common.prepare import ResampleToSpacingd
+from loading import FLAIR, ORIENTATIONS, load
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_a_marker_comes_back_at_the_same_world_position(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    shape = random.integers(24, 33, 3)
+    values = np.pad(random.uniform(99, 101, shape - 4), 2)
+    corner = random.integers(3, 7, 3)
+    values[tuple(map(slice, corner, corner + 5))] = 400
+    turn = Rotation.from_euler("xyz", random.uniform(-20, 20, 3), degrees=True).as_matrix()
+    affine = nib.affines.from_matvec(turn * random.uniform(0.7, 3, 3), random.uniform(-90, 90, 3))
+    image = nib.Nifti1Image(values, affine).as_reoriented(ORIENTATIONS[seed])
+
+    data = ResampleToSpacingd([1, 1, 1.5])(load(tmp_path, flair=image))
+    bright = (data["image"][:1] / data["image"].max()).repeat(3, 1, 1, 1)
+    data = ToLabelsd()({**data, "pred": bright.logit(eps=1e-6)})
+    labels = ToInputLayoutd()(data)["pred"][0].numpy()
+    mask = nib.Nifti1Image.from_bytes(image_like(labels, data["scan"].header).to_bytes())
+
+    assert mask.shape == image.shape
+    np.testing.assert_allclose(mask.affine, image.affine, atol=1e-4)
+    centre = nib.affines.apply_affine(mask.affine, ndimage.center_of_mass(mask.get_fdata()))
+    np.testing.assert_allclose(centre, nib.affines.apply_affine(affine, corner + 2), atol=0.3)
+    assert volumes_ml(data["pred"])["WT"] == pytest.approx(
+        np.count_nonzero(mask.dataobj) * np.linalg.det(affine) / 1000
+    )
+
+
+def test_regions_nest_and_small_pieces_are_removed_even_if_none_is_left(tmp_path):
+    data = load(tmp_path, flair=FLAIR)
+    logits = torch.full((3, *FLAIR.shape), -9.0)
+    logits[2, 5:8, 5:8, 5:8] = logits[1, 20, 20, 20] = 2
+    data = ToLabelsd()({**data, "pred": place(logits, Box.whole(FLAIR.shape), data["scan"].grid)})
+    assert volumes_ml(data["pred"]) == pytest.approx({"WT": 28 * 0.064, "TC": 27 * 0.064, "ET": 27 * 0.064})
+    for min_ml, voxels in ((0, 28), (0.1, 27), (100, 0)):
+        assert volumes_ml(RemoveSmallLesionsd(min_ml)(data)["pred"])["WT"] == pytest.approx(voxels * 0.064)

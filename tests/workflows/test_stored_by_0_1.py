@@ -1,0 +1,96 @@
+"""What release 0.1.0 wrote from three phantoms: models, runs that were stopped and let finish, and output folders."""
+
+import json
+import shutil
+import zipfile
+
+import monai.bundle
+import numpy as np
+import pytest
+import torch
+
+from glioma_common.commands.export import export_bundles
+from glioma_common.scoring.dice import dice
+from helpers import BRIEF, ROOT, bundle_path, cases_of, contents, description, mask_of, refused, rows, run, save
+from phantoms import SHAPE, phantom
+
+BEGUN_WITH = {
+    "graph": {"epochs": 2, "steps_per_epoch": 20},
+    "hypergraph": {"epochs": 2, "steps_per_epoch": 15, "stages": "flair,t1c"},
+}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    zipfile.ZipFile(ROOT / "tests" / "data" / "release_0.1.0.zip").extractall(tmp_path)
+    return tmp_path
+
+
+def test_a_model_gives_the_same_masks_and_its_output_folder_reruns(bundle, stored):
+    output = stored / bundle / "masks"
+    before, table = {name: mask_of(output, name) for name in cases_of(output)}, cases_of(output)
+    corrected = save(output / "p1" / "p1_seg.nii.gz", phantom(3)["seg"]).read_bytes()
+    run(bundle, "inference", dataset_dir=stored / "cases", model_dir=stored / bundle / "finished", output_dir=output)
+    for name, mask in before.items():
+        assert mask.any() and min(dice(mask_of(output, name) == label, mask == label) for label in (1, 2, 4)) >= 0.999
+        assert list(cases_of(output)[name])[: len(table[name])] == list(table[name])
+    assert [path.read_bytes() for path in output.rglob("kept-*")] == [corrected]
+
+
+def test_an_unfinished_run_resumes_with_the_recipe_that_it_began_with(bundle, stored):
+    folder, unbroken = stored / bundle / "unfinished", stored / bundle / "finished"
+    before = contents(folder)
+    with refused("other settings", "seed was 0, and is now 1"):
+        run(bundle, "training", dataset_dir=stored / "cases", output_dir=folder, seed=1, **BEGUN_WITH[bundle])
+    assert contents(folder) == before
+    run(bundle, "training", dataset_dir=stored / "cases", output_dir=folder, **BEGUN_WITH[bundle])
+    losses = [[float(row["loss"]) for row in rows(path / "history.csv")] for path in (folder, unbroken)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)
+    ours, theirs = (
+        torch.cat([part.flatten() for part in torch.load(path / "model.pt").values()]) for path in (folder, unbroken)
+    )
+    assert (ours - theirs).abs().median() < 2e-3  # not the same bits, on another processor
+
+
+def test_a_run_from_the_shipped_weights_resumes_once_those_have_changed(stored):
+    folder, shipped = stored / "graph" / "unfinished", bundle_path("graph") / "models"
+    record = json.loads((folder / "run.json").read_text())
+    record["settings"]["starting weights"] = "the hash of what release 0.1.0 shipped"
+    (folder / "run.json").write_text(json.dumps(record))
+    settings = {"dataset_dir": stored / "cases", "output_dir": folder, **BEGUN_WITH["graph"]}
+    with refused("starting weights"):
+        run("graph", "training", pretrained_dir=stored / "graph" / "finished", **settings)
+    run("graph", "training", pretrained_dir=shipped, **settings)
+    assert len(rows(folder / "history.csv")) == 2
+
+
+@pytest.mark.parametrize("overlays", [[], ["debug.yaml"]])
+def test_a_model_is_fine_tuned_in_its_own_architecture(stored, overlays):
+    start, output = stored / "graph" / "finished", stored / "tuned"
+    settings = {"dataset_dir": stored / "cases", "output_dir": output, "num_workers": 0, **BRIEF}
+    run("graph", "training", overlays=overlays, pretrained_dir=start, **settings)
+    old, new = description(start), description(output)
+    assert old["architecture"].items() <= new["architecture"].items() and old["spacing"] == new["spacing"]
+
+
+def test_a_model_is_exported_and_loaded(bundle, stored):
+    (folder,) = export_bundles(stored / "export", model_dir=stored / bundle / "finished")
+    loaded = monai.bundle.load(folder.name, bundle_dir=folder.parent).state_dict()
+    torch.testing.assert_close(loaded, torch.load(stored / bundle / "finished" / "model.pt"), rtol=0, atol=0)
+
+
+def test_a_baseline_model_segments(stored):
+    output = stored / "out"
+    run("graph", "inference", dataset_dir=stored / "cases", model_dir=stored / "graph" / "segresnet", output_dir=output)
+    assert mask_of(output, "p0").shape == SHAPE
+
+
+def test_replay_buffers_are_replayed_and_carried_forward(stored, few, caplog):
+    previous, output = stored / "hypergraph" / "finished", stored / "next"
+    data = shutil.copytree(few, stored / "new", ignore=shutil.ignore_patterns("*flair*", "*t1*"))
+    run("hypergraph", "training", dataset_dir=data, previous_dir=previous, output_dir=output, stages="t2", **BRIEF)
+    assert description(output)["stages"] == ["flair", "t1c", "t2"] and "no replay buffer" not in caplog.text
+    kept = [row for row in rows(output / "stages.csv") if row["stage"] == "3" and row["sequence"] == "flair"]
+    assert np.mean([float(row["WT"]) for row in kept]) > 0.5
+    for buffer in (previous / "replay").iterdir():
+        assert (output / "replay" / buffer.name).read_bytes() == buffer.read_bytes()
