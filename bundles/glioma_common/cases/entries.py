@@ -19,13 +19,16 @@ from glioma_common.errors import InputError
 ENTRY_KEYS = ("case", "patient", IMAGE, *SEQUENCES, LABEL, BRAIN_MASK)
 
 
-def as_entries(cases: Sequence[Case]) -> list[dict[str, Any]]:
-    """Make a datalist. Its ``image`` lists the sequences that all cases have, so that a channel means one thing."""
-    shared = [sequence for sequence in SEQUENCES if all(sequence in case.files for case in cases)]
+def as_entries(cases: Sequence[Case], cohort: Sequence[Case]) -> list[dict[str, Any]]:
+    """Make a datalist of ``cases``, whose ``image`` has as many channels throughout the ``cohort``.
+
+    Those are the sequences that all of the cohort has or, if there is none, each case's first.
+    """
+    shared = [sequence for sequence in SEQUENCES if all(sequence in case.files for case in cohort)]
     return [
         {
             "case": case,
-            IMAGE: list(dict.fromkeys(str(case.files[sequence].path) for sequence in shared)),
+            IMAGE: list(dict.fromkeys(str(case.files[sequence].path) for sequence in shared or case.sequences[:1])),
             **({LABEL: str(case.files[LABEL].path)} if LABEL in case.files else {}),
         }
         for case in cases

@@ -13,6 +13,10 @@ class Split:
     training: list[Case]
     validation: list[Case]
 
+    @property
+    def cases(self) -> list[Case]:
+        return self.training + self.validation
+
 
 def split_cases(
     dataset_dir: object,
