@@ -33,6 +33,10 @@ def load(folder, settings=None, scheme="brats2018", **images):
     return NormalizeSequencesd()(loader("label" in images, **settings or {})(case))
 
 
+def codes_of(data):
+    return [finding.code for finding in data["scan"].findings]
+
+
 def warnings_of(data):
     return " ".join(map(str, data["scan"].findings))
 

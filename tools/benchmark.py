@@ -1,8 +1,9 @@
 """Measure speed and memory, each as a ratio to a baseline from the same run.
 
-    python tools/benchmark.py CASES [PART ...]
+    python tools/benchmark.py CASES [PART ...] [--exam EXAM]
 
-CASES is a folder of a few labelled BraTS cases. Run it with .venv's Python, on an otherwise idle machine.
+CASES is a folder of a few labelled BraTS cases, and EXAM the DICOM files of one visit, for the part ``raw``.
+Run it with .venv's Python, on an otherwise idle machine.
 """
 
 import argparse
@@ -12,10 +13,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, networks
+from benchmarks import commands, exams, networks
 
 PARTS = {
     "cases": commands.further_cases,
+    "checks": exams.checks,
+    "raw": exams.raw_exam,
+    "sorting": exams.sorting,
     "startup": commands.start_up,
     "scaling": commands.ten_times_the_cases,
     "waiting": commands.waiting_for_data,
@@ -30,13 +34,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, metavar="CASES")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--exam", type=Path, metavar="EXAM")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
+    if "raw" in arguments.parts and not arguments.exam:
+        parser.error("the part raw needs --exam")
     print(f"{platform.machine()}, {os.cpu_count()} cores, PyTorch {torch.__version__}")
-    for part in arguments.parts or PARTS:
+    for part in arguments.parts or [part for part in PARTS if part != "raw" or arguments.exam]:
         print(f"\n{part}")
-        for line in PARTS[part](arguments.cases.absolute()):
+        for line in PARTS[part]((arguments.exam if part == "raw" else arguments.cases).absolute()):
             print(f"  {line}", flush=True)
 
 

@@ -17,10 +17,12 @@ PARTS = ("train", "validation", "test")
 
 def write_lists(folder: Path, lists: Path, counts: list[int], seed: int = 0) -> None:
     cases = find_cases(folder)
-    patients = sorted({case.patient for case in cases}, key=lambda patient: content_hash([seed, patient]))
+    patients = sorted({case.patient for case in cases}, key=lambda patient: content_hash([seed, patient.casefold()]))
     if min(counts) < 1 or sum(counts) != len(patients):
         raise InputError(f"{folder} has {len(patients)} patients. Give three counts above 0 that add up to that.")
     for case in cases:
+        if case.series:
+            raise InputError(f"{case.name} is DICOM, which this tool does not list.")
         if case.problems or "label" not in case.files:
             raise InputError(f"{case.name}: {' '.join(case.problems.values()) or 'It has no label map.'}")
     lists.mkdir(parents=True)

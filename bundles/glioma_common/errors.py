@@ -7,8 +7,9 @@ from difflib import get_close_matches
 class InputError(Exception):
     """A fault in a file or a setting. The message names it and the cause, and needs no traceback."""
 
-    def __init__(self, message: str, file: object = None) -> None:
+    def __init__(self, message: str, file: object = None, code: str = "unusable_input") -> None:
         super().__init__(message)
+        self.code = code  # of the finding that it becomes
         self.file = None if file is None else str(file)
 
 

@@ -112,7 +112,7 @@ def test_a_moved_flair_on_a_5_mm_grid_is_registered(images, clean, tmp_path):
     grid = regridded(flair, (1, 1, 5))
     moved = resample_from_to(nib.Nifti1Image(flair.dataobj, motion @ flair.affine), grid, order=1)
     folder = write(tmp_path / "p", {**images, "flair": moved})
-    found = register(*(foreground(read_nifti(folder / name)) for name in ("flair.nii", "t1ce.nii")))
+    found = next(register(*(foreground(read_nifti(folder / name)) for name in ("flair.nii", "t1ce.nii"))))
     errors = np.linalg.norm(nib.affines.apply_affine(found, points) - nib.affines.apply_affine(motion, points), axis=1)
     assert errors.max() < 1
     assert agreement(folder, clean, tmp_path) >= 0.90
@@ -130,7 +130,8 @@ def test_engines_agree_and_the_mask_is_good(bundle, real_data, tmp_path):
 
 def test_no_validation_patient_was_trained_on(bundle, real_data):
     trained_on = set(description(bundle_path(bundle) / "models")["trained_on"])
-    assert len(trained_on) == 4 * 40
+    # The graph bundle's 84 patients, of whom one has two sequences, and four people with no tumour and 13 sequences.
+    assert len(trained_on) == {"graph": 4 * 84 - 2 + 13, "hypergraph": 4 * 40}[bundle]
     flairs = list(real_data.glob("validation/*/*_flair.nii.gz"))
     assert flairs and not {foreground(read_nifti(path)).fingerprint() for path in flairs} & trained_on
     assert foreground(read_nifti(next(real_data.glob("train/*/*_flair.nii.gz")))).fingerprint() in trained_on

@@ -3,6 +3,7 @@
 import csv
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -14,6 +15,11 @@ from benchmarks.measure import config, in_new_process, peak_gb, run_python, seco
 from glioma_common.cases import find_cases
 
 BUNDLES = ("graph", "hypergraph")
+
+
+@cache
+def zoo_baseline() -> tuple[float, float]:
+    return in_new_process(zoo_network)
 
 
 @torch.no_grad()
@@ -45,7 +51,7 @@ def one_and_further(bundle: str, cases: Path) -> tuple[float, float, float]:
 
 
 def further_cases(cases: Path) -> Iterator[str]:
-    baseline, memory = in_new_process(zoo_network)
+    baseline, memory = zoo_baseline()
     yield f"the zoo's network alone: {baseline:.1f} s a case, {memory:.1f} GB"
     for bundle in BUNDLES:
         _, each, memory = one_and_further(bundle, cases)

@@ -113,7 +113,7 @@ class IncrementalLoss(nn.Module):
 
 
 def step_loss(loss: Callable, tac: bool) -> IncrementalLoss:
-    """Take the config's ``loss``. Any other than an :class:`IncrementalLoss`, such as MONAI's, is the supervised part."""
+    """Take the config's ``loss``. Any but an :class:`IncrementalLoss`, such as MONAI's, is the supervised part."""
     if isinstance(loss, IncrementalLoss):
         return loss
     # Such a loss is about 1 at the start, where L_DT and L_FT together weigh 15.

@@ -49,7 +49,7 @@ class CaseSlices(Slices):
         for index, (case, scan) in enumerate(zip(cases.cases, cases.scans, strict=True)):
             if sequence in scan.sequences:
                 data = cases.read(index)
-                patient = int(content_hash(case.patient or case.name)[:15], 16)
+                patient = int(content_hash(case.patient_key or case.name)[:15], 16)
                 tumour = data["label"].numpy().any(axis=(0, 1))
                 levels = np.flatnonzero((data["image"][self.channel] != 0).numpy().any(axis=(0, 1)))
                 rows += [(index, level, patient, tumour[level]) for level in levels]

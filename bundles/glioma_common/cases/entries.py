@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 import torch
 
+from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.listed import IMAGE, listed_case
 from glioma_common.cases.names import read_name, stem
 from glioma_common.cases.numbered import SKIP, Description
@@ -53,7 +54,7 @@ def as_case(entry: Case | Mapping[str, Any], channels: tuple[str, ...] | None = 
     ):
         channels = channels or SEQUENCES
     fields = [(key, value) for key, value in entry.items() if key in ENTRY_KEYS or read_name(key).role == LABEL]
-    return listed_case(fields, Path.cwd(), Description(channels), "An entry")
+    return listed_case(fields, Path.cwd(), Description(channels), "An entry", SeriesAt())
 
 
 def _case_in_memory(image: Any, channels: tuple[str, ...]) -> Case:

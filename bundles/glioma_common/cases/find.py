@@ -2,103 +2,130 @@
 
 import logging
 import os
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from glioma_common.cases.bids import bids_cases, is_bids
+from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
+from glioma_common.cases.dicom.chosen import read_series_roles
+from glioma_common.cases.dicom.roles import reasons
+from glioma_common.cases.dicom.visits import dicom_cases
+from glioma_common.cases.distinct import tell_apart
 from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
-from glioma_common.cases.names import is_nifti, read_name, stem, without_visit
+from glioma_common.cases.names import read_name, stem
 from glioma_common.cases.numbered import Description, description_near, is_numbered, numbered_cases, parse_channels
-from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case
+from glioma_common.cases.walk import image_files, walk
+from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
 from glioma_common.core.labels import SCHEMES
+from glioma_common.core.segments import parse_segments
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError, one_of
+from glioma_common.formats.dicom.files import candidate_files
+from glioma_common.formats.dicom.headers import sort_into_series
 from glioma_common.storage.paths import existing_path
 from glioma_common.storage.record import own_outputs
 
 logger = logging.getLogger(__name__)
 
-_PLAIN_FOLDERS = {"anat", "data", "images", "mr", "mri", "nifti", "nii", "preprocessed", "processed", "raw", "scans"}
+_WHAT_A_CASE_IS = (
+    "A case is a DICOM study, or NIfTI, NRRD or MHA files with the sequence in their names, such as "
+    "patient1/patient1_flair.nii.gz. A zip is searched for DICOM only."
+)
 
 
 def find_cases(
-    dataset_dir: object, *, channels: object = None, labels: object = None, key: str = "dataset_dir"
-) -> list[Case]:
-    """Find the cases in a folder, a CSV or a MONAI datalist, and log the images that belong to none.
+    dataset_dir: object,
+    *,
+    channels: object = None,
+    labels: object = None,
+    segments: object = None,
+    series_roles: object = None,
+    key: str = "dataset_dir",
+) -> Cohort:
+    """Find the cases in a folder, a zip, a CSV or a MONAI datalist, and log the images that belong to none.
 
     Args:
         dataset_dir: the folder or file.
         channels: the order of numbered or 4D channels, such as ``flair,t1,t1c,t2``.
         labels: the scheme of the label maps, if their naming or description does not say it rightly.
+        segments: which part of a tumour each segment is, if its name does not say so.
+        series_roles: a table that overrules the roles of DICOM series.
         key: the setting that ``dataset_dir`` came from, for messages.
     """
     if dataset_dir is None:
-        return []  # MONAI's tools build a workflow with no data; running one refuses that
+        return Cohort()  # MONAI's tools build a workflow with no data; running one refuses that
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
-    order = parse_channels(channels)
+    order, parts = parse_channels(channels), parse_segments(segments)
     scheme = None if labels is None else one_of("labels", labels, SCHEMES)
-    if root.is_dir():
-        cases = _search(root, order)
+    if root.is_dir() or root.suffix.lower() == ".zip":
+        cases = _search(root, order, series_roles)
     elif root.suffix.lower() in (".csv", ".tsv", ".txt"):
-        cases = csv_cases(root, order)
+        cases = Cohort(csv_cases(root, order))
     elif root.suffix.lower() == ".json":
-        cases = datalist_cases(root, order)
+        cases = Cohort(datalist_cases(root, order))
     else:
-        raise InputError(f"--{key}: {root} is neither a folder, a CSV file nor a JSON datalist.")
+        raise InputError(f"--{key}: {root} is neither a folder, a zip, a CSV file nor a JSON datalist.")
     if not cases:
-        raise InputError(
-            f"--{key}: no cases in {root}. A case is one or more .nii or .nii.gz files with the sequence in their "
-            "names, such as patient1/patient1_flair.nii.gz. Convert DICOM first, with dcm2niix for example."
-        )
+        raise InputError(f"--{key}: no cases in {root}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
     for case in cases:
-        case.scheme = scheme or case.scheme
-        case.patient = (case.patient or _patient(case, root)).casefold()
-    _make_names_distinct(cases)
-    _warn_of_shared_files(cases)
-    return sorted(cases, key=lambda case: case.name)
+        case.scheme, case.segments = scheme or case.scheme, parts
+    tell_apart(cases, root)
+    cases.sort(key=lambda case: case.name)
+    return cases
 
 
-def nifti_files(root: Path) -> dict[Path, list[Path]]:
-    """List the NIfTI files under ``root`` by folder, without hidden ones."""
-    folders = {}
-
-    def refuse(error: OSError) -> None:
-        logger.warning("Could not look into %s: %s", error.filename, error.strerror)
-
-    for name, children, files in os.walk(root, followlinks=True, onerror=refuse):
-        folder = Path(name)
-        above = {parent.resolve() for parent in (folder, *folder.parents)}
-        children[:] = sorted(
-            child
-            for child in children
-            if not child.startswith(".") and child != "__MACOSX" and (folder / child).resolve() not in above
-        )
-        if paths := [folder / file for file in sorted(files) if not file.startswith(".") and is_nifti(Path(file))]:
-            folders[folder] = paths
-    return folders
+def _search(root: Path, channels: tuple[str, ...] | None, series_roles: object) -> Cohort:
+    listing = walk(root)
+    for folder, paths in listing.items():
+        if ours := own_outputs(folder):
+            listing[folder] = [path for path in paths if path not in ours]
+    images = image_files(listing)
+    converted = _converted_cases(images, channels, root)
+    cases = _exported_cases(listing, converted, root, series_roles)
+    add_files_beside(cases, _unused(images, converted))
+    cases += converted
+    for path in _unused(images, cases):
+        # Beside DICOM files, the folders may be named after patients.
+        shown = path if len(cases) == len(converted) else unnamed_source(path, *cases).path
+        logger.warning("Not used, since its name fits no sequence of a case: %s", shown)
+    return cases
 
 
-def _search(root: Path, channels: tuple[str, ...] | None) -> list[Case]:
-    everything: list[Path] = []
+def _converted_cases(images: dict[Path, list[Path]], channels: tuple[str, ...] | None, root: Path) -> list[Case]:
     folders: dict[Path, list[Path]] = defaultdict(list)
-    for folder, paths in nifti_files(root).items():
-        ours = own_outputs(folder)
-        everything += [path for path in paths if path not in ours]
-        paths = [path for path in paths if path not in ours and not is_bids(path, root)]
+    for folder, paths in images.items():
+        paths = [path for path in paths if not is_bids(path, root)]
         folders[folder.parent if folder != root and _is_sequence_folder(folder, paths) else folder] += paths
-    cases = bids_cases([path for path in everything if is_bids(path, root)], root)
+    cases = bids_cases([path for paths in images.values() for path in paths if is_bids(path, root)], root)
     for folder, paths in folders.items():
         cases += _cases_in(folder, paths, channels, root)
-    cases = [case for case in cases if _has_image(case)]
-    used = {source.path for case in cases for source in case.files.values()}
+    return [case for case in cases if _has_image(case)]
+
+
+def _exported_cases(listing: dict[Path, list[Path]], converted: list[Case], root: Path, series_roles: object) -> Cohort:
+    """Make cases of the DICOM files, other than those that the ``converted`` cases were made from."""
+    homes = {case.folder for case in converted}
+    taken = (homes - {root}) | ({root / "sourcedata"} if converted else set())
+    paths = [path for folder, paths in listing.items() if taken.isdisjoint((folder, *folder.parents)) for path in paths]
+    files = []
+    for path in paths:
+        try:
+            files += candidate_files([path])
+        except InputError as error:
+            if not converted:
+                raise
+            logger.warning("Not used: %s", error)  # most likely the download of the converted cases
+    found = sort_into_series(files)
+    cases = dicom_cases(found, read_series_roles(series_roles, found))
+    return Cohort() if root in homes and len(cases) == 1 else cases
+
+
+def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:
+    used = {path for case in cases for source in case.files.values() for path in source.locations}
     reported = " ".join(problem for case in cases for problem in case.problems.values())
-    for path in everything:
-        if path not in used and str(path) not in reported:
-            logger.warning("Not used, since its name fits no sequence of a case: %s", path)
-    return cases
+    return [path for paths in images.values() for path in paths if path not in used and str(path) not in reported]
 
 
 def _is_sequence_folder(folder: Path, paths: list[Path]) -> bool:
@@ -128,42 +155,3 @@ def _cases_in(folder: Path, paths: list[Path], channels: tuple[str, ...] | None,
 
 def _has_image(case: Case) -> bool:
     return bool(case.files.keys() - {LABEL, BRAIN_MASK})
-
-
-def _patient(case: Case, root: Path) -> str:
-    """Name the patient: the case's name without its visit or, if that says nothing, the folders above it."""
-    above = (parent.name for parent in (case.folder, *case.folder.parents) if root in parent.parents)
-    names = (without_visit(name) for name in (case.name, *above))
-    return next((name for name in names if name and name.lower() not in _PLAIN_FOLDERS), case.name)
-
-
-def _warn_of_shared_files(cases: list[Case]) -> None:
-    """A row copied in a spreadsheet can keep a path of the patient above. Only a brain mask may suit two patients."""
-    users: dict[Path, dict[str, Case]] = defaultdict(dict)
-    for case in cases:
-        for role in case.files.keys() - {BRAIN_MASK}:
-            users[Path(os.path.normpath(case.files[role].path))][case.name] = case
-    for path, sharing in sorted(users.items()):
-        for case in sharing.values():
-            if other := next((other for other in sharing.values() if other.patient != case.patient), None):
-                case.warn("shared_file", f"{path} is also listed for {other.name}, who is another patient.", path)
-
-
-def _make_names_distinct(cases: list[Case]) -> None:
-    """Add parent folders to the names that clash. Names become folders, on systems that ignore letter case too."""
-    parents = {}
-    for case in cases:
-        said = {case.name, *re.findall(r"(?:sub|ses)-[^_]+", case.name)}
-        parents[id(case)] = [part for part in case.folder.parts[1:] if part not in said]
-        case.name = re.sub(r"[/\\\x00-\x1f]", "_", case.name).strip(". ") or "case"
-    while True:
-        counts = Counter(case.name.casefold() for case in cases)
-        clashing = [case for case in cases if counts[case.name.casefold()] > 1]
-        if not clashing:
-            return
-        for case in clashing:
-            twins = [other for other in clashing if (other.name, other.folder) == (case.name, case.folder)]
-            if len(twins) > 1 or not parents[id(case)]:
-                raise InputError(f"Two cases in {case.folder} are named '{case.name}'. Give each its own name.")
-        for case in clashing:
-            case.name = f"{parents[id(case)].pop()}_{case.name}"

@@ -1,21 +1,28 @@
 """Knowing a case's files by their bytes, so that moving a folder changes nothing."""
 
 from pathlib import Path
+from zipfile import BadZipFile
+from zlib import error as ZlibError
 
 from glioma_common.core.case import Case
+from glioma_common.core.series import Series
+from glioma_common.formats.dicom.files import files_hash
 from glioma_common.storage.files import file_hash
 
 
 def case_hashes(case: Case) -> dict[str, str]:
-    by_path = {path: input_hash(path) for path in {source.path for source in case.files.values()}}
+    inputs = {role: source.content or source.path for role, source in sorted(case.files.items())}
+    hashes = {each: input_hash(each) for each in set(inputs.values())}
     return {
-        role: by_path[source.path] + (f"#{source.channel}" if source.channels > 1 else "")
-        for role, source in sorted(case.files.items())
+        role: hashes[each] + (f"#{case.files[role].channel}" if case.files[role].channels > 1 else "")
+        for role, each in inputs.items()
     }
 
 
-def input_hash(path: Path) -> str:
+def input_hash(content: Path | Series) -> str:
     try:
-        return file_hash(path)
-    except OSError:
+        if isinstance(content, Series):
+            return files_hash(content.files) + (f"#{content.part}" if content.part > 1 else "")
+        return file_hash(content)
+    except (OSError, BadZipFile, ZlibError):
         return "unreadable"  # reading the case reports why

@@ -8,9 +8,10 @@ from pathlib import Path
 from glioma_common.core.case import BRAIN_MASK, LABEL
 
 AMBIGUOUS = "ambiguous"
+_IMAGE_ENDING = re.compile(r"\.(?:nii|nii\.gz|nrrd|mha)$", re.IGNORECASE)
 
 
-def _words(pattern: str) -> re.Pattern[str]:
+def words(pattern: str) -> re.Pattern[str]:
     """Compile a pattern of whole words, in which a space stands for any separators or none."""
     return re.compile(rf"(?<![^\W_])(?:{pattern.replace(' ', r'[^a-z0-9]*')})(?![^\W_])", re.IGNORECASE)
 
@@ -20,31 +21,32 @@ _AGENT = (
     r"(?:contrast(?:e| enhanced)?|con|gd|gad|gado|gadolinium|gad[ao]vist|dotarem|multihance|prohance|magnevist"
     r"|km|cm|ce|增强|造影)\d?"
 )
-_BRAIN_MASK = _words("(?:brain|bet) mask|mask brain")
-_LABEL = _words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:tumou?r|lesion) mask|truth")
-_OTHER_IMAGE = _words(
+_BRAIN_MASK = words("(?:brain|bet) mask|mask brain")
+_LABEL = words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:tumou?r|lesion) mask|truth")
+_OTHER_IMAGE = words(
     r"masks?|roi|t[12] (?:star|map|rho)w?|t2\*|t2 (?:gre|ffe)|hemo|adc|dwi|swi|phase|subtraction|sub$|pred(?:iction)?"
     "|pve|synthseg"
 )
 _SEQUENCES = {  # the longer spellings come first, and use up their words
-    "flair": _words(rf"(?:t2{_WEIGHTED} )?(?:(?:[23]d)?flair(?:[23]d)?|tirm|dark fluid|da fl)|t2(?:{_WEIGHTED} )?f"),
-    "t1c": _words(f"t1{_WEIGHTED} (?:c|{_AGENT}|post {_AGENT})|(?:c|ce|gd)t1w?|t1w?post"),
-    "t1": _words(f"(?:[23]d)?t1{_WEIGHTED}(?:n|pre)?"),
-    "t2": _words(f"(?:[23]d)?t2{_WEIGHTED}"),
+    "flair": words(rf"(?:t2{_WEIGHTED} )?(?:(?:[23]d)?flair(?:[23]d)?|tirm|dark fluid|da fl)|t2(?:{_WEIGHTED} )?f"),
+    "t1c": words(f"t1{_WEIGHTED} (?:c|{_AGENT}|post {_AGENT})|(?:c|ce|gd)t1w?|t1w?post"),
+    "t1": words(f"(?:[23]d)?t1{_WEIGHTED}(?:n|pre)?"),
+    "t2": words(f"(?:[23]d)?t2{_WEIGHTED}"),
 }
-_NO_CONTRAST = _words(
+_NO_CONTRAST = words(
     f"(?:pre|before|non?|without|wo|w o|sans|ohne|sin|senza) (?:{_AGENT}|c)|ce (?:none?|no|pre)|unenhanced|non enhanced"
     "|(?:c|gd)-"
 )
-_CONTRAST = _words(f"(?:(?:post|after|with|mit|con) )?{_AGENT}(?: {_AGENT})?|enh(?:anced)?|post c")
-_TRAILING_C = _words("c$")
+_CONTRAST = words(f"(?:(?:post|after|with|mit|con) )?{_AGENT}(?: {_AGENT})?|enh(?:anced)?|post c")
+_TRAILING_C = words("c$")
 _PLUS_C = re.compile(r"\+\s*c(?![^\W_])|(?<![^\W_])c\s*\+", re.IGNORECASE)
-_POST = _words(r"post\d?(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
-_PROTOCOL = _words(
+_POST = words(r"post\d?(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
+_PROTOCOL = words(
     "ax|axial|tra|sag|sagittal|cor|coronal|[23]d|iso|mprage|mpr|spgr|fspgr|bravo|tse|fse|se|space|cube|fs|native"
     "|brain|bet|ss|stripped|skull stripped|masked|reg|registered|coreg|n4|norm|resampled|img|image|mri?"
 )
-_PRE = _words("pre(?! (?:op|treat|surg))")
+_PRE = words("pre(?! (?:op|treat|surg))")
+_NATIVE = words("nativ|native|plain")
 _BIDS_IDENTITY = re.compile(r"(?:^|_)(?:sub|ses)-[a-z0-9]+(?:-\d+)*(?=_)", re.IGNORECASE)
 _BIDS_SPACE = re.compile(r"_space-[a-z0-9]+(?=_)", re.IGNORECASE)
 _DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|[0-3]\d[-_.][0-3]\d[-_.](?:19|20)\d\d"
@@ -72,8 +74,13 @@ def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
+def is_image(path: Path) -> bool:
+    """Tell whether the ending is that of a format with a whole image in one file."""
+    return bool(_IMAGE_ENDING.search(path.name))
+
+
 def stem(path: Path) -> str:
-    return re.sub(r"\.nii(\.gz)?$", "", unicodedata.normalize("NFC", path.name), flags=re.IGNORECASE)
+    return re.sub(_IMAGE_ENDING, "", unicodedata.normalize("NFC", path.name))
 
 
 def read_name(name: str, case_name: str = "") -> Reading:
@@ -114,6 +121,15 @@ def _find_role(name: str) -> tuple[str | None, str]:
         if (contrast and (plain or pre)) or (not contrast and not plain and _POST.search(before)):
             return AMBIGUOUS, f"{before}_{after}"
     return found.pop() if len(found) == 1 else AMBIGUOUS, f"{before}_{after}"
+
+
+def states_contrast(description: str) -> bool | None:
+    """Tell whether the description of a T1-weighted series says with contrast, or without, or neither."""
+    rest, without = _NO_CONTRAST.subn("_", description)
+    signs = (_PLUS_C, _CONTRAST, _POST, _TRAILING_C, _SEQUENCES["t1c"])
+    given = any(sign.search(rest.strip()) for sign in signs)
+    without += bool(_PRE.search(rest) or _NATIVE.search(rest))
+    return None if given == bool(without) else given
 
 
 def _tidy(text: str) -> str:

@@ -9,10 +9,12 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from glioma_common.cases.names import is_nifti, read_name, scheme_by_name, stem
+from glioma_common.cases.names import is_image, is_nifti, read_name, scheme_by_name, stem
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, SCHEMES
+from glioma_common.core.labels import SCHEMES
+from glioma_common.core.segments import depth_by_name
 from glioma_common.core.sequences import SEQUENCES, parse_sequences
+from glioma_common.formats import read_source
 from glioma_common.storage.files import read_json
 
 SKIP = "skip"  # a channel that is none of the four sequences
@@ -69,18 +71,12 @@ def description_near(folder: Path, root: Path) -> Description:
 
 
 def _described_scheme(labels: dict[str, Any]) -> str | None:
-    meanings = (
-        ("background|cavity|resection|^rc$", 0),
-        ("non.?enh|necro|ncr|netc?$|core|^tc$", CORE),
-        ("edema|whole|snfh|flair|^ed$|^wt$", OEDEMA),
-        ("enh|^et$", ENHANCING),
-    )
     depths: dict[int, int] = {0: 0}
     for key, value in labels.items():
         name, numbers = (value, key) if key.isdigit() else (key, value)
         if str(name).lower() == "empty":  # nnU-Net's filler for BraTS's unused 3
             continue
-        depth = next((depth for words, depth in meanings if re.search(words, str(name), re.IGNORECASE)), None)
+        depth = depth_by_name(str(name))
         if depth is None:
             return None
         # Regions overlap, and a value belongs to the innermost that lists it.
@@ -134,7 +130,7 @@ def numbered_cases(folder: Path, paths: list[Path], description: Description) ->
 
     if folder.name.lower().startswith("images"):
         for path in sorted(folder.parent.glob(f"[lL]abels{glob.escape(folder.name[6:])}/*")):
-            if is_nifti(path) and stem(path) in cases:
+            if is_image(path) and stem(path) in cases:
                 cases[stem(path)].add(LABEL, Source(path))
     for path, reading in companions.items():
         owner = cases.get(reading.rest) or (next(iter(cases.values())) if len(cases) == 1 else None)
@@ -152,6 +148,8 @@ def numbered_cases(folder: Path, paths: list[Path], description: Description) ->
 
 def _count_volumes(path: Path) -> int | None:
     try:
+        if not is_nifti(path):
+            return read_source(Source(path)).stored.shape[3]
         return int(np.prod(nib.load(path).shape[3:]))  # type: ignore[attr-defined]
     except Exception:  # reading the case reports the damage
         return None

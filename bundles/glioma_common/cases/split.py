@@ -1,6 +1,7 @@
 """Which patients train and which validate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from glioma_common.cases.find import find_cases
 from glioma_common.core.case import Case
@@ -24,21 +25,25 @@ def split_cases(
     *,
     val_fraction: float = 0.2,
     seed: int = 0,
-    channels: object = None,
-    labels: object = None,
+    **reading: Any,
 ) -> Split:
-    """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw."""
-    cases = find_cases(dataset_dir, channels=channels, labels=labels)
+    """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw.
+
+    ``reading`` holds the settings of :func:`find_cases`.
+    """
+    cases = find_cases(dataset_dir, **reading)
     if not cases:
         return Split([], [])
     training = [case for case in cases if case.section == "training"]
-    validation = [case for case in cases if case.section == "validation"]
+    validation: list[Case] = [case for case in cases if case.section == "validation"]
     if val_dataset_dir is not None:
-        validation = find_cases(val_dataset_dir, channels=channels, labels=labels, key="val_dataset_dir")
+        validation = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
     elif not validation:
         if not isinstance(val_fraction, float) or not 0 < val_fraction < 1:
             raise InputError(f"--val_fraction must lie between 0 and 1, not '{val_fraction}'.")
-        patients = sorted({case.patient for case in training}, key=lambda patient: content_hash([seed, patient]))
+        patients = sorted(
+            {case.patient for case in training}, key=lambda patient: content_hash([seed, patient.casefold()])
+        )
         if len(patients) < 2:
             raise InputError(
                 "Training needs two patients or more, so that one can validate; or give --val_dataset_dir."
@@ -54,10 +59,10 @@ def split_cases(
 
 def _refuse_shared_patients(training: list[Case], validation: list[Case]) -> None:
     # Equal names alone prove nothing, since two folders may both count from 1; equal voxels are caught on reading.
-    visits = {case.patient: case for case in training}
+    visits = {case.patient_key: case for case in training}
     for case in validation:
-        if case.patient in visits and visits[case.patient].name.casefold() != case.name.casefold():
+        if case.patient_key in visits and visits[case.patient_key].name.casefold() != case.name.casefold():
             raise InputError(
-                f"{visits[case.patient].name} (training) and {case.name} (validation) are visits of one patient. "
+                f"{visits[case.patient_key].name} (training) and {case.name} (validation) are visits of one patient. "
                 "Keep a patient on one side, or say who is who in a CSV's patient column."
             )

@@ -1,7 +1,9 @@
-"""Doubts about a case that has been read. Each check takes an ``Exam`` and returns its findings."""
+"""Doubts about a case that has been read. Each check mends an ``Exam`` or leaves a sequence out, and says so."""
 
-from glioma_common.checks.alignment import check_alignment
-from glioma_common.checks.head import check_head
+from glioma_common.checks.coverage import check_coverage
+from glioma_common.checks.identity import check_sequences
+from glioma_common.checks.same_head import check_same_head
+from glioma_common.checks.size import check_size
 from glioma_common.checks.values import check_values
 
-__all__ = ["check_alignment", "check_head", "check_values"]
+__all__ = ["check_coverage", "check_same_head", "check_sequences", "check_size", "check_values"]

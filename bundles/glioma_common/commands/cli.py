@@ -15,6 +15,8 @@ def main() -> None:
     try:
         if arguments.command == "segment":
             segment.segment(arguments, others)
+        elif arguments.command == "calibrate":
+            _calibrate(arguments, others)
         else:
             _export(parser.parse_args())
     except OSError as error:
@@ -45,11 +47,37 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
     )
+    calibrate = commands.add_parser(
+        "calibrate",
+        help="measure a model on your labelled patients, so that its confidence fits them",
+        usage="glioma-bundles calibrate MODEL IN OUT [--key value ...]",
+        allow_abbrev=False,
+    )
+    calibrate.add_argument(
+        "model_dir", type=Path, metavar="MODEL", help="a training run's folder, or a bundle's models"
+    )
+    calibrate.add_argument(
+        "dataset_dir", type=Path, metavar="IN", help="five or more labelled patients, new to the model"
+    )
+    calibrate.add_argument("output_dir", type=Path, metavar="OUT", help="the folder for the calibrated model")
     export = commands.add_parser("export", help="write self-contained bundles, to share")
     export.add_argument("folder", type=Path, metavar="DIR", help="where the bundles go")
     export.add_argument("--zip", action="store_true", help="write model zoo archives instead of folders")
     export.add_argument("--model_dir", type=Path, metavar="RUN", help="pack this run's weights, in its own bundle")
     return parser
+
+
+def _calibrate(arguments: argparse.Namespace, others: list[str]) -> None:
+    from glioma_common.commands.calibrate import calibrate_model
+
+    settings = segment.read_settings(others)
+    calibration = calibrate_model(arguments.model_dir, arguments.dataset_dir, arguments.output_dir, settings)[
+        "calibration"
+    ]
+    for region in ("WT", "TC", "ET"):
+        figures = calibration[region]["held_out"]
+        print(f"{region}: mean confidence {figures['confidence']:.2f}, mean Dice {figures['dice']:.2f}")
+    print(f"Use it with --model_dir {arguments.output_dir}")
 
 
 def _export(arguments: argparse.Namespace) -> None:

@@ -51,7 +51,7 @@ def _on_top_of(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str,
 
 
 def _merged(base: Any, overlay: Any) -> Any:
-    """A part with its own ``_target_`` replaces the base's. One without it adds to the base's, and lists go by index."""
+    """A part with its own ``_target_`` replaces the base's. One without adds to it, and lists go by index."""
     if isinstance(base, dict) and isinstance(overlay, dict) and "_target_" not in overlay:
         return base | {key: _merged(base.get(key), value) for key, value in overlay.items()}
     if isinstance(base, list) and isinstance(overlay, list) and any(map(_is_addition, overlay)):

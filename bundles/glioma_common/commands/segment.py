@@ -15,12 +15,14 @@ from glioma_common.storage.paths import as_path, existing_path
 
 SUMMARY = "Outline the tumour in each case of IN, and write masks, volumes and a report to OUT."
 DETAILS = """\
-IN holds a folder for each case, with one to four skull-stripped NIfTI files:
+IN is a scanner's DICOM export, in any folders or in a zip. Or it holds a
+folder for each case, with one to four NIfTI files, with or without the skull:
 
   IN/p1/p1_flair.nii.gz   IN/p1/p1_t1ce.nii.gz   IN/p2/p2_t2.nii.gz
 
 BIDS, nnU-Net and Decathlon folders and CSV lists work too. Afterwards, open
-OUT/report.html and look at every mask. The volumes are in OUT/cases.csv.
+OUT/report.html and look at every mask. The volumes are in OUT/cases.csv, and
+OUT/series.csv says which DICOM series were used.
 Repeat the command to do only the cases that are new or have changed.
 
 Any other key of the bundle's inference.json can be given as --key value.
@@ -28,6 +30,9 @@ For research only: this is not a medical device."""
 _OPTIONS = {
     "model_dir": ("RUN", "use the weights of your own training run"),
     "modalities": ("LIST", "use only these sequences, such as flair,t2"),
+    "series_roles": ("CSV", "a copy of series.csv in which you have changed roles"),
+    "skull_strip": ("WHEN", "auto (the default), always or never"),
+    "trust_inputs": ("true", "use each file as what it is said to be, whatever the checks find"),
     "output_labels": ("SCHEME", "brats2018 (the default: 1 core, 2 oedema, 4 enhancing), brats2023 or decathlon"),
     "probabilities": ("true", "write probability and uncertainty maps too"),
     "device": ("DEVICE", "cpu, cuda or cuda:N; by default a GPU if there is one"),
@@ -35,7 +40,7 @@ _OPTIONS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset_dir", metavar="IN", help="a folder of cases, one case's folder, or a CSV list")
+    parser.add_argument("dataset_dir", metavar="IN", help="a folder of cases, one case's folder, a zip, or a CSV list")
     parser.add_argument("output_dir", metavar="OUT", help="the folder for the results")
     parser.add_argument(
         "--bundle", choices=("graph", "hypergraph"), default="graph", help="the network; by default graph"
@@ -46,7 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def segment(arguments: argparse.Namespace, others: Sequence[str]) -> None:
-    settings = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None} | _settings(others)
+    settings = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None} | read_settings(
+        others
+    )
     settings["dataset_dir"] = existing_path("dataset_dir", arguments.dataset_dir)
     settings["output_dir"] = as_path("output_dir", arguments.output_dir)
     config = locate_bundle(f"brats_{arguments.bundle}_segmentation")[1] / "configs" / "inference.json"
@@ -66,7 +73,7 @@ def segment(arguments: argparse.Namespace, others: Sequence[str]) -> None:
     workflow.finalize()
 
 
-def _settings(words: Sequence[str]) -> dict[str, Any]:
+def read_settings(words: Sequence[str]) -> dict[str, Any]:
     """Read ``--key value``, ``--key=value`` and a bare ``--flag`` as MONAI's runner does."""
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     settings: dict[str, Any] = {}

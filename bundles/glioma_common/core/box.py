@@ -43,6 +43,12 @@ class Box:
     def slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.start, self.stop))
 
+    def widened(self, margins: Iterable[int]) -> "Box":
+        """Add a margin along each axis, as far as the grid goes."""
+        reach = np.array(list(margins))
+        start, stop = np.maximum(self.start - reach, 0), np.minimum(self.stop + reach, self.grid_shape)
+        return Box(tuple(start.tolist()), tuple(stop.tolist()), self.grid_shape)
+
     def within(self, outer: "Box") -> tuple[Any, ...]:
         """Return this box's index in an array that covers ``outer``, after any leading axes."""
         return (..., *map(slice, np.subtract(self.start, outer.start), np.subtract(self.stop, outer.start)))

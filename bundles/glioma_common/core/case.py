@@ -1,12 +1,13 @@
 """One visit of one patient."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 
 LABEL, BRAIN_MASK = "label", "brain_mask"
@@ -17,13 +18,35 @@ WHOLE_CASE = "case"
 class Source:
     """A 3D file, or one volume of a 4D file that should hold ``channels`` of them.
 
-    With a nibabel ``image``, nothing is read, and ``path`` only names it in messages.
+    Attributes:
+        path: the file, as messages name it.
+        content: what to read in its stead: a nibabel image, a DICOM series, or a path that may not be shown.
+        is_guess: nothing but circumstances tells whether it is T1 or T1c.
     """
 
     path: Path
     channel: int = 0
     channels: int = 1
-    image: Any = field(default=None, compare=False, repr=False)
+    content: Any = field(default=None, compare=False, repr=False)
+    is_guess: bool = False
+
+    @property
+    def locations(self) -> list[Path]:
+        """The files on disk."""
+        if isinstance(self.content, Series):
+            return list(dict.fromkeys(file.path for file in self.content.files))
+        return [self.content if isinstance(self.content, Path) else self.path]
+
+
+@dataclass
+class SeriesUse:
+    """The role that a DICOM series was given, if any, and why. A faulty one would have had a role."""
+
+    series: Series
+    role: str | None
+    reason: str
+    is_guess: bool = False
+    is_faulty: bool = False
 
 
 @dataclass
@@ -39,18 +62,20 @@ class Case:
     patient: str = ""
     files: dict[str, Source] = field(default_factory=dict)
     scheme: str | None = None
+    segments: dict[str, int] = field(default_factory=dict)  # the depths that the user gave to segments' names
     section: str = "training"  # or "validation" or "test", where the data set says so
     problems: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    series: list[SeriesUse] = field(default_factory=list)  # of a DICOM visit: all of them, used or not
 
     def warn(self, code: str, message: str, file: Path | None = None) -> None:
         self.findings.append(warning(code, message, file))
 
     def add(self, role: str, source: Source) -> None:
         if role in self.files:
+            advice = "choose with --series_roles" if isinstance(source.content, Series) else "name the files in a CSV"
             self.problems[role] = (
-                f"Two files could be its {role}: {self.files[role].path} and {source.path}. "
-                "Remove one, or name the files in a CSV."
+                f"Two files could be its {role}: {self.files[role].path} and {source.path}. Remove one, or {advice}."
             )
         self.files.setdefault(role, source)
 
@@ -65,5 +90,18 @@ class Case:
         return {role: self.files[role] for role in roles if role in self.files}
 
     @property
+    def patient_key(self) -> str:
+        """The same for each of a patient's visits, in whichever letter case they spell the name."""
+        return self.patient.casefold()
+
+    @property
     def sequences(self) -> tuple[str, ...]:
         return tuple(sequence for sequence in SEQUENCES if sequence in self.files)
+
+
+class Cohort(list[Case]):
+    """The cases that an input holds. ``other_series`` are of its DICOM visits that have no MR, and so are no case."""
+
+    def __init__(self, cases: Iterable[Case] = ()) -> None:
+        super().__init__(cases)
+        self.other_series: list[SeriesUse] = []

@@ -19,6 +19,10 @@ class Finding:
         return self.message
 
 
+def note(code: str, message: str, file: object = None) -> Finding:
+    return Finding(code, NOTE, message, None if file is None else str(file))
+
+
 def warning(code: str, message: str, file: object = None) -> Finding:
     return Finding(code, WARNING, message, None if file is None else str(file))
 

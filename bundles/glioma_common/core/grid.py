@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back; DICOM and ITK count towards left and posterior
+
 
 @dataclass(eq=False)
 class Grid:
@@ -50,3 +52,13 @@ class Grid:
         """Tell whether every voxel lies within a twentieth of a voxel of its counterpart."""
         apart = np.abs(self.corners() - other.corners()).max()
         return self.shape == other.shape and bool(apart <= 0.05 * min(self.spacing))
+
+    def is_parallel_to(self, other: "Grid") -> bool:
+        steps = np.abs(np.linalg.solve(self.affine, other.affine)[:3, :3])
+        return bool(np.allclose(steps.sum(axis=0), steps.max(axis=0), rtol=1e-3))
+
+    def shares_voxels_with(self, other: "Grid") -> bool:
+        """Tell whether the other's voxels are voxels of this grid, or of its continuation."""
+        places = apply_affine(np.linalg.inv(self.affine), other.corners()) + 0.5
+        same_size = np.allclose(sorted(self.spacing), sorted(other.spacing), rtol=1e-3)
+        return same_size and self.is_parallel_to(other) and bool(np.abs(places - np.rint(places)).max() < 0.05)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from nibabel import Nifti1Image
@@ -20,12 +21,15 @@ class CaseResult:
         patient: whose visit it is.
         sequences: the sequences that were used.
         findings: doubts and notes, or why the case failed.
-        volumes: millilitres of ``WT``, ``TC`` and ``ET``.
-        confidence: the mean Dice that the model expects of this mask.
+        given_as: for each sequence, the role under which the case lists its file.
+        volumes: millilitres of ``WT``, ``TC`` and ``ET``. Where no T1c shows it, ``ET_estimate`` replaces ``ET``.
+        region_confidence: the Dice to expect of each region.
+        is_calibrated: that was fitted to patients whom the model never saw, and is not just the model's own opinion.
         expectation: the model's validation figures for these sequences.
         trained_on: the model was trained on this patient.
         subsets: where there is a truth, the ``scores`` and ``confidence`` of each subset by its name.
         mask: the labels, on the input's own grid.
+        brain_mask: the brain, on that grid, where the skull was stripped here.
         make_probabilities: makes ``probabilities``, which take a hundred times the mask's memory.
     """
 
@@ -33,18 +37,26 @@ class CaseResult:
     patient: str
     sequences: Subset
     findings: list[Finding]
+    given_as: dict[str, str] = field(default_factory=dict, repr=False)
     volumes: dict[str, float] = field(default_factory=dict)
-    confidence: float | None = None
+    region_confidence: dict[str, float] = field(default_factory=dict)
+    is_calibrated: bool = False
     expectation: dict[str, Any] = field(default_factory=dict)
     trained_on: bool = False
     subsets: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     mask: Nifti1Image | None = field(default=None, repr=False, compare=False)
+    brain_mask: Nifti1Image | None = field(default=None, repr=False, compare=False)
     make_probabilities: Callable[[], dict[str, Nifti1Image]] = field(default=dict, repr=False, compare=False)
 
     @property
     def status(self) -> str:
         """``ok``, ``warning`` or ``failed``."""
         return status_of(self.findings)
+
+    @property
+    def confidence(self) -> float | None:
+        """The mean Dice to expect of the mask."""
+        return fmean(self.region_confidence.values()) if self.region_confidence else None
 
     @property
     def modalities(self) -> str:

@@ -19,6 +19,9 @@ class Scan:
         sequences: the sequences in use.
         fingerprints: a one-way hash of each one's voxels.
         findings: the doubts so far.
+        given_as: for each, the role under which the case lists its file.
+        reference: the sequence whose grid it is.
+        partial: the sequences that cover only a part of the brain.
     """
 
     name: str
@@ -28,3 +31,6 @@ class Scan:
     sequences: Subset
     fingerprints: dict[str, str]
     findings: list[Finding]
+    given_as: dict[str, str]
+    reference: str
+    partial: Subset

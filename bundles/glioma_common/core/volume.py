@@ -14,7 +14,7 @@ from glioma_common.core.grid import Grid
 
 @dataclass(frozen=True)
 class Volume:
-    """The float32 ``values`` in ``box`` of ``grid``. The background is 0, there and outside the box."""
+    """The ``values`` in ``box`` of ``grid``: float32, or a mask. The background is 0, there and outside the box."""
 
     path: Path
     grid: Grid
@@ -30,27 +30,54 @@ class Volume:
         """Hash the voxels one way. Renaming, recompressing or reordering axes does not change the hash."""
         return hashlib.sha256(np.ascontiguousarray(self.values).data).hexdigest()[:24]
 
-    def masked(self, mask: np.ndarray) -> "Volume | None":
-        """Keep what lies in ``mask``, which covers the whole grid."""
-        return replace(self, values=self.values * mask[self.box.slices]).cropped()
-
     def cropped(self) -> "Volume | None":
         inner = Box.around(self.values != 0)
         return None if inner is None else replace(self, box=self.box.locate(inner), values=self.values[inner.slices])
 
-    def on_grid(self, grid: Grid, to_own_world: np.ndarray) -> "Volume | None":
-        """Resample onto ``grid``, whose world positions ``to_own_world`` maps to this volume's."""
-        brain = (self.values != 0).astype(np.float32)
-        uncropped = move(brain, self.box, Box.whole(self.grid.shape))
-        inside = regrid(uncropped, self.grid, grid, to_own_world, order=1) >= 0.5
-        places = apply_affine(np.linalg.inv(self.affine) @ to_own_world @ grid.affine, np.argwhere(inside)).T
+    def mask_on(self, grid: Grid, to_own_world: np.ndarray) -> "Volume | None":
+        """Return where on ``grid`` the values are not 0. ``to_own_world`` maps its positions to this volume's."""
+        if _stays(self.grid, grid, to_own_world):
+            return replace(self, values=self.values != 0)
+        own = Grid(self.box.shape, np.linalg.solve(to_own_world, self.affine))
+        low, high = own.extent_in(grid)
+        start, stop = (np.clip(corner, 0, grid.shape).astype(int) for corner in (np.floor(low), np.ceil(high) + 1))
+        box = Box(tuple(start.tolist()), tuple(stop.tolist()), grid.shape)
+        part = Grid(box.shape, grid.affine_from(box.start))
+        inside = regrid((self.values != 0).astype(np.float32), own, part, np.eye(4), order=1) >= 0.5
+        return Volume(self.path, grid, box, inside).cropped()
+
+    def on_grid(self, grid: Grid, to_own_world: np.ndarray, mask: "Volume | None" = None) -> "Volume | None":
+        """Resample onto ``grid`` what lies in ``mask``, which is on that grid, or else all that is not 0."""
+        if _stays(self.grid, grid, to_own_world):
+            if mask is None:
+                return self
+            return replace(self, box=mask.box, values=move(self.values, self.box, mask.box) * mask.values).cropped()
+        target = mask or self.mask_on(grid, to_own_world)
+        if target is None:
+            return None
+        to_voxels = np.linalg.solve(self.affine, to_own_world @ target.affine)
+        places = apply_affine(to_voxels, np.argwhere(target.values)).T
+        present = (self.values != 0).astype(np.float32)
         # Cubic, since linear interpolation flattens a thick scan's contrast, and the tumour then comes out too large.
-        values, cover = (ndimage.map_coordinates(part, places, mode="grid-constant") for part in (self.values, brain))
-        resampled = np.zeros(grid.shape, dtype=np.float32)
-        resampled[inside] = values / cover.clip(min=0.25)  # undoes the fading of the brain's edge into the background
-        return Volume(self.path, grid, Box.whole(grid.shape), resampled).cropped()
+        if mask is None:
+            values, cover = (
+                ndimage.map_coordinates(part, places, mode="grid-constant") for part in (self.values, present)
+            )
+            values /= cover.clip(min=0.25)  # undoes the fading of the brain's edge into the background
+        else:
+            values = ndimage.map_coordinates(self.values, places, mode="nearest")
+            values *= ndimage.map_coordinates(present, places, order=0, mode="grid-constant")
+        resampled = np.zeros(target.box.shape, dtype=np.float32)
+        resampled[target.values] = values
+        return Volume(self.path, grid, target.box, resampled).cropped()
 
 
 def regrid(values: np.ndarray, source: Grid, target: Grid, to_source_world: np.ndarray, *, order: int) -> np.ndarray:
-    matrix = np.linalg.inv(source.affine) @ to_source_world @ target.affine
+    if _stays(source, target, to_source_world):
+        return values
+    matrix = np.linalg.solve(source.affine, to_source_world @ target.affine)
     return ndimage.affine_transform(values, matrix, output_shape=target.shape, order=order, mode="grid-constant")
+
+
+def _stays(source: Grid, target: Grid, to_source_world: np.ndarray) -> bool:
+    return source.coincides(Grid(target.shape, to_source_world @ target.affine))

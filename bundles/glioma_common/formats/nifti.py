@@ -1,7 +1,7 @@
 """NIfTI files to arrays whose axes run right, anterior and superior, and back."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,7 @@ class ImageFile:
     """A file's stored values ``(X, Y, Z, volumes)`` in RAS order; true values are ``stored * slope + intercept``.
 
     ``grid`` is that of ``stored``. ``file_grid`` has the file's own order of axes, which ``header`` describes as NIfTI.
+    In a segmentation, each volume is a segment's mask, and ``segments`` has the names and codes that describe each.
     """
 
     path: Path
@@ -39,6 +40,8 @@ class ImageFile:
     slope: float
     intercept: float
     findings: list[Finding]
+    segments: tuple[tuple[str, ...], ...] | None = None
+    frame_of_reference: str = ""  # DICOM's name for the world that the affine maps to
 
     def volume(self, channel: int = 0, channels: int = 1) -> np.ndarray:
         """Return one volume of stored values, of a file that should hold ``channels`` of them."""
@@ -66,13 +69,12 @@ def image_like(values: np.ndarray, header_bytes: bytes) -> nib.Nifti1Image:
     return kind(values, header.get_best_affine(), header)
 
 
-def read_nifti(path: Path) -> ImageFile:
-    with _naming(path):
-        if not path.is_file():
-            raise InputError(f"{path} does not exist.")
-        if not path.stat().st_size:
-            raise InputError(f"{path} is empty (0 bytes).")
-        with nib.openers.ImageOpener(str(path)) as opened:
+def read_nifti(location: Path, name: Path | None = None) -> ImageFile:
+    """Read the file at ``location``. ``name`` stands for it in messages."""
+    path = name or location
+    with naming(path, "NIfTI"):
+        require_content(location, path)
+        with nib.openers.ImageOpener(str(location)) as opened:
             stream: Any = opened.fobj
             is_nifti2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
             stream.seek(0)
@@ -85,7 +87,7 @@ def read_nifti(path: Path) -> ImageFile:
 
 def from_nibabel(image: Any, name: Path) -> ImageFile:
     """Take an image as it stands in memory, and leave it unchanged. ``name`` stands for it in messages."""
-    with _naming(name):
+    with naming(name, "NIfTI"):
         kind = nib.Nifti2Image if isinstance(image.header, nib.Nifti2Header) else nib.Nifti1Image
         header = kind(image.dataobj, image.affine, image.header).header
         grid, data = _file_grid(header, name), image.dataobj
@@ -94,15 +96,39 @@ def from_nibabel(image: Any, name: Path) -> ImageFile:
         return _in_ras(name, header, grid, np.asarray(data), 1.0, 0.0)
 
 
+def from_array(values: np.ndarray, affine: np.ndarray, name: Path) -> ImageFile:
+    """Take the voxels of a file in another format. What is written on their grid will be NIfTI."""
+    with naming(name, "an image"):
+        image = nib.Nifti1Image(values, affine, dtype=values.dtype)
+        image.set_sform(affine, "scanner")
+        image.header.set_xyzt_units("mm")
+        with suppress(nib.spatialimages.HeaderDataError):  # a qform cannot hold a tilted stack
+            image.header.set_qform(affine, "scanner", strip_shears=False)
+        return _in_ras(name, image.header, _file_grid(image.header, name), values, 1.0, 0.0)
+
+
+def require_content(location: Path, name: Path) -> None:
+    if not location.is_file():
+        raise InputError(f"{name} does not exist.")
+    if not location.stat().st_size:
+        raise InputError(f"{name} is empty (0 bytes).")
+
+
+def require_moderate_size(shape: Sequence[int], name: Path) -> None:
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(f"{name} claims the size {list(shape)}, over the limit of {MAX_VOXELS:,} voxels.", name)
+
+
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path, expected: str) -> Iterator[None]:
+    """Turn whatever goes wrong while reading into a message about the file."""
     try:
         yield
     except InputError as error:
         raise InputError(str(error), path) from error
-    except Exception as error:  # gzip, zlib and nibabel each have their own
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path} is cut off, damaged or not NIfTI: {cause}", path) from error
+    except Exception as error:  # gzip, zlib, nibabel and ITK each have their own
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise InputError(f"{path} is cut off, damaged or not {expected}: {cause}", path) from error
 
 
 def _in_ras(path: Path, header: Any, own: Grid, stored: np.ndarray, slope: float, intercept: float) -> ImageFile:
@@ -141,8 +167,7 @@ def _mirrored(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _check_header(header: Any, path: Path) -> None:
     shape = [int(size) for size in header.get_data_shape()]
-    if math.prod(shape) > MAX_VOXELS:
-        raise InputError(f"{path} claims the size {shape}, over the limit of {MAX_VOXELS:,} voxels.")
+    require_moderate_size(shape, path)
     if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1:
         raise InputError(f"{path} has the size {shape}, so it is no 3D image.")
     if header.get_data_dtype().kind not in "iuf":

@@ -11,6 +11,7 @@ from glioma_common.core.geometry import grid_of, place
 from glioma_common.core.sequences import Subset, subsets_of
 from glioma_common.errors import InputError
 from glioma_common.prediction.inferer import EachSubsetInferer, SubsetInferer
+from glioma_common.prediction.partial import predict_around_gaps
 from glioma_common.prediction.postprocess import depths_of
 from glioma_common.prepare.dataset import CaseLoader, apply_steps, failure
 
@@ -19,7 +20,7 @@ class CaseEvaluator(SupervisedEvaluator):
     """Predicts one case an iteration, from one or more subsets of its sequences.
 
     ``MODEL_COMPLETED`` fires for each subset, with ``state.output`` holding the case's data, its ``subset`` and, as
-    ``pred``, the depths on the reference's grid. At ``ITERATION_COMPLETED``, the output has ``error`` if the case failed.
+    ``pred``, the depths on the reference's grid. At ``ITERATION_COMPLETED``, a failed case has an ``error``.
 
     Args:
         device: where the network runs.
@@ -78,8 +79,9 @@ class CaseEvaluator(SupervisedEvaluator):
     def _predict(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
         image, scan = data["image"], data["scan"]
         subsets = self.choose_subsets(scan.sequences)
+        predicted = predict_around_gaps(self.inferer, image.as_tensor(), self.network, subsets, scan.partial)
         with self.mode(self.network), torch.autocast(self.state.device.type, enabled=self.amp):
-            for subset, logits, box in self.inferer.predict(image.as_tensor(), self.network, subsets):
+            for subset, logits, box in predicted:
                 if logits.sum().isnan():
                     raise InputError("The network's output is not finite.")
                 found = {"pred": place(logits.float().cpu(), box, grid_of(image)), "subset": subset}

@@ -60,7 +60,7 @@ def probabilities_on(logits: MetaTensor, grid: Grid) -> MetaTensor:
 
 
 def depths_of(pred: MetaTensor, grid: Grid) -> MetaTensor:
-    """Return as depths on ``grid`` whatever post-processing left: depths, a scheme's labels, or a mask for each region."""
+    """Return as depths on ``grid`` what post-processing left: depths, a scheme's labels, or each region's mask."""
     if len(pred) == len(REGIONS):
         pred = _nested(pred, 0.5)
     elif scheme := pred.meta.get(_SCHEME):

@@ -12,21 +12,22 @@ from scipy import special
 from torch import Tensor
 
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import REGION_DEPTH, REGIONS
 from glioma_common.core.sequences import SEQUENCES, Subset, subset_name
 
 NOISE_FLOOR = 0.05  # over a whole brain, smaller probabilities would add up to more than a tumour
 
 
-def confidence(logits: Tensor) -> float:
-    """Return the mean Dice that the mask would have if the probabilities of the ``logits`` ``(3, X, Y, Z)`` were true."""
+def expected_dice(logits: Tensor) -> dict[str, float]:
+    """Return the Dice that each region would have if the probabilities of the ``logits`` ``(3, X, Y, Z)`` were true."""
     logits = logits.as_subclass(Tensor)
     box = Box.around((logits.amax(dim=0) > special.logit(NOISE_FLOOR)).numpy()) or Box.whole((1, 1, 1))
     likely = logits[:, *box.slices].flatten(1).sigmoid()
     likely, chosen = likely * (likely > NOISE_FLOOR), likely > 0.5
     overlap = 2 * (likely * chosen).sum(dim=1) / (likely.sum(dim=1) + chosen.sum(dim=1)).clamp(min=1)
     # An empty region scores 1 if it is truly empty, and 0 if not.
-    return float(torch.where(chosen.any(dim=1), overlap, 1 - likely.amax(dim=1)).mean())
+    expected = torch.where(chosen.any(dim=1), overlap, 1 - likely.amax(dim=1))
+    return {region: float(expected[REGIONS.index(region)]) for region in REGION_DEPTH}
 
 
 def uncertainty(probabilities: Sequence[np.ndarray]) -> np.ndarray:

@@ -28,13 +28,13 @@ def apply_steps(transform: Callable | None, data: Any) -> Any:
 def failure(error: Exception) -> Finding:
     """Say why a case failed. An error that no input explains is also logged in full."""
     if isinstance(error, InputError):
-        return Finding("unusable_input", ERROR, str(error), error.file)
+        return Finding(error.code, ERROR, str(error), error.file)
     logger.error("Unexpected error", exc_info=error)
     return Finding("unexpected_error", ERROR, f"{type(error).__name__}: {error}")
 
 
 class CaseDataset(Dataset):
-    """Cases, or datalist entries, and their preprocessing. A case that cannot be read gives a finding as its ``error``."""
+    """Cases, or datalist entries, and their preprocessing. One that cannot be read has a finding as ``error``."""
 
     def __init__(self, data: Sequence[Case | Mapping[str, Any]], transform: Callable | None = None) -> None:
         self.cases = [as_case(entry) for entry in data]

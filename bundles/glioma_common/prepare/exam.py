@@ -4,12 +4,58 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glioma_common.core.grid import Grid
-from glioma_common.core.volume import Volume, regrid
+from glioma_common.core.finding import Finding, warning
+from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError
 from glioma_common.formats.nifti import ImageFile
 
 REFERENCE_ORDER = ("t1c", "t1", "flair", "t2")
+WHOLE_HEAD_MM = 160
+
+
+@dataclass(eq=False)
+class Acquisition:
+    """One sequence, on its own grid.
+
+    Attributes:
+        given_as: the role under which the case lists its file.
+        fingerprint: a one-way hash of the voxels as they were read.
+        is_guess: whether it is T1 or T1c is yet to be seen.
+        needs_mask: it has more than the brain in it.
+        placement: maps positions in the exam's anchor to the same anatomy here.
+        preview: its brain at about 2 mm, on a grid that all previews share.
+        coverage: the share of the brain in which it has values.
+        field_of_view: the share of the brain that lies on its grid.
+    """
+
+    given_as: str
+    file: ImageFile
+    volume: Volume
+    fingerprint: str
+    is_guess: bool = False
+    needs_mask: bool = False
+    placement: np.ndarray = field(default_factory=lambda: np.eye(4))
+    preview: Volume | None = None
+    coverage: float = 1.0
+    field_of_view: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return self.file.path.name
+
+    @property
+    def reach_mm(self) -> float:
+        """How far it extends along its shortest side, up to the size of a head."""
+        return min(*np.multiply(self.volume.box.shape, self.volume.grid.spacing), WHOLE_HEAD_MM)
+
+
+@dataclass(frozen=True)
+class Brain:
+    """A ``mask`` of the brain, in the world of the sequence ``host``. It is the user's, or was made here."""
+
+    mask: Volume
+    host: Acquisition
+    is_made: bool
 
 
 @dataclass
@@ -17,35 +63,59 @@ class Exam:
     """The sequences of one case, and what was drawn on them.
 
     Attributes:
-        files: every file that was read, by its role.
-        volumes: the sequences in use.
-        fingerprints: a one-way hash of each, as it was read.
-        placements: for each sequence that was moved onto the reference's grid, the map from that world to its own.
+        sequences: those in use, by what they are.
+        drawn: the files of the label map and the user's brain mask, by role.
         depths: the label map, on its own file's grid.
+        is_one_study: DICOM's tags say that all sequences are of one patient.
+        is_trusted: the user vouches for the files, so that none is left out or taken for another sequence.
+        has_anatomy: it looks like a real brain. Phantoms cannot be judged as one.
+        brain: what is to be kept of the sequences that need a mask.
+        anchor: the sequence that the others were aligned to.
+        groups: the sequences that show one head in one place. The anchor's come first.
+        left_out: why each sequence that is no longer in use was left out.
     """
 
-    files: dict[str, ImageFile]
-    volumes: dict[str, Volume]
-    fingerprints: dict[str, str]
-    placements: dict[str, np.ndarray] = field(default_factory=dict)
+    sequences: dict[str, Acquisition]
+    drawn: dict[str, ImageFile] = field(default_factory=dict)
     depths: np.ndarray | None = None
+    is_one_study: bool = False
+    is_trusted: bool = False
+    has_anatomy: bool = True
+    brain: Brain | None = None
+    anchor: Acquisition | None = None
+    groups: list[list[Acquisition]] = field(default_factory=list)
+    left_out: list[Finding] = field(default_factory=list)
 
-    @property
-    def reference(self) -> str:
-        """The sequence on whose grid the mask belongs."""
-        return next(sequence for sequence in REFERENCE_ORDER if sequence in self.volumes)
+    def by_merit(self, order: tuple[str, ...] = REFERENCE_ORDER) -> list[Acquisition]:
+        """Return the sequences in ``order``, with those that cover the whole head first."""
+        present = [self.sequences[sequence] for sequence in order if sequence in self.sequences]
+        longest = max(each.reach_mm for each in present)
+        return sorted(present, key=lambda each: each.reach_mm < 0.9 * longest)
 
-    @property
-    def grid(self) -> Grid:
-        return self.volumes[self.reference].grid
+    def leave_out(self, acquisition: Acquisition, code: str, cause: str) -> Finding:
+        """Stop using a sequence, and say why. If it is the last, the case fails."""
+        path = acquisition.file.path
+        if self.is_trusted:
+            return warning(code, f"{cause} It was used all the same, as --trust_inputs asks.", path)
+        self.sequences = {sequence: each for sequence, each in self.sequences.items() if each is not acquisition}
+        self.left_out.append(warning(code, cause, path))
+        if not self.sequences:
+            raise InputError(f"No usable sequence is left. {' '.join(map(str, self.left_out))}", path, code)
+        return warning(code, f"{cause} It was left out.", path)
 
-    def on_reference(self, values: np.ndarray, file: ImageFile) -> np.ndarray:
-        """Move what was drawn in ``file`` along with the sequence on whose grid it lies."""
-        if file.grid.coincides(self.grid):
-            return values
-        for sequence, placement in self.placements.items():
-            if file.grid.coincides(self.files[sequence].grid):
-                return regrid(values, file.grid, self.grid, placement, order=0)
-        raise InputError(
-            f"{file.path} lies on another grid (size or affine) than each of the case's sequences in use.", file.path
-        )
+    def host_of(self, file: ImageFile) -> Acquisition:
+        """Return the sequence that ``file`` was drawn on."""
+        candidates = [self.sequences[sequence] for sequence in REFERENCE_ORDER if sequence in self.sequences]
+        hosts = [each for each in candidates if file.grid.coincides(each.file.grid)]
+        if file.segments is not None:  # these are often cropped, or finer than their image
+            hosts += [each for each in candidates if each.file.grid.shares_voxels_with(file.grid)]
+            if file.frame_of_reference:
+                hosts += [each for each in candidates if each.file.frame_of_reference == file.frame_of_reference]
+            else:
+                hosts += [each for each in candidates if each.file.grid.is_parallel_to(file.grid)]
+        if not hosts:
+            raise InputError(
+                f"{file.path} lies on another grid (size or affine) than each of the case's sequences in use.",
+                file.path,
+            )
+        return hosts[0]

@@ -3,24 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import torch
-from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
 from glioma_common.cases.entries import as_case
 from glioma_common.cases.numbered import parse_channels
-from glioma_common.core.box import Box, move
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
 from glioma_common.core.finding import Finding, warning
-from glioma_common.core.geometry import place
 from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
 from glioma_common.errors import InputError
-from glioma_common.prepare.exam import Exam
+from glioma_common.prepare.exam import Acquisition, Exam
+from glioma_common.prepare.merge import WHOLE, merge, reference_of
 from glioma_common.prepare.read import read_exam
 
 Step = Callable[[Exam], Iterable[Finding]]
+_ABOUT_THE_ANCHOR = ("skull_stripped", "moved", "placed_by_header", "partial_coverage", "partial_brain")
 
 
 class LoadCased(MapTransform):
@@ -28,8 +25,9 @@ class LoadCased(MapTransform):
 
     It takes a :class:`Case`, an entry of a datalist, or an ``image`` that an application has loaded, and adds:
 
-    - ``image``: a ``MetaTensor`` ``(4, X, Y, Z)`` around the brain, in RAS order. Background and absent sequences are 0.
+    - ``image``: a ``MetaTensor`` ``(4, X, Y, Z)`` around the brain, in RAS order. What is absent or background is 0.
     - ``scan``: a :class:`Scan`.
+    - ``brain``, if the skull was stripped here: the brain's mask.
     - ``label`` and ``truth``, if asked for: depths. ``label`` has the image's shape, and is there to be transformed
       with it. ``truth`` stays as it is, for scoring.
 
@@ -39,6 +37,7 @@ class LoadCased(MapTransform):
         learnt: the sequences that the model knows; others are left out with a warning.
         channels: the order of the channels of an entry's ``image``.
         with_label: read the label map too, which then has to be there.
+        trust_inputs: use each file as what it is said to be, whatever the steps find.
     """
 
     def __init__(
@@ -49,6 +48,7 @@ class LoadCased(MapTransform):
         learnt: Subset | None = None,
         channels: object = None,
         with_label: bool = False,
+        trust_inputs: bool = False,
     ) -> None:
         super().__init__("image")
         self.steps = list(steps)
@@ -56,21 +56,42 @@ class LoadCased(MapTransform):
         self.learnt = in_order(learnt or SEQUENCES)
         self.channels = parse_channels(channels)
         self.with_label = with_label
+        self.trust_inputs = trust_inputs
 
     def __call__(self, data: Case | Mapping[str, Any]) -> dict[str, Any]:
         case, given = as_case(data, self.channels), {} if isinstance(data, Case) else data
         sequences, findings = self._usable(case)
-        exam, read = read_exam(case, [*sequences, BRAIN_MASK, *([LABEL] if self.with_label else [])])
-        findings = [*case.findings, *findings, *read, *(finding for step in self.steps for finding in step(exam))]
-        file = exam.files[exam.reference]
-        fingerprints = {sequence: exam.fingerprints[sequence] for sequence in exam.volumes}
-        header = file.header.binaryblock
-        scan = Scan(case.name, exam.grid, file.file_grid, header, tuple(exam.volumes), fingerprints, findings)
-        return {**given, **_stack(exam), "scan": scan}
+        # Which of two unmarked series is the T1c, only their images tell.
+        unsettled = [role for role, source in case.files.items() if source.is_guess and role not in sequences]
+        roles = [*sequences, *(unsettled if {"t1", "t1c"} & set(self._wanted) else ()), BRAIN_MASK]
+        exam, read = read_exam(case, [*roles, LABEL] if self.with_label else roles)
+        exam.is_trusted = self.trust_inputs
+        findings = list(dict.fromkeys([*case.findings, *findings, *read, *self._examine(exam)]))
+        reference = reference_of(exam)
+        return {**given, **merge(exam, reference), "scan": _describe(case, exam, reference, findings)}
+
+    @property
+    def _wanted(self) -> Subset:
+        return tuple(sequence for sequence in self.modalities if sequence in self.learnt)
+
+    def _examine(self, exam: Exam) -> list[Finding]:
+        findings = [finding for step in self.steps for finding in step(exam)]
+        for sequence in exam.sequences.keys() - self._wanted:  # it has turned out to be another than was asked for
+            each = exam.sequences.pop(sequence)
+            if not exam.sequences:
+                message = f"{each.name} shows {sequence}, which is not among {subset_name(self._wanted)}."
+                raise InputError(message, each.file.path, "wrong_sequence")
+        if exam.anchor and exam.anchor not in exam.sequences.values():
+            # The brain was found in, and the rest aligned to, an image that is not used after all.
+            exam.brain = exam.anchor = None
+            findings = [finding for finding in findings if finding.code not in _ABOUT_THE_ANCHOR] + self._examine(exam)
+        return findings
 
     def _usable(self, case: Case) -> tuple[Subset, list[Finding]]:
         case.raise_problems()
         asked = [sequence for sequence in case.sequences if sequence in self.modalities]
+        if {"t1", "t1c"} & set(self.modalities):
+            asked += [role for role, source in case.files.items() if source.is_guess and not asked]
         if not asked:
             raise InputError(
                 f"It has {subset_name(case.sequences) or 'no sequence'}, and none of "
@@ -85,23 +106,17 @@ class LoadCased(MapTransform):
         return usable, [left_out] if unlearnt else []
 
 
-def _stack(exam: Exam) -> dict[str, MetaTensor]:
-    box, grid = Box.union(volume.box for volume in exam.volumes.values()), exam.grid
-    image = np.zeros((len(SEQUENCES), *box.shape), dtype=np.float32)
-    for sequence, volume in exam.volumes.items():
-        if not volume.grid.coincides(grid):
-            raise InputError(f"{volume.path} lies on another grid than the reference, and no step aligns it.")
-        image[SEQUENCES.index(sequence)] = move(volume.values, volume.box, box)
-    stacked, files = {"image": place(image, box, grid)}, {"image": exam.files[exam.reference]}
-    if exam.depths is not None:
-        files["label"] = exam.files[LABEL]
-        depths = exam.on_reference(exam.depths, files["label"])[None]
-        tumour = Box.around(depths[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
-        stacked["label"] = place(depths[:, *box.slices].copy(), box, grid)
-        stacked["truth"] = place(depths[:, *tumour.slices].copy(), tumour, grid)
-    own = files["image"].file_grid
-    for key, file in files.items():  # what MONAI's own loader would have noted, and its applications read
-        stacked[key].meta.update(
-            filename_or_obj=str(file.path), spatial_shape=np.array(own.shape), original_affine=torch.tensor(own.affine)
-        )
-    return stacked
+def _describe(case: Case, exam: Exam, reference: Acquisition, findings: list[Finding]) -> Scan:
+    sequences = {sequence: exam.sequences[sequence] for sequence in in_order(exam.sequences)}
+    return Scan(
+        case.name,
+        reference.volume.grid,
+        reference.file.file_grid,
+        reference.file.header.binaryblock,
+        tuple(sequences),
+        {sequence: each.fingerprint for sequence, each in sequences.items()},
+        findings,
+        given_as={sequence: each.given_as for sequence, each in sequences.items()},
+        reference=next(sequence for sequence, each in sequences.items() if each is reference),
+        partial=tuple(sequence for sequence, each in sequences.items() if each.coverage < WHOLE),
+    )

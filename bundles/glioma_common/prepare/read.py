@@ -1,54 +1,82 @@
 """A case's files to its sequences, each told apart from its background."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from glioma_common.core.box import Box
-from glioma_common.core.case import LABEL, Case
+from glioma_common.core.case import LABEL, Case, Source
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.labels import SCHEMES, decode_labels
+from glioma_common.core.segments import segment_depths
 from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.series import Series
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.nifti import ImageFile
-from glioma_common.prepare.exam import Exam
+from glioma_common.prepare.exam import Acquisition, Exam
 
 
 def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
     """Read the files that the case has for ``roles``. A label map has to be there if it is among them."""
     sources = case.sources(roles)
-    distinct = {source.path: source for source in sources.values()}
-    sequences = [role for role in sources if role in SEQUENCES]
+    # The volumes of a 4D file share one reading.
+    distinct = {(source.path, id(source.content)): source for source in sources.values()}
     with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
-        by_path = dict(zip(distinct, pool.map(read_source, distinct.values()), strict=True))
-        files = {role: by_path[source.path] for role, source in sources.items()}
-        found = pool.map(lambda role: foreground(files[role], sources[role].channel, sources[role].channels), sequences)
-        volumes = {sequence: volume for sequence, volume in zip(sequences, found, strict=True) if volume is not None}
-        fingerprints = dict(zip(volumes, pool.map(Volume.fingerprint, volumes.values()), strict=True))
-    if not volumes:
-        paths = [files[sequence].path for sequence in sequences]
-        raise InputError(f"Every image is all zero, or of one value: {', '.join(map(str, paths))}.", paths[0])
-    findings = [
-        warning("empty_sequence", f"The {role} in {file.path.name} is all zero, so it counts as absent.", file.path)
+        read = dict(zip(distinct, pool.map(_read, distinct.values()), strict=True))
+        outcomes = {role: read[source.path, id(source.content)] for role, source in sources.items()}
+        files = {role: file for role, file in outcomes.items() if isinstance(file, ImageFile)}
+        sequences = [role for role in files if role in SEQUENCES]
+        acquired = pool.map(lambda role: _acquisition(role, files[role], sources[role]), sequences)
+        found = {each.given_as: each for each in acquired if each is not None}
+    left_out = [fault for fault in outcomes.values() if isinstance(fault, Finding)] + [
+        warning("empty_sequence", f"The {role} in {file.path.name} is all zero, or of one value.", file.path)
         for role, file in files.items()
-        if role in sequences and role not in volumes
+        if role in sequences and role not in found
     ]
-    findings += [finding for file in by_path.values() for finding in file.findings]
-    depths = _depths(case, files) if LABEL in roles else None
-    return Exam(files, volumes, fingerprints, depths=depths), findings
+    if not found:
+        raise InputError(f"No usable sequence is left. {' '.join(map(str, left_out))}", left_out[0].file)
+    exam = Exam(found, {role: file for role, file in files.items() if role not in SEQUENCES}, left_out=left_out)
+    exam.is_one_study = all(isinstance(sources[role].content, Series) for role in found)
+    exam.depths = _depths(case, files) if LABEL in roles else None
+    findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out]
+    return exam, findings + [finding for file in files.values() for finding in file.findings]
+
+
+def _read(source: Source) -> ImageFile | Finding:
+    """A damaged file fails its case, since the user can mend it. A damaged series is all that the archive has."""
+    try:
+        return read_source(source)
+    except InputError as error:
+        if isinstance(source.content, Series) and source.content.modality != "SEG":
+            return warning("series_left_out", str(error), source.path)
+        raise
+
+
+def _acquisition(role: str, file: ImageFile, source: Source) -> Acquisition | None:
+    volume = foreground(file, source.channel, source.channels)
+    return volume and Acquisition(role, file, volume, volume.fingerprint(), source.is_guess)
 
 
 def _depths(case: Case, files: dict[str, ImageFile]) -> np.ndarray:
     if LABEL not in files:
-        raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz in {case.folder}.")
-    path = files[LABEL].path
-    if case.scheme is None:
-        raise InputError(f"Nothing says which label scheme {path} uses. Set --labels to: {', '.join(SCHEMES)}.", path)
-    return decode_labels(files[LABEL].values(), case.scheme, path)
+        place = "beside its DICOM files, or a DICOM SEG" if case.series else f"in {case.folder}"
+        raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz {place}.")
+    return label_depths(files[LABEL], case.scheme, case.segments)
+
+
+def label_depths(file: ImageFile, scheme: str | None, segments: Mapping[str, int], key: str = "labels") -> np.ndarray:
+    """Read a label map by its segments' names, or else by ``scheme``, which the setting ``key`` chooses."""
+    if file.segments is not None:
+        return segment_depths(file.stored, file.segments, segments, file.path)
+    if scheme is None:
+        message = f"Nothing says which label scheme {file.path} uses. Set --{key} to: {', '.join(SCHEMES)}."
+        raise InputError(message, file.path)
+    return decode_labels(file.values(), scheme, file.path, key)
 
 
 def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume | None:

@@ -1,84 +1,86 @@
 """Rigid registration by mutual information, with ITK."""
 
-import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
+from glioma_common.core.box import move
 from glioma_common.core.volume import Volume
 
 WORKING_SPACING_MM = 2.0
-_ITK_LOCK = threading.Lock()  # its modules load on first use, and not safely from two threads
+CROWN_MM = 70  # every scan of a brain has this much of its top, whatever it has of the neck
+SCALP_MM = 14
 
 
-def register(moving: Volume, fixed: Volume) -> np.ndarray:
-    """Return the 4×4 rigid map from positions in ``fixed`` to the same anatomy in ``moving``, in millimetres."""
-    centre = _centre(fixed)
-    # Headers are right if the patient lay still; centres are nearer if the scans are from two sessions.
-    starts = [np.zeros(3), _centre(moving) - centre]
-    if np.linalg.norm(starts[1]) < 15:
-        del starts[1]
-    with _ITK_LOCK:
-        images = _itk_image(moving), _itk_image(fixed)
-        results = [_optimise(*images, centre, start) for start in starts]
-    return min(results, key=lambda result: result[0])[1]
+def register(moving: Volume, fixed: Volume, moving_is_head: bool = False) -> Iterator[np.ndarray]:
+    """Yield rigid maps from positions in the brain ``fixed`` to the same anatomy in ``moving``, one for each start.
+
+    The headers are right if the patient lay still. The tops of the heads are nearer if the scans are of two sessions.
+    """
+    import SimpleITK as sitk  # most cases never need it
+
+    images = _itk_image(moving), _itk_image(fixed)
+    brain = sitk.Cast(sitk.Abs(_itk_image(fixed, outline=True)) > 0.5, sitk.sitkUInt8)
+    centre = _crown(fixed, 0)
+    apart = _crown(moving, SCALP_MM * moving_is_head) - centre
+    for shift in (np.zeros(3), apart) if np.linalg.norm(apart) > 5 else (np.zeros(3),):
+        if (found := _optimise(*images, brain, centre, shift)) is not None:
+            yield found
 
 
-def _centre(volume: Volume) -> np.ndarray:
-    return (volume.affine @ (*ndimage.center_of_mass(volume.values != 0), 1))[:3]
+def _crown(volume: Volume, cover_mm: float) -> np.ndarray:
+    """Return the middle of the brain's top part, in millimetres, where ``cover_mm`` of scalp and skull lie above it."""
+    strength = np.abs(volume.values[::2, ::2, ::2])
+    points = apply_affine(volume.affine, 2 * np.argwhere(strength > 0.15 * np.percentile(strength, 99)))
+    top = np.percentile(points[:, 2], 99.7) - cover_mm
+    return np.r_[points[points[:, 2] >= top - CROWN_MM, :2].mean(axis=0), top - CROWN_MM]
 
 
-def _itk_image(volume: Volume) -> Any:
+def _itk_image(volume: Volume, outline: bool = False) -> Any:
     """Make a smoothed, thinned copy with some background around it. Both images use RAS, so ITK needs no LPS."""
-    import itk  # takes seconds, and most cases never need it
+    import SimpleITK as sitk
 
     spacing = np.array(volume.grid.spacing)
+    box = volume.box.widened(np.ceil(10 / spacing).astype(int))
+    limits = np.percentile(volume.values[::2, ::2, ::2], [0.1, 99.9])
+    values = move((volume.values != 0) if outline else volume.values.clip(*limits), volume.box, box).astype(np.float32)
     steps = np.maximum(np.rint(WORKING_SPACING_MM / spacing), 1).astype(int)
-    margins = np.ceil(10 / spacing).astype(int)
-    values = np.clip(volume.values, *np.percentile(volume.values, [0.1, 99.9]))
-    values = ndimage.gaussian_filter(np.pad(values, np.c_[margins, margins]), (steps - 1) * 0.7)
-    image = itk.image_from_array(np.ascontiguousarray(values[:: steps[0], :: steps[1], :: steps[2]].T, np.float32))
+    for axis in np.flatnonzero(steps > 1):
+        values = ndimage.gaussian_filter1d(values, (steps[axis] - 1) * 0.7, axis)
+        values = values.take(range(0, values.shape[axis], steps[axis]), axis)
+    image = sitk.GetImageFromArray(values.T)
     image.SetSpacing((spacing * steps).tolist())
-    image.SetOrigin((volume.affine @ (*-margins, 1))[:3].tolist())
-    image.SetDirection(itk.matrix_from_array(np.ascontiguousarray(volume.affine[:3, :3] / spacing)))
+    image.SetOrigin(volume.grid.affine_from(box.start)[:3, 3].tolist())
+    image.SetDirection((volume.affine[:3, :3] / spacing).ravel().tolist())
     return image
 
 
-def _optimise(moving: Any, fixed: Any, centre: np.ndarray, shift: np.ndarray) -> tuple[float, np.ndarray]:
-    import itk
+def _optimise(moving: Any, fixed: Any, brain: Any, centre: np.ndarray, shift: np.ndarray) -> np.ndarray | None:
+    import SimpleITK as sitk
 
-    image_type = itk.Image[itk.F, 3]
-    transform = itk.Euler3DTransform[itk.D].New()
-    transform.SetCenter(centre.tolist())
-    transform.SetTranslation(shift.tolist())
-    metric = itk.MattesMutualInformationImageToImageMetricv4[image_type, image_type].New()
-    metric.SetNumberOfHistogramBins(32)
-    metric.SetUseFixedImageGradientFilter(False)
-    metric.SetUseMovingImageGradientFilter(False)
-    metric.SetMaximumNumberOfWorkUnits(1)  # sums in one order, so that the result repeats
-    optimizer = itk.RegularStepGradientDescentOptimizerv4[itk.D].New(
-        LearningRate=2.0, MinimumStepLength=0.02, RelaxationFactor=0.6, NumberOfIterations=100
-    )
-    optimizer.SetGradientMagnitudeTolerance(1e-10)
-    scales = itk.OptimizerParameters[itk.D](6)
-    for index in range(6):
-        scales[index] = 60.0**2 if index < 3 else 1.0  # a radian moves the cortex by some 60 mm
-    optimizer.SetScales(scales)
-    method = itk.ImageRegistrationMethodv4[image_type, image_type].New(
-        FixedImage=fixed, MovingImage=moving, Metric=metric, Optimizer=optimizer, InitialTransform=transform
-    )
-    method.SetNumberOfLevels(3)
-    method.SetShrinkFactorsPerLevel([4, 2, 2])
+    transform = sitk.Euler3DTransform(centre.tolist(), 0, 0, 0, shift.tolist())
+    method = sitk.ImageRegistrationMethod()
+    method.SetNumberOfWorkUnits(1)  # sums in one order, so that the result repeats
+    method.SetMetricAsMattesMutualInformation(32)
+    method.SetMetricFixedMask(brain)
+    method.SetMetricUseFixedImageGradientFilter(False)
+    method.SetMetricUseMovingImageGradientFilter(False)
+    # Off the voxels' centres, where interpolation would favour whole-voxel shifts.
+    method.SetMetricSamplingStrategy(method.REGULAR)
+    method.SetMetricSamplingPercentagePerLevel([0.5, 0.5, 0.25], seed=1)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.03, 60, 0.6, gradientMagnitudeTolerance=1e-10)
+    method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)  # a radian moves the cortex by some 60 mm
+    method.SetInitialTransform(transform, inPlace=True)
+    finest = min(fixed.GetSpacing())
+    method.SetShrinkFactorsPerLevel([max(round(side / finest), 1) for side in (6, 4, 2)])
     method.SetSmoothingSigmasPerLevel([4, 2, 0])
-    matrix = np.eye(4)
     try:
-        method.Update()
-    except RuntimeError:  # the images do not overlap from this start; the fit is flagged afterwards
-        matrix[:3, 3] = shift
-        return np.inf, matrix
-    found = [transform.GetParameters()[index] for index in range(6)]
-    matrix[:3, :3] = Rotation.from_euler("ZXY", [found[2], found[0], found[1]]).as_matrix()
-    matrix[:3, 3] = centre + found[3:] - matrix[:3, :3] @ centre
-    return optimizer.GetValue(), matrix
+        method.Execute(fixed, moving)
+    except RuntimeError:  # the images do not overlap from this start
+        return None
+    turn = np.reshape(transform.GetMatrix(), (3, 3))
+    return from_matvec(turn, centre + transform.GetTranslation() - turn @ centre)

@@ -1,28 +1,109 @@
-"""Keeping only the brain."""
+"""Telling the brain from what lies around it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
+from glioma_common.core.box import Box, move
 from glioma_common.core.case import BRAIN_MASK
-from glioma_common.core.finding import Finding, warning
-from glioma_common.errors import InputError
-from glioma_common.prepare.exam import Exam
+from glioma_common.core.finding import Finding, note
+from glioma_common.core.volume import Volume
+from glioma_common.errors import InputError, one_of
+from glioma_common.formats.nifti import ImageFile
+from glioma_common.prepare.exam import Acquisition, Brain, Exam
+from glioma_common.prepare.shape import LARGEST_BRAIN_ML, shape_of
+from glioma_common.prepare.stripper import find_brain
+from glioma_common.prepare.surface import look_at_surface, without_haze
 
-SMALLEST_BRAIN_ML = 500
+STRIPPER_ORDER = ("t1", "t1c", "flair", "t2")  # deepbet was trained on T1
+ALREADY_STRIPPED = 0.9  # of the tissue lies in the brain that is found
 
 
 class StripSkull:
-    """Applies the case's brain mask, if it has one, to every sequence."""
+    """Finds the brain once, and marks the sequences that are to be masked with it. The user's own mask wins.
+
+    Args:
+        skull_strip: ``auto`` strips the sequences that show a head, ``always`` all, and ``never`` none.
+        margin_mm: what is kept around the brain, so that a tumour at its surface stays whole.
+        stripper: maps a head to the mask of its brain.
+    """
+
+    def __init__(
+        self,
+        skull_strip: object = "auto",
+        margin_mm: float = 2.0,
+        stripper: Callable[[Volume], Volume | None] = find_brain,
+    ) -> None:
+        mode = {"true": "always", "false": "never"}.get(str(skull_strip).lower(), skull_strip)
+        self.skull_strip = one_of("skull_strip", mode, ("auto", "always", "never"))
+        self.margin_mm, self.stripper = margin_mm, stripper
 
     def __call__(self, exam: Exam) -> Iterator[Finding]:
-        if (file := exam.files.get(BRAIN_MASK)) is None:
+        if file := exam.drawn.get(BRAIN_MASK):
+            exam.brain = Brain(_given_mask(file, exam.is_trusted), exam.host_of(file), is_made=False)
+            for each in exam.sequences.values():
+                each.needs_mask = True
             return
-        mask = exam.on_reference((file.values() >= 0.5).astype(np.uint8), file)
-        if (kept_ml := np.count_nonzero(mask) * exam.grid.voxel_ml) < SMALLEST_BRAIN_ML:
-            message = f"The brain mask {file.path.name} covers only {kept_ml:.0f} mL. Is it of the whole brain?"
-            yield warning("small_brain_mask", message, file.path)
-        for sequence, volume in exam.volumes.items():
-            if (brain := volume.masked(mask)) is None:
-                raise InputError(f"The brain mask {file.path} leaves nothing of {volume.path}.", file.path)
-            exam.volumes[sequence] = brain
+        surfaces = {each: look_at_surface(each.volume) for each in exam.sequences.values()}
+        for each, surface in surfaces.items():
+            each.needs_mask = self.skull_strip == "always" or (self.skull_strip == "auto" and surface.is_head)
+            if self.skull_strip == "never" and surface.tissue_ml > LARGEST_BRAIN_ML:
+                yield exam.leave_out(each, "skull", f"{each.name} has more than a brain in it, and stripping is off.")
+        yield from self._strip_best_head(exam)
+        for each in exam.sequences.values():
+            if surfaces[each].is_hazy and not each.needs_mask and (clean := without_haze(each.volume)):
+                each.volume = clean
+                yield note(
+                    "background_cleared", f"The noise around the brain in {each.name} was cleared.", each.file.path
+                )
+
+    def _strip_best_head(self, exam: Exam) -> Iterator[Finding]:
+        for head in (each for each in exam.by_merit(STRIPPER_ORDER) if each.needs_mask):
+            brain = self.stripper(head.volume)
+            shape = brain and shape_of(brain)
+            if brain is None or shape is None or shape.is_misshapen or not shape.has_human_size:
+                size = f": what was found measures {shape}" if shape else ""
+                cause = (
+                    f"No plausible brain was found in {head.name}{size}. Check that it is a head, and its voxel size."
+                )
+                yield exam.leave_out(head, "no_brain", cause)
+                if brain is None or not exam.is_trusted:
+                    head.needs_mask = False
+                    continue
+            mask = _widened(brain, self.margin_mm)
+            if self.skull_strip == "auto" and _share_inside(head, mask) > ALREADY_STRIPPED:
+                head.needs_mask = False
+                continue
+            exam.brain = Brain(mask, head, is_made=True)
+            yield note("skull_stripped", f"The skull was removed, by the brain in {head.name}.", head.file.path)
+            return
+
+
+def _given_mask(file: ImageFile, is_trusted: bool) -> Volume:
+    inside = file.values() >= 0.5 if file.segments is None else file.stored.any(axis=3)
+    mask = Volume(file.path, file.grid, Box.whole(file.grid.shape), inside).cropped()
+    if mask is None:
+        raise InputError(f"The brain mask {file.path} is empty, and leaves nothing of the images.", file.path)
+    shape = shape_of(mask)
+    share = shape.volume_ml / (np.prod(file.grid.shape) * file.grid.voxel_ml)
+    if not (shape.has_human_size or is_trusted or (share > 0.1 and shape.volume_ml < LARGEST_BRAIN_ML)):
+        message = f"The brain mask {file.path} covers {shape}, which is no brain. Remove it, and one will be made."
+        raise InputError(message, file.path, "no_brain")
+    return mask
+
+
+def _widened(mask: Volume, margin_mm: float) -> Volume:
+    spacing = np.array(mask.grid.spacing)
+    reach = np.floor(margin_mm / spacing + 0.25).astype(int)
+    offsets = np.indices(2 * reach + 1).T - reach
+    ball = margin_mm + spacing.min() / 4 >= np.linalg.norm(offsets * spacing, axis=-1).T
+    box = mask.box.widened(reach)
+    return replace(mask, box=box, values=ndimage.binary_dilation(move(mask.values, mask.box, box), ball))
+
+
+def _share_inside(head: Acquisition, mask: Volume) -> float:
+    strength = np.abs(head.volume.values[::2, ::2, ::2])
+    inside = move(mask.values, mask.box, head.volume.box)[::2, ::2, ::2]
+    return float(inside[strength > 0.25 * np.median(strength[inside])].mean())

@@ -4,6 +4,8 @@ from typing import Any
 
 from glioma_common.core.result import CaseResult
 
+_VOLUME_COLUMNS = {"WT": "wt_ml", "TC": "tc_ml", "ET": "et_ml", "ET_estimate": "et_ml_estimate"}
+
 
 def case_row(result: CaseResult) -> dict[str, Any]:
     """A figure that the case does not have is left out."""
@@ -15,7 +17,9 @@ def case_row(result: CaseResult) -> dict[str, Any]:
         "message": " ".join(finding.message for finding in result.findings),
         "findings": " ".join(dict.fromkeys(finding.code for finding in result.findings)),
         "trained_on": result.trained_on,
-        **{f"{region.lower()}_ml": volume for region, volume in result.volumes.items()},
+        "calibrated": result.is_calibrated,
+        **{_VOLUME_COLUMNS[region]: volume for region, volume in result.volumes.items()},
         **({} if result.confidence is None else {"confidence": result.confidence}),
+        **{f"confidence_{region}": value for region, value in result.region_confidence.items()},
         **result.expectation,
     }

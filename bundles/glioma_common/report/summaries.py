@@ -17,12 +17,17 @@ from glioma_common.storage.tables import write_csv
 
 logger = logging.getLogger(__name__)
 
-CASE_COLUMNS = ("case", "status", "modalities", "wt_ml", "tc_ml", "et_ml", "message", "patient", "findings")
+CASE_COLUMNS = (
+    *("case", "status", "modalities", "wt_ml", "tc_ml", "et_ml", "message"),
+    *("patient", "findings", "et_ml_estimate"),
+)
 METRIC_COLUMNS = ("case", "modalities", "region", *METRICS)
 CONFIDENCE_COLUMNS = (
     *("case", "modalities", "confidence", "validation_n"),
     *(f"validation_{region}" for region in REGION_DEPTH),
     *("most_helpful", "expected_gain", "trained_on"),
+    *(f"confidence_{region}" for region in REGION_DEPTH),
+    "calibrated",
 )
 
 

@@ -1,6 +1,6 @@
 """Dice by region, and its summary over patients and subsets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,9 +11,12 @@ from monai.engines import IterationEvents
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import SEQUENCES, SUBSETS, Subset, subset_name
+from glioma_common.core.sequences import SEQUENCES, SUBSETS, subset_name
 from glioma_common.errors import InputError
+from glioma_common.prediction.calibration import Outcome, calibrate
 from glioma_common.prediction.evaluator import CaseEvaluator
+from glioma_common.prediction.model import Model
+from glioma_common.prediction.trust import expected_dice
 from glioma_common.storage.ranks import gather, share_of
 
 
@@ -34,8 +37,9 @@ def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarra
     return fill(data["pred"], grid, box)[0], fill(data["truth"], grid, box)[0]
 
 
-def summarise(scores: Mapping[Subset, list[dict[str, float]]]) -> dict[str, Any]:
+def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Average each subset's cases, then the regions and subsets. This is ``validation`` in ``model.json``."""
+    scores = {subset: [outcome.dice for outcome in outcomes if outcome.subset == subset] for subset in SUBSETS}
     subsets = {
         subset_name(subset): {
             "n": len(scores[subset]),
@@ -50,6 +54,7 @@ def summarise(scores: Mapping[Subset, list[dict[str, float]]]) -> dict[str, Any]
         "mean_dice": round(fmean(means.values()), 5) if means else None,
         "full_dice": full and round(full, 5),
         "subsets": subsets,
+        "calibration": calibrate([outcome for outcome in outcomes if outcome.expected]),
     }
 
 
@@ -58,31 +63,38 @@ def headline_figures(summary: Mapping[str, Any]) -> dict[str, float]:
 
 
 class SubsetDice:
-    """Validation's handler: Dice for each subset, on the input's own grid."""
+    """Validation's handler: Dice for each subset, on the input's own grid, and the calibration that this gives.
 
-    def __init__(self) -> None:
-        self.scores: dict[Subset, list[dict[str, float]]] = {}
+    Args:
+        earlier: a model that the weights come from. The patients that it was trained on calibrate nothing.
+    """
+
+    def __init__(self, earlier: Model | None = None) -> None:
+        self.outcomes: list[Outcome] = []
+        self.seen = set(earlier.description.get("trained_on", []) if earlier else ())
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, lambda: self.scores.clear())
+        engine.add_event_handler(Events.STARTED, lambda: self.outcomes.clear())
         engine.add_event_handler(IterationEvents.MODEL_COMPLETED, self._score)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._require_success)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._publish)
 
     def validate(self, evaluator: CaseEvaluator) -> dict[str, Any]:
         """Run ``evaluator``, each rank on its share of the cases, and summarise them all."""
-        self.scores.clear()
+        self.outcomes.clear()
         evaluator.run_on(share_of(range(len(evaluator.cases.dataset))))
-        shares = gather(self.scores)
-        return summarise({subset: [case for share in shares for case in share.get(subset, [])] for subset in SUBSETS})
+        return summarise([outcome for share in gather(self.outcomes) for outcome in share])
 
     def _score(self, engine: Any) -> None:
         output = engine.state.output
-        self.scores.setdefault(output["subset"], []).append(region_dice(*prediction_and_truth(output)))
+        case, is_new = output["case"], self.seen.isdisjoint(output["scan"].fingerprints.values())
+        expected = expected_dice(output["logits"]) if "logits" in output and is_new else {}
+        scores = region_dice(*prediction_and_truth(output))
+        self.outcomes.append(Outcome(case.patient or case.name, output["subset"], expected, scores))
 
     def _require_success(self, engine: Any) -> None:
         if "error" in engine.state.output:
             raise InputError(f"Validation of {engine.state.output['case'].name} failed: {engine.state.output['error']}")
 
     def _publish(self, engine: Any) -> None:
-        engine.state.metrics = headline_figures(summarise(self.scores))
+        engine.state.metrics = headline_figures(summarise(self.outcomes))

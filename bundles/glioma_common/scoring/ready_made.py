@@ -8,15 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioma_common.cases.find import nifti_files
+import numpy as np
+
 from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.walk import image_files, walk
 from glioma_common.checks.values import check_labels
 from glioma_common.core.box import Box
-from glioma_common.core.case import LABEL, Case
+from glioma_common.core.case import LABEL, Case, Source
 from glioma_common.core.geometry import crop, place
-from glioma_common.core.labels import SCHEMES, decode_labels
+from glioma_common.core.labels import SCHEMES
+from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError, one_of
-from glioma_common.formats.nifti import read_nifti
+from glioma_common.formats import read_source
+from glioma_common.prepare.read import label_depths
 from glioma_common.storage.paths import existing_path
 from glioma_common.storage.record import own_outputs, read_record
 
@@ -39,7 +43,7 @@ class ReadyMadeMasks:
         self.scheme = one_of("output_labels", scheme, SCHEMES)
         names = {case.name.casefold() for case in cases}
         self.paths: dict[str, list[Path]] = defaultdict(list)
-        for folder, paths in nifti_files(self.folder).items():
+        for folder, paths in image_files(walk(self.folder)).items():
             for path in paths:
                 bare = re.sub(rf"^(?:{_MASK_WORD})[-_. ]|(?:^|[-_. ])(?:{_MASK_WORD})$", "", stem(path), flags=re.I)
                 is_mask = read_name(stem(path)).role == LABEL or not bare or len(paths) == 1
@@ -62,15 +66,16 @@ class ReadyMadeMasks:
             raise InputError(f"Its prediction is missing: {self.folder} has no {case.name}_seg.nii.gz or the like.")
         if len(paths) > 1:
             raise InputError(f"Two files could be its prediction: {paths[0]} and {paths[1]}.")
-        if paths[0].resolve() == case.files[LABEL].path.resolve():
+        if paths[0].resolve() == case.files[LABEL].locations[0].resolve():
             raise InputError(f"{paths[0]} is the truth itself. Give another --prediction_dir.")
         written_as = read_record(paths[0].parent).get("scheme", self.scheme)
         if written_as != self.scheme and paths[0] in own_outputs(paths[0].parent):
             raise InputError(f"{paths[0]} was written in the scheme {written_as}. Give --output_labels {written_as}.")
-        file = read_nifti(paths[0])
-        if not file.grid.coincides(scan.grid):
+        file = read_source(Source(paths[0]))
+        if file.segments is None and not file.grid.coincides(scan.grid):
             raise InputError(f"{paths[0]} lies on another grid (size or affine) than the case's reference sequence.")
-        values = decode_labels(file.values(), self.scheme, paths[0], "output_labels")
+        values = label_depths(file, self.scheme, case.segments, "output_labels")
+        values = regrid(values, file.grid, scan.grid, np.eye(4), order=0)  # Slicer crops its segmentations
         depths = crop(place(values[None], Box.whole(values.shape), scan.grid), Box.around(values))
-        scan = replace(scan, findings=[*scan.findings, *check_labels(values, paths[0])])
+        scan = replace(scan, findings=[*scan.findings, *check_labels(values, file)])
         yield {**data, "scan": scan, "pred": depths, "subset": scan.sequences}

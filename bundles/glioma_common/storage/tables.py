@@ -1,11 +1,52 @@
-"""CSV files that open rightly in a spreadsheet."""
+"""CSV files, as spreadsheets save them and as they open rightly there."""
 
 import csv
-from collections.abc import Iterable, Mapping, Sequence
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from glioma_common.errors import InputError
 from glioma_common.storage.files import atomic
+
+Row = list[tuple[str, str]]  # each cell with its heading
+
+_BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing"}
+
+
+def read_table(path: Path, known_columns: Callable[[list[str]], int], example: str) -> list[tuple[int, Row]]:
+    """Return the rows below the header, with their line numbers. The header is the row with most ``known_columns``."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. In Excel, save it as 'CSV UTF-8'.") from error
+    most, header, below = 0, [], []
+    fault = f"has no header row. It needs columns such as: {example}."
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            fault = f"is not a CSV file, or has a stray quotation mark: {error}, by line {reader.line_num}."
+            continue
+        for index, (_, row) in enumerate(rows[:50]):
+            if (count := known_columns(row)) > most:
+                most, header, below = count, row, rows[index + 1 :]
+    if not most:
+        raise InputError(f"{path} {fault}")
+    for line, row in below:
+        if any(row[len(header) :]):
+            raise InputError(f"{path}, line {line}, has more cells than the header. Quote a cell that has a comma.")
+    return [(line, list(zip(header, row, strict=False))) for line, row in below if any(row) and row != header]
+
+
+def plain_heading(heading: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", heading.lower()))
+
+
+def is_blank(cell: object) -> bool:
+    return str(cell).strip().lower() in _BLANKS
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:

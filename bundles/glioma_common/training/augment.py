@@ -16,7 +16,7 @@ from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
 
 
 class PrepareTargetsd(Transform):
-    """Leave ``image`` and ``label`` as plain tensors on one grid, with ``centres`` for crops: brain, tumour, core, rim."""
+    """Leave ``image`` and ``label`` as plain tensors on one grid, with crops' ``centres`` in each kind of tissue."""
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = grid_of(data["image"])

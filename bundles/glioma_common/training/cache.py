@@ -13,7 +13,7 @@ from monai.transforms import Compose
 from glioma_common import __version__
 from glioma_common.cases.hashes import case_hashes
 from glioma_common.core.case import Case
-from glioma_common.core.finding import Finding
+from glioma_common.core.finding import NOTE, Finding
 from glioma_common.core.grid import Grid
 from glioma_common.core.scan import Scan
 from glioma_common.errors import InputError
@@ -48,7 +48,9 @@ class CachedCases(CaseDataset):
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
-        return {case.name: content_hash([case_hashes(case), case.scheme]) for case in self.cases}
+        return {
+            case.name: content_hash([case_hashes(case), case.scheme, *case.segments.items()]) for case in self.cases
+        }
 
     @cached_property
     def scans(self) -> list[Scan]:
@@ -60,7 +62,7 @@ class CachedCases(CaseDataset):
             raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
         for scan in found.values() if rank() == 0 else ():
             for finding in scan.findings:
-                logger.warning("%s: %s", scan.name, finding)
+                logger.log(logging.INFO if finding.severity == NOTE else logging.WARNING, "%s: %s", scan.name, finding)
         return [found[case.name] for case in self.cases]
 
     def read(self, index: int) -> dict[str, Any]:
@@ -71,7 +73,7 @@ class CachedCases(CaseDataset):
         key = content_hash([case.name, case.problems, case.findings, self.input_hashes[case.name], self._recipe])
         path = self.cache_dir / f"{key[:32]}.pt"
         if not path.exists():
-            data = super().prepare(case)
+            data = {key: value for key, value in super().prepare(case).items() if key != "brain"}
             write_tensors(path, _plain({**data, "image": data["image"].half() if self.half else data["image"]}))
         data = read_tensors(path, mmap=True)
         return data | {key: MetaTensor(data[key], affine=affine) for key, affine in data.pop("affines").items()}

@@ -103,7 +103,7 @@ class RandPartialCoveraged(RandImperfectiond):
 
 
 class RandLeftoversd(RandImperfectiond):
-    """Surround the brain with what skull stripping leaves: a halo of noise, up to ``voxels`` deep, and bits of skull."""
+    """Surround the brain with what stripping leaves: a halo of noise, up to ``voxels`` deep, and bits of skull."""
 
     def __init__(self, prob: float, voxels: float = 5.0) -> None:
         super().__init__(prob)

@@ -23,6 +23,7 @@ def check_cases(cases: Sequence[Case], load: Callable) -> None:
             channel = f", volume {source.channel}" if source.channels > 1 else ""
             scheme = f" ({case.scheme or 'scheme unknown'})" if role == LABEL else ""
             lines.append(f"  {role:<6} {source.path}{channel}{scheme}")
+        lines += [f"  unused {use.series.name}: {use.reason}" for use in case.series if not use.role]
         lines += [f"  {finding.severity}: {finding}" for finding in findings]
         failed += "error" in data
         tqdm.write("\n".join(lines))

@@ -1,14 +1,15 @@
 """The ``inference`` and ``evaluation`` run ids: do the cases that are not done, then sum up them all."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glioma_common import __version__
 from glioma_common.cases.hashes import case_hashes, input_hash
-from glioma_common.core.case import LABEL, Case
+from glioma_common.core.case import LABEL, Case, SeriesUse
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
+from glioma_common.report.series import write_series
 from glioma_common.report.summaries import write_summaries
 from glioma_common.scoring.ready_made import ReadyMadeMasks
 from glioma_common.storage.files import content_hash, write_json
@@ -21,7 +22,7 @@ from glioma_common.workflows.writer import ResultWriter
 logger = logging.getLogger(__name__)
 
 # These say where things are; what is there counts by its content.
-_PLACES = ("dataset_dir", "output_dir", "model_dir", "prediction_dir", "bundle_root")
+_PLACES = ("dataset_dir", "output_dir", "model_dir", "prediction_dir", "series_roles", "bundle_root")
 
 
 def run_cases(
@@ -33,6 +34,7 @@ def run_cases(
     settings: Mapping[str, Any],
     changed_settings: Mapping[str, Any],
     config: Mapping[str, Any],
+    other_series: Sequence[SeriesUse] = (),
     scored: bool = False,
 ) -> None:
     """Run ``evaluator`` over this rank's share of the cases, write the summaries, and raise if any case failed.
@@ -45,6 +47,7 @@ def run_cases(
         settings: the public settings, default or not.
         changed_settings: whatever else the user's options and overlays changed.
         config: every value of the config, by its id. A case that was done with others is done again.
+        other_series: the DICOM series that belong to no case.
         scored: the cases have label maps, and are scored.
     """
     join_ranks()
@@ -61,7 +64,7 @@ def run_cases(
         case = cases[index]
         inputs[case.name] = _inputs(case, masks, scored)
         hashes = {role: file["sha256"] for role, file in inputs[case.name].items()}
-        found = [case.problems, case.findings, case.patient, scored and case.scheme]
+        found = [case.problems, case.findings, case.patient, scored and case.scheme, _guesses(case)]
         writer.keys[case.name] = content_hash([recipe_hash, hashes, found])
         if result := folder.current_result(case, writer.keys[case.name]):
             unchanged[case.name] = result
@@ -76,7 +79,11 @@ def run_cases(
     by_name: dict[str, CaseResult] = _from_all_ranks(unchanged | writer.results)
     results, inputs = [by_name[case.name] for case in cases], _from_all_ranks(inputs)
     if rank() == 0:
-        provenance = describe_run(bundle, model, {**changed_settings, **settings}, inputs, results)
+        stated = {**changed_settings, **settings}
+        if any(case.series for case in cases):
+            stated.pop("dataset_dir", None)  # an export's folders are often named after patients
+        provenance = describe_run(bundle, model, stated, inputs, results)
+        write_series(folder.path / "series.csv", cases, results, other_series)
         write_json(folder.path / "provenance.json", provenance)
         write_summaries(folder.path, results, provenance, scored=scored)
         folder.record_summaries(scored)
@@ -92,9 +99,15 @@ def run_cases(
 def _inputs(case: Case, masks: ReadyMadeMasks | None, scored: bool) -> dict[str, dict[str, Any]]:
     hashes = {role: digest for role, digest in case_hashes(case).items() if scored or role != LABEL}
     inputs = {role: {"path": case.files[role].path, "sha256": digest} for role, digest in hashes.items()}
+    for use in (use for use in case.series if use.role in inputs):
+        inputs[str(use.role)]["series_uid"] = use.series.uid
     for number, path in enumerate(masks.candidates(case) if masks else ()):
         inputs[f"prediction{number or ''}"] = {"path": path, "sha256": input_hash(path)}
     return inputs
+
+
+def _guesses(case: Case) -> list[str]:
+    return sorted(role for role, source in case.files.items() if source.is_guess)
 
 
 def _from_all_ranks(share: dict[str, Any]) -> dict[str, Any]:

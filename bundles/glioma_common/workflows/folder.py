@@ -1,13 +1,11 @@
 """The output folder's case folders: what may be written, skipped or removed there."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
-
-from glioma_common.cases.names import is_nifti
+from glioma_common.cases.names import is_image
 from glioma_common.core.case import Case
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
@@ -17,7 +15,7 @@ from glioma_common.storage.record import own_outputs, read_record, write_record
 
 logger = logging.getLogger(__name__)
 
-SUMMARIES = ("cases.csv", "confidence.csv", "report.html", "provenance.json")
+SUMMARIES = ("cases.csv", "confidence.csv", "series.csv", "report.html", "provenance.json")
 SCORES = ("metrics.csv", "table.csv", "table.md")
 
 
@@ -33,11 +31,12 @@ class OutputFolder:
             raise InputError(f"--output_dir: the results would overwrite parts of {dataset}. Choose another folder.")
         if not scored and (own_outputs(self.path) & {self.path / name for name in SCORES}):
             raise InputError(f"--output_dir: {self.path} holds an evaluation's scores. Choose another folder.")
-        inputs = {source.path.parent.resolve() for case in cases for source in case.files.values()}
+        inputs = {path.parent for case in cases for source in case.files.values() for path in source.locations}
+        inputs = {folder.resolve() for folder in inputs}
         for case in cases:
             folder = self.path / case.name
             record = read_record(folder)
-            if folder.resolve() in inputs or (not record and any(is_nifti(path) for path in folder.glob("[!.]*"))):
+            if folder.resolve() in inputs or (not record and any(is_image(path) for path in folder.glob("[!.]*"))):
                 raise InputError(f"--output_dir: {folder} holds images that are not results. Choose another folder.")
             if record.get("files") and not writes_masks:
                 raise InputError(f"--output_dir: {self.path} holds an earlier run's masks. Choose another folder.")
@@ -62,9 +61,9 @@ class OutputFolder:
         return None
 
     def replace(
-        self, case: Case, images: Mapping[str, nib.Nifti1Image], voxels: Collection[str] = (), **content: Any
+        self, case: Case, images: Mapping[str, Callable[[Path], object]], voxels: Collection[str] = (), **content: Any
     ) -> None:
-        """Put ``images``, by file name, and a new record in the place of whatever was written for the case.
+        """Replace the case's results by a new record and ``images``, which maps each file's name to what saves it.
 
         ``voxels`` are the fingerprints of its sequences. Results from another place and other voxels are another
         patient's, whose case had the same name.
@@ -77,9 +76,9 @@ class OutputFolder:
         content |= {"source": source, "voxels": list(voxels)}
         if images:
             write_record(folder, dict.fromkeys(images))
-        for name, image in images.items():
+        for name, save in images.items():
             with atomic(folder / name) as partial:
-                nib.save(image, partial)
+                save(partial)
         write_record(folder, {name: file_hash(folder / name) for name in images}, **content)
 
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
 from glioma_common import __version__
@@ -13,7 +14,10 @@ from glioma_common.prediction.model import Model
 from glioma_common.storage.files import file_hash
 
 PROVENANCE_FORMAT = 1
-_LIBRARIES = ("monai", "torch", "ignite", "numpy", "scipy", "nibabel", "itk", "surface_distance", "openvino")
+_LIBRARIES = (
+    *("monai", "torch", "ignite", "numpy", "scipy", "nibabel", "surface_distance", "openvino"),
+    *("SimpleITK", "pydicom", "highdicom", "deepbet"),
+)
 _PACKAGE_NAMES = {"ignite": "pytorch-ignite", "surface_distance": "surface-distance"}
 
 
@@ -45,4 +49,4 @@ def _describe_weights(model: Model) -> dict[str, Any]:
 def _imported_versions() -> dict[str, str]:
     """Ask the modules themselves, since the installed packages' records may be of other copies."""
     modules = {_PACKAGE_NAMES.get(name, name): sys.modules.get(name) for name in _LIBRARIES}
-    return {name: str(module.__version__) for name, module in modules.items() if module}
+    return {name: str(getattr(module, "__version__", 0) or version(name)) for name, module in modules.items() if module}

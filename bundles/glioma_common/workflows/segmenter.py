@@ -11,6 +11,8 @@ from nibabel import Nifti1Image
 from nibabel.spatialimages import SpatialImage
 
 from glioma_common.cases import find_cases
+from glioma_common.cases.dicom.chosen import SeriesAt
+from glioma_common.cases.names import is_image
 from glioma_common.core.case import BRAIN_MASK, Case, Source
 from glioma_common.core.finding import WARNING
 from glioma_common.core.result import CaseResult
@@ -21,7 +23,10 @@ from glioma_common.prepare.dataset import CaseDataset, CaseLoader
 Image = str | PathLike | SpatialImage
 
 _ROLES = (*SEQUENCES, BRAIN_MASK)
-_SETTINGS = ("model_dir", "device", "engine", "modalities", "channels", "output_labels", "registration")
+_SETTINGS = (
+    *("model_dir", "device", "engine", "modalities", "channels", "output_labels"),
+    *("registration", "skull_strip", "trust_inputs", "series_roles"),
+)
 
 
 class BundleSegmenter:
@@ -30,8 +35,8 @@ class BundleSegmenter:
     Args:
         model_dir: a training run's folder; by default the shipped weights.
         device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
-        settings: ``engine``, ``modalities``, ``channels``, ``output_labels`` and ``registration``, as on the
-            command line.
+        settings: ``engine``, ``modalities``, ``channels``, ``output_labels``, ``registration``, ``skull_strip``,
+            ``trust_inputs`` and ``series_roles``, as on the command line.
     """
 
     bundle_root: str
@@ -46,10 +51,12 @@ class BundleSegmenter:
             self._engine, self._preprocessing = map(parser.get_parsed_content, ("evaluator", "preprocessing"))
         except RuntimeError as error:
             raise input_error_behind(error) or error from None
-        self._channels = settings.get("channels")
+        self._finding = {key: settings.get(key) for key in ("channels", "series_roles")}
 
     def __call__(self, **images: Image | None) -> CaseResult:
         """Segment one case: any of ``flair``, ``t1``, ``t1c``, ``t2`` and ``brain_mask``, as paths or nibabel images.
+
+        A DICOM series is given by its folder, or by one of its files.
 
         Raises:
             InputError: if the case cannot be segmented.
@@ -58,12 +65,12 @@ class BundleSegmenter:
         files = {role: _source(role, image) for role, image in images.items() if image is not None}
         result = next(self._results([Case("case", Path.cwd(), files=files)]))
         if result.status == "failed":
-            raise InputError(result.findings[0].message, result.findings[0].file)
+            raise InputError(result.findings[0].message, result.findings[0].file, result.findings[0].code)
         return result
 
     def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:
         """Segment each case in a folder or list. One that fails has the status ``failed``, and costs no other."""
-        return self._results(find_cases(dataset_dir, channels=self._channels))
+        return self._results(find_cases(dataset_dir, **self._finding))
 
     def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
         for data in CaseLoader(CaseDataset(cases, self._preprocessing)):
@@ -84,10 +91,14 @@ def segment_once(segmenter: type[BundleSegmenter], arguments: Mapping[str, Any])
 
 def _source(role: str, image: Image) -> Source:
     if isinstance(image, SpatialImage):
-        return Source(Path(f"the {role} image"), image=image)
+        return Source(Path(f"the {role} image"), content=image)
     if not isinstance(image, str | PathLike):
         raise TypeError(f"{role} must be a path or a nibabel image, which has an affine, not a {type(image).__name__}.")
-    return Source(Path(image).expanduser())
+    path = Path(image).expanduser()
+    if is_image(path) or not path.exists():
+        return Source(path)
+    series = SeriesAt()(path, role, "The case")
+    return Source(series.name, content=series)
 
 
 def _refuse_others(arguments: Mapping[str, Any], valid: tuple[str, ...]) -> None:

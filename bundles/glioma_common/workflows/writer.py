@@ -10,8 +10,11 @@ import numpy as np
 from ignite.engine import Events
 from nibabel import Nifti1Image
 
-from glioma_common.core.finding import WARNING
+from glioma_common.core.finding import WARNING, warning
+from glioma_common.core.labels import ENHANCING, decode_labels
 from glioma_common.core.result import CaseResult
+from glioma_common.core.series import Series, redact
+from glioma_common.formats.dicom.files import cause_of
 from glioma_common.formats.nifti import image_like
 from glioma_common.prediction.trust import uncertainty
 from glioma_common.prepare.dataset import failure
@@ -23,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 class ResultWriter:
-    """Writes a case's mask, pictures and record, in a thread while the next case is predicted.
+    """Writes a case's masks, pictures and record, in a thread while the next case is predicted.
 
     Args:
         output_dir: the folder to write to.
@@ -71,16 +74,38 @@ class ResultWriter:
     def _write_files(self, output: Mapping[str, Any], scheme: str) -> None:
         case, result, scan = output["case"], output["result"], output["scan"]
         images: dict[str, Nifti1Image] = {} if result.mask is None else {"seg": result.mask}
+        if result.brain_mask is not None:
+            images["brain"] = result.brain_mask
         if self.probabilities and result.probabilities:
             images |= {f"prob_{region.lower()}": image for region, image in result.probabilities.items()}
             regions = [np.asarray(image.dataobj) for image in result.probabilities.values()]
             images["uncertainty"] = image_like(uncertainty(regions), scan.header)
+        files = {f"{case.name}_{ending}.nii.gz": image.to_filename for ending, image in images.items()}
+        if seg := _dicom_seg(output, scheme):
+            files[f"{case.name}_seg.dcm"] = seg.save_as
         self.folder.replace(
             case,
-            {f"{case.name}_{ending}.nii.gz": image for ending, image in images.items()},
+            files,
             scan.fingerprints.values(),
             key=self.keys.get(case.name),
             scheme=scheme,
             result=result.to_record(),
             pictures={key: draw_case(output, key) for key in ("pred", "truth") if key in output},
         )
+
+
+def _dicom_seg(output: Mapping[str, Any], scheme: str) -> Any:
+    """Return the mask as a DICOM SEG, if its reference is a DICOM series. Failing at that costs no other file."""
+    result, scan = output["result"], output["scan"]
+    series = output["case"].files[scan.given_as[scan.reference]].content
+    if result.mask is None or not isinstance(series, Series):
+        return None
+    from glioma_common.formats.dicom.seg import make_seg
+
+    try:
+        depths = decode_labels(np.asarray(result.mask.dataobj), scheme, "The mask")
+        return make_seg(depths, series, estimated=() if "ET" in result.volumes else (ENHANCING,))
+    except Exception as error:  # highdicom refuses headers in many ways
+        cause = redact(cause_of(error), series.study.identifiers)
+        result.findings.append(warning("no_dicom_seg", f"No DICOM SEG could be made on {series.name}: {cause}"))
+        return None

@@ -125,7 +125,7 @@ def test_channels_that_count_from_one_are_no_declared_order(tmp_path):
 def test_a_listed_file_whose_name_says_otherwise_gets_a_warning(tmp_path):
     (tmp_path / "list.csv").write_text("id,name,PatientID,flair\n1,Ann,P1,~$a_t1c.nii\n")
     (case,) = find_cases(tmp_path / "list.csv")
-    assert (case.name, case.patient) == ("1", "p1")
+    assert (case.name, case.patient) == ("1", "P1")
     assert "used as flair, but its name says t1c" in case.findings[0].message
 
 

@@ -5,10 +5,11 @@ import torch
 
 from glioma_common.core.geometry import fill, grid_of
 from glioma_common.formats.nifti import read_nifti
+from glioma_common.prepare.fit import SAME_HEAD, Detail, fit, has_moved
 from glioma_common.prepare.read import foreground
 from glioma_common.prepare.registration import register
 from helpers import save
-from loading import FLAIR, ORIENTATIONS, T1, VOLUMES, load, moved, warnings_of
+from loading import FLAIR, ORIENTATIONS, T1, VOLUMES, codes_of, load, moved, warnings_of
 from phantoms import AFFINE
 
 
@@ -24,10 +25,10 @@ def test_registration_finds_the_motion_and_repeats(tmp_path, shift):
     image, motion = moved(FLAIR, shift=shift)
     nib.save(image, tmp_path / "flair.nii")
     moving, fixed = (foreground(read_nifti(path)) for path in (tmp_path / "flair.nii", save(tmp_path / "t1.nii", T1)))
-    found = register(moving, fixed)
+    *_, found = register(moving, fixed)
     points = np.c_[nib.affines.apply_affine(AFFINE, np.argwhere(T1)), np.ones(np.count_nonzero(T1))]
     assert np.linalg.norm(points @ (found - motion).T, axis=1).mean() < 2  # half a voxel
-    assert np.array_equal(register(moving, fixed), found)
+    assert np.array_equal(list(register(moving, fixed))[-1], found)
 
 
 def test_other_grids_are_registered_to_the_reference_with_their_labels(tmp_path):
@@ -44,12 +45,29 @@ def test_other_grids_are_registered_to_the_reference_with_their_labels(tmp_path)
     assert "Registration is off" in warnings_of(unregistered)
 
 
-def test_registration_can_be_forced_and_a_poor_fit_is_flagged(tmp_path):
-    shifted = np.roll(FLAIR, 2, axis=1)
-    assert load(tmp_path, flair=shifted, t1=T1)["image"].shape[2] == load(tmp_path, t1=T1)["image"].shape[2] + 2
-    assert (
-        load(tmp_path, {"registration": "always"}, flair=shifted, t1=T1)["image"].shape
-        == load(tmp_path, t1=T1)["image"].shape
-    )
+@pytest.mark.parametrize("registration", ["auto", "always"])
+def test_movement_on_one_grid_is_noticed_and_undone(tmp_path, registration):
+    clean = load(tmp_path, flair=FLAIR, t1=T1)
+    data = load(tmp_path, {"registration": registration}, flair=np.roll(FLAIR, 2, axis=1), t1=T1)
+    assert codes_of(data) == ["moved"] and "8 mm off" in warnings_of(data) and not codes_of(clean)
+    assert np.corrcoef(fill(data["image"], grid_of(clean["image"]))[0].ravel(), clean["image"][0].ravel())[0, 1] > 0.97
+
+
+def test_a_poor_fit_of_phantoms_is_flagged(tmp_path):
     noise = np.random.default_rng(0).uniform(1, 2, FLAIR.shape) * (FLAIR > 0)
     assert "Poor registration of flair.nii.gz" in warnings_of(load(tmp_path, flair=moved(noise)[0], t1=T1))
+
+
+def test_the_fit_is_the_blocks_squared_correlation_less_chance(tmp_path):
+    first, second = (Detail(foreground(read_nifti(save(tmp_path / "a.nii", values)))) for values in (T1, FLAIR))
+
+    def plain(shift):
+        moved_detail, squares = np.roll(second.values, shift, (0, 1, 2)), []
+        for corner in np.argwhere(first.is_full & second.is_full) * 3:
+            block = tuple(map(slice, corner, corner + 3))
+            a, b = first.values[block].ravel(), moved_detail[block].ravel()
+            squares += [(a @ b) ** 2 / (a @ a) / (b @ b)] if b.any() else []
+        return np.mean(squares)
+
+    assert fit(first, second) == pytest.approx(plain(0) - (plain(2) + plain(-2)) / 2, abs=1e-5)
+    assert fit(first, second) > SAME_HEAD and not has_moved(first, second)

@@ -6,13 +6,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from glioma_common.commands.bundles import PACKAGES, locate_bundle
+from glioma_common.commands.bundles import PACKAGES, bundle_of, locate_bundle
 from glioma_common.commands.export.describe import fit_metadata, fit_training_config, write_own_card
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import Model, save_model
 from glioma_common.prediction.networks import CLASS
 from glioma_common.storage.files import atomic, read_json, write_text
-from glioma_common.storage.paths import existing_path
 
 logger = logging.getLogger(__name__)
 
@@ -21,11 +20,7 @@ ZOO_FILE_LIMIT = 25_000_000
 
 def export_bundles(folder: Path, *, model_dir: Path | None = None, as_zip: bool = False) -> list[Path]:
     """Write both bundles with their shipped weights or, given ``model_dir``, that run's bundle with its weights."""
-    names = list(PACKAGES)
-    if model_dir is not None:
-        names = [read_json(existing_path("model_dir", model_dir) / "model.json").get("bundle")]
-        if names[0] not in PACKAGES:
-            raise InputError(f"--model_dir: {model_dir / 'model.json'} is a model of neither bundle.")
+    names = list(PACKAGES) if model_dir is None else [bundle_of(model_dir)]
     version = {name: read_json(locate_bundle(name)[1] / "configs" / "metadata.json")["version"] for name in names}
     targets = {name: folder / (f"{name}_v{version[name]}.zip" if as_zip else name) for name in names}
     for target in targets.values():
@@ -52,6 +47,7 @@ def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
     for tree, patterns in (
         (package, ["**/*.py"]),
         (Path(__file__).parents[2], ["**/*.py", "**/*.jinja", "report/report.css", "report/report.js"]),
+        (Path(__file__).parents[2], ["checks/classifier.weights"]),
         (source / "configs", ["metadata.json", "train.json", "inference.json", "evaluate.json", "*.conf"]),
         (source / "configs", ["*.yaml", "ablations/*.yaml", "stored/*.yaml"]),
         (source / "docs", ["README.md", "data_license.txt"]),

@@ -1,0 +1,74 @@
+"""Series whose roles the user gives: in an edited ``series.csv``, or as the cells of a list of cases."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from glioma_common.cases.dicom.kinds import kind_of
+from glioma_common.cases.names import read_name
+from glioma_common.cases.walk import walk
+from glioma_common.core.case import BRAIN_MASK, LABEL
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.series import DicomFile, Series
+from glioma_common.errors import InputError
+from glioma_common.formats.dicom.files import candidate_files
+from glioma_common.formats.dicom.headers import sort_into_series
+from glioma_common.storage.paths import existing_path
+from glioma_common.storage.tables import is_blank, plain_heading, read_table
+
+logger = logging.getLogger(__name__)
+
+_ROLES = (*SEQUENCES, LABEL, BRAIN_MASK)
+_COLUMNS = {"series uid", "role"}
+
+
+def read_series_roles(series_roles: object, found: Sequence[Series]) -> dict[Series, str | None]:
+    """Read the table that the setting names. A row with no role says that its series is not to be used."""
+    if series_roles is None:
+        return {}
+    path = existing_path("series_roles", series_roles)
+    table = read_table(path, lambda row: int(_COLUMNS.issubset(map(plain_heading, row))), "series_uid, role")
+    by_uid = defaultdict(list)
+    for each in found:
+        by_uid[each.uid, str(each.part)].append(each)
+    roles: dict[Series, str | None] = {}
+    for line, cells in table:
+        row = {plain_heading(heading): cell for heading, cell in cells}
+        uid, word = row.get("series uid", ""), row.get("role", "")
+        role = None if is_blank(word) else read_name(word).role
+        if role not in _ROLES and not is_blank(word):
+            raise InputError(f"{path}, line {line}: '{word}' is no role. Choose from: {', '.join(_ROLES)}, or none.")
+        alike = by_uid[uid, row.get("part") or "1"]  # some anonymisers give several series one UID
+        series = next((each for each in alike if len(alike) == 1 or str(each.number) == row.get("series")), None)
+        if series is None and role and not re.fullmatch(r"\d+(\.\d+){2,}", uid):
+            raise InputError(f"{path}, line {line}: '{uid}' is no series' UID. Copy it from series.csv.")
+        if series is None and role:  # one table may cover training's and validation's folders
+            logger.warning("%s, line %d: this input has no such series.", path, line)
+        if series and roles.setdefault(series, role) != role:
+            raise InputError(f"{path}, line {line}: an earlier line gives this series another role.")
+    return roles
+
+
+class SeriesAt:
+    """Finds the series that a list's cell names by its folder, its zip, or one of its files."""
+
+    def __init__(self) -> None:
+        self._sorted: dict[Path, list[Series]] = {}
+
+    def __call__(self, path: Path, role: str, where: str) -> Series:
+        is_one_file = path.is_file() and path.suffix.lower() != ".zip"
+        home = path.parent if is_one_file else path
+        if home not in self._sorted:
+            paths = sorted(home.iterdir()) if is_one_file else [file for files in walk(home).values() for file in files]
+            self._sorted[home] = sort_into_series(list(candidate_files(paths)))
+        found = [series for series in self._sorted[home] if not is_one_file or DicomFile(path) in series.files]
+        if len(found) > 1:
+            wanted = {"t1c": "t1", BRAIN_MASK: LABEL}.get(role, role)
+            found = [series for series in found if kind_of(series).role == wanted] or found
+        if not found:
+            raise InputError(f"{where}: its {role} is neither DICOM, NIfTI, NRRD nor MHA.")
+        if len(found) > 1:
+            raise InputError(f"{where}: its {role} holds {len(found)} series. Name a file of the one that is meant.")
+        return found[0]

@@ -1,0 +1,61 @@
+"""Which of a visit's T1-weighted series are from after the contrast agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from glioma_common.cases.dicom.kinds import spaced
+from glioma_common.cases.names import states_contrast
+from glioma_common.core.series import Series
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A guess stands only until the image has been looked at."""
+
+    role: str
+    reason: str
+    is_guess: bool = True
+
+
+def settle_contrast(weighted: Sequence[Series]) -> dict[Series, Contrast]:
+    """Give each of the T1-weighted series, of which the best comes first, the role ``t1`` or ``t1c``."""
+    stated = {series: states_contrast(spaced(series.description)) for series in weighted}
+    # Some scanners tag every series of an exam in which an agent was given.
+    tags_tell = len(weighted) == 1 or len({series.has_contrast_tag for series in weighted}) > 1
+    injection = _first_after_injection(weighted, stated)
+    settled = {}
+    for series in weighted:
+        if (given := stated[series]) is not None:
+            settled[series] = Contrast(_role(given), f"Its description says {_with(given)} contrast.", is_guess=False)
+        elif tags_tell and (series.has_contrast_tag or True not in stated.values()):
+            given = series.has_contrast_tag
+            settled[series] = Contrast(_role(given), f"It has {'a' if given else 'no'} contrast tag.")
+        else:
+            given = injection is not None and _when(series) >= injection
+            settled[series] = Contrast(_role(given), f"It is of the {'later' if given else 'earlier'} T1 series.")
+    return settled
+
+
+def _first_after_injection(weighted: Sequence[Series], stated: dict[Series, bool | None]) -> tuple[int, int] | None:
+    if after := [series for series in weighted if stated[series]]:
+        return min(map(_when, after))
+    last_before = max((_when(series) for series in weighted if stated[series] is False), default=(-1, -1))
+    twins = [series for series in weighted if series.description == weighted[0].description]
+    times = sorted({_when(series) for series in (twins if len(twins) > 1 else weighted)} | {last_before} - {(-1, -1)})
+    gaps = [(later[0] - earlier[0], later) for earlier, later in pairwise(times) if earlier >= last_before]
+    return max(gaps)[1] if gaps else None
+
+
+def _when(series: Series) -> tuple[int, int]:
+    """Return the second of the day, and the series' number for where that is not known."""
+    digits = series.time.ljust(6, "0") if series.time.isdigit() else "000000"
+    return 3600 * int(digits[:2]) + 60 * int(digits[2:4]) + int(digits[4:]), series.number
+
+
+def _role(has_contrast: bool) -> str:
+    return "t1c" if has_contrast else "t1"
+
+
+def _with(has_contrast: bool) -> str:
+    return "with" if has_contrast else "without"

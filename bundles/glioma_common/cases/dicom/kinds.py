@@ -1,0 +1,117 @@
+"""What kind of image a series is, by its description, its image type and its timings."""
+
+import re
+from dataclasses import dataclass
+
+from pydicom.uid import UID, SegmentationStorage
+
+from glioma_common.cases.names import read_name, words
+from glioma_common.core.case import LABEL
+from glioma_common.core.series import Series
+
+# What is passed over: the terms of the image type or the scanning sequence, and the words of the description.
+_OTHER_KINDS = {
+    "a localiser": ("LOCALIZER", r"locali[sz]er|loc|\w*scout|survey|3 ?pl(?:ane)?|calibration|cal|smartbrain"),
+    "a screenshot": ("SCREEN SAVE|RGB|PALETTE COLOR|YBR.*", "screen (?:save|shot|capture)|report"),
+    "diffusion": ("DIFFUSION|ADC|EADC|TRACEW|FA", r"[a-z]?(?:dwi|dti|adc)|diff(?:usion)?|trace|b\d{3,4}"),
+    "perfusion": ("PERFUSION|ASL", "perf(?:usion)?|pwi|dsc|dce|p?c?asl|r?cb[fv]|mtt|ttp|dyn(?:amic)?"),
+    "susceptibility-weighted": ("SWI|SW_.*|T2_STAR", r"swi|swip|swan|ven bold|t2 star|hemo|heme"),
+    "a phase image": ("P|PHASE|PHASE MAP|P_[A-Z]+|R|REAL|I|IMAGINARY", "pha|phase"),
+    "a subtraction": ("SUB|SUBTRACTION|SUBTRACTED", "sub|subtract(?:ion|ed)?|subtraktion"),
+    "a projection": ("MIP.*|MNIP|MIN IP|PROJECTION IMAGE|PJN|COLLAPSE", "mip|minip"),
+    "angiography": ("TOF|ANGIO", "tof|mra|mrv|angio(?:graphy)?|pca"),
+    "an echo-planar mosaic": ("MOSAIC", "mosaic"),
+    "echo-planar": ("EP|FMRI", "epi|ep 2d|bold|fmri"),
+    "a map": ("T[12] MAP|T[12]_MAP|FIELD_MAP", "(?:t[12]|field|b[01]) map|inv[12]"),
+    "another contrast": ("STIR", "stir|dir|psir|ciss|fiesta|bffe|trufi|flaws"),
+}
+_PATTERNS = {kind: (re.compile(terms), words(names)) for kind, (terms, names) in _OTHER_KINDS.items()}
+_BODY = words(r"[ctl]? spine|spinal|cervical|lumbar|[hbl]ws|neck|abdomen|pelvis|chest|breast|prostate|knee|liver")
+_HEAD = words("brain|head|cerebr(?:al|um)|kopf|skull")
+_T1_PROTOCOL = words("mp rage|mpr|f?spgr|bravo|tfe|vibe|lava|thrive")
+_PROTON_DENSITY = words("pdw?")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """``role`` is ``flair``, ``t2``, ``label``, ``t1`` with or without contrast, or ``None`` if it is passed over."""
+
+    role: str | None
+    reason: str
+
+
+def spaced(description: str) -> str:
+    """Part the words that protocols run together, as in ``AxT2FLAIR`` or ``sT1W``."""
+    return re.sub(r"t[12](?!\d)w?|flair|(?<=[a-z])[23]d", r" \g<0> ", description, flags=re.IGNORECASE)
+
+
+def kind_of(series: Series) -> Kind:
+    if series.modality == "SEG" or series.sop_class.startswith(SegmentationStorage):
+        return Kind(LABEL, "A segmentation.")
+    if other := _other_kind(series):
+        return Kind(None, f"It is {other}.")
+    described, timed = _by_description(spaced(series.description)), _by_timings(series)
+    # A description is of the whole protocol, and is typed by hand. These timings leave no doubt.
+    overruled = (described, timed) in {("t2", "flair"), ("t2", "pd"), ("t2", "t2*"), ("flair", "t1"), ("pd", "t2")}
+    role = timed if overruled or described is None else described
+    timings = f"TR {series.repetition_ms:g} ms, TE {series.echo_ms:g} ms, TI {series.inversion_ms:g} ms"
+    if role is None:
+        return Kind(None, "Neither its description nor its timings tell what it is.")
+    reason = "its description" if role == described else f"its timings ({timings})"
+    if role in ("pd", "t2*", "stir"):
+        return Kind(None, f"It is {'proton density' if role == 'pd' else role.upper()}, by {reason}.")
+    return Kind(role, f"{role.upper()} by {reason}.")
+
+
+def _other_kind(series: Series) -> str | None:
+    storage = UID(series.sop_class).name
+    if "Secondary Capture" in storage:
+        return "a screenshot"
+    if series.modality in ("SR", "DOC"):
+        return "a report"
+    if series.modality != "MR":
+        return f"{series.modality or storage}, not MR"
+    if not all(series.shape):
+        return "no image"
+    description = spaced(series.description)
+    for kind, (terms, names) in _PATTERNS.items():
+        if any(map(terms.fullmatch, series.technique)) or names.search(description):
+            return kind
+    if series.b_value > 10:
+        return "diffusion"
+    if re.search(r"t2\s*\*", description, re.IGNORECASE):
+        return "susceptibility-weighted"
+    place = next((text for text in (description, series.body_part) if _HEAD.search(text) or _BODY.search(text)), "")
+    return "not of the head" if _BODY.search(place) and not _HEAD.search(place) else None
+
+
+def _by_description(description: str) -> str | None:
+    found = {read_name(word).role for word in re.findall(r"[^\W_]+", description)}
+    if found & {"t1", "t1c"}:  # T1 FLAIR is T1-weighted
+        return None if "t2" in found else "t1"
+    if "flair" in found or words("dark fluid|da fl").search(description):
+        return "flair"
+    if "t2" in found:
+        return "t2"
+    if _PROTON_DENSITY.search(description):
+        return "pd"
+    # MPR is Siemens's MPRAGE at the start of a name, and a reformat of anything at its end.
+    return "t1" if _T1_PROTOCOL.search(re.sub(r"(?<=.{8})mpr(?!age).*", "", description.lower())) else None
+
+
+def _by_timings(series: Series) -> str | None:
+    echo, repetition, inversion = series.echo_ms, series.repetition_ms, series.inversion_ms
+    if not echo or not repetition:
+        by_contrast = {"FLUID_ATTENUATED": "flair", "T1": "t1", "T2": "t2", "PROTON_DENSITY": "pd"}
+        return next((role for term, role in by_contrast.items() if term in series.technique), None)
+    if inversion >= 1400 and echo >= 60:
+        return "flair"
+    if 50 < inversion < 350 and echo >= 20:
+        return "stir"
+    if "GR" in series.technique and "SE" not in series.technique:
+        return "t2*" if echo >= 12 else "t1"
+    if echo >= 60:
+        return "t2" if repetition >= 1000 else None
+    if inversion >= 350 or repetition < 1000 or echo < 6:
+        return "t1" if echo < 35 else None
+    return "pd" if repetition >= 1500 else None

@@ -1,0 +1,43 @@
+"""Listing the files under a folder."""
+
+import logging
+import os
+from pathlib import Path
+
+from glioma_common.cases.names import is_image, is_nifti, stem
+
+logger = logging.getLogger(__name__)
+
+
+def walk(root: Path) -> dict[Path, list[Path]]:
+    """List the files under ``root`` by folder, without hidden ones. A file stands for itself."""
+    if root.is_file():
+        return {root.parent: [root]}
+    folders = {}
+
+    def refuse(error: OSError) -> None:
+        logger.warning("Could not look into %s: %s", error.filename, error.strerror)
+
+    def leads_back(link: Path) -> bool:
+        return link.is_symlink() and link.resolve() in {parent.resolve() for parent in link.parents}
+
+    for name, children, files in os.walk(root, followlinks=True, onerror=refuse):
+        folder = Path(name)
+        children[:] = sorted(
+            child
+            for child in children
+            if not (child.startswith(".") or child == "__MACOSX" or leads_back(folder / child))
+        )
+        folders[folder] = [folder / file for file in sorted(files) if not file.startswith(".")]
+    return folders
+
+
+def image_files(listing: dict[Path, list[Path]]) -> dict[Path, list[Path]]:
+    """Keep the NIfTI, NRRD and MHA files. Of one image that was saved in two formats, keep the NIfTI."""
+    folders = {}
+    for folder, paths in listing.items():
+        images = [path for path in paths if is_image(path)]
+        as_nifti = {stem(path) for path in images if is_nifti(path)}
+        if images:
+            folders[folder] = [path for path in images if is_nifti(path) or stem(path) not in as_nifti]
+    return folders

@@ -1,0 +1,74 @@
+"""Is each file the sequence that it is said to be?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, classify
+from glioma_common.core.finding import Finding, note, warning
+from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.prepare.exam import Acquisition, Exam
+
+# The odds, as logarithms, that the image must give against a file's role.
+AGAINST_A_NAME = math.log(30)
+AGAINST_A_GUESS = math.log(2)
+SECOND_COPY = 0.5  # a file is rather used for what it is than left out
+
+
+def check_sequences(exam: Exam) -> Iterator[Finding]:
+    """Give each file the role that its image is sure of, or leave it out. In doubt, its name is believed."""
+    given = {each: sequence for sequence, each in exam.sequences.items() if each.preview}
+    if not given:
+        return
+    scores = classify([each.preview.values for each in given if each.preview])
+    exam.has_anatomy = bool((scores[:, CLASSES.index(NO_ANATOMY)] < math.log(0.1)).any())
+    roles = _most_likely_roles(given, scores) if exam.has_anatomy else list(given.values())
+    for (each, named), role, score in zip(given.items(), roles, scores, strict=True):
+        seen = CLASSES[score.argmax()]
+        if role is None:
+            looks = "none of the four sequences" if seen in (OTHER, NO_ANATOMY) else f"a second {DISPLAY_NAMES[seen]}"
+            cause = f"{each.name} was given as {DISPLAY_NAMES[named]}, but its image shows {looks}."
+            yield exam.leave_out(each, "wrong_sequence", cause)
+        elif role != named:
+            yield _renamed(each, named, role, exam.is_trusted)
+    if not exam.is_trusted:
+        found = dict(zip(roles, given, strict=True))
+        exam.sequences = {sequence: found[sequence] for sequence in SEQUENCES if sequence in found}
+    yield from _twins(exam)
+
+
+def _most_likely_roles(given: dict[Acquisition, str], scores: np.ndarray) -> Sequence[str | None]:
+    """Assign the roles together, each at most once, so that two files that were swapped vouch for one another."""
+    as_role = scores[:, : len(SEQUENCES)].copy()
+    for row, (each, named) in zip(as_role, given.items(), strict=True):
+        row[SEQUENCES.index(named)] += AGAINST_A_NAME
+        if each.is_guess:
+            row[SEQUENCES.index("t1" if named == "t1c" else "t1c")] += AGAINST_A_NAME - AGAINST_A_GUESS
+    as_unused = np.maximum(np.logaddexp(*scores[:, len(SEQUENCES) :].T), scores.max(axis=1) - SECOND_COPY)
+    _, columns = linear_sum_assignment(np.c_[as_role, np.repeat(as_unused[:, None], len(given), axis=1)], maximize=True)
+    return [SEQUENCES[column] if column < len(SEQUENCES) else None for column in columns]
+
+
+def _renamed(each: Acquisition, named: str, role: str, is_trusted: bool) -> Finding:
+    was, shows = DISPLAY_NAMES[named], DISPLAY_NAMES[role]
+    if is_trusted:
+        message = f"{each.name} shows {shows}. It was used as {was} all the same, as --trust_inputs asks."
+        return warning("swapped_sequence", message, each.file.path)
+    if each.is_guess and {named, role} == {"t1", "t1c"}:
+        return note("contrast_by_image", f"{each.name} was used as {shows}, by its image.", each.file.path)
+    message = f"{each.name} was given as {was}, but its image shows {shows}. It was used as {shows}."
+    return warning("swapped_sequence", message, each.file.path)
+
+
+def _twins(exam: Exam) -> Iterator[Finding]:
+    """One image under two names, of which the classifier did not know the right one."""
+    for (first, one), (second, other) in combinations(exam.sequences.items(), 2):
+        if one.fingerprint == other.fingerprint:
+            message = f"{first} and {second} have the same voxels, so one of them is the wrong file."
+            if exam.has_anatomy and other in exam.sequences.values():
+                yield exam.leave_out(other, "same_voxels", f"{message[:-1]}, probably {other.name}.")
+            elif not exam.has_anatomy:
+                yield warning("same_voxels", message, other.file.path)

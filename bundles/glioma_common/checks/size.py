@@ -1,0 +1,19 @@
+"""Does each stripped sequence have the size and shape of a brain? If not, its header has lost the voxel size."""
+
+from collections.abc import Iterator
+
+from glioma_common.core.finding import Finding
+from glioma_common.prepare.exam import Exam
+from glioma_common.prepare.shape import shape_of
+
+
+def check_size(exam: Exam) -> Iterator[Finding]:
+    for each in exam.sequences.values():
+        given = exam.brain if exam.brain and not exam.brain.is_made else None
+        if each.needs_mask and not (given and given.mask.grid.coincides(each.volume.grid)):
+            continue  # a head is judged when it is stripped, or by how it fits the one that was
+        shape = shape_of(given.mask if given else each.volume)
+        if shape.is_misshapen or (exam.has_anatomy and not shape.has_human_size):
+            voxel = " × ".join(f"{side:.2g}" for side in each.volume.grid.spacing)
+            cause = f"The brain in {each.name} measures {shape}, which no human's does."
+            yield exam.leave_out(each, "wrong_voxel_size", f"{cause} Check its header's voxel size, {voxel} mm.")

@@ -1,0 +1,70 @@
+"""Which part of a tumour a named segment is."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
+from glioma_common.errors import InputError, one_of
+
+PARTS = {"whole": OEDEMA, "oedema": OEDEMA, "edema": OEDEMA, "core": CORE, "enhancing": ENHANCING, "ignore": 0}
+_NECROSIS = r"non.?enh|un.?enh|necro|nekro|ncr|\bnetc?\b"
+_MEANINGS = (  # the first that fits counts
+    (r"background|cavity|resection|\brc\b|ventric|^(brain|cerebrum)$", 0),
+    (r"snfh|flair|edema|ödem", OEDEMA),
+    (rf"{_NECROSIS}|core|\btc\b", CORE),
+    (r"whole|\bed\b|\bwt\b", OEDEMA),
+    (r"enh|\bet\b", ENHANCING),
+)
+
+
+def depth_by_name(name: str) -> int | None:
+    """Return the depth that a label's or a segment's name states, if it states one."""
+    words = _plain(name)
+    if re.search(r"\benhancing (tumou?r )?core", words) and not re.search(_NECROSIS, words):
+        return ENHANCING  # BraTS's older name for it
+    return next((depth for pattern, depth in _MEANINGS if re.search(pattern, words)), None)
+
+
+def parse_segments(value: object) -> dict[str, int]:
+    """Read the setting ``segments``, such as ``Glioma=whole,Segment_2=enhancing``."""
+    if value is None:
+        return {}
+    if isinstance(value, Mapping):
+        pairs = list(value.items())
+    else:
+        pairs = re.findall(r"([^=]+)=\s*(\w+)\s*(?:[,;]|$)", str(value))
+        if not pairs or len(pairs) != str(value).count("="):
+            raise InputError(f"--segments must look like 'Glioma=whole,Segment_2=enhancing', not '{value}'.")
+    return {_plain(str(name)): PARTS[one_of("segments", part, PARTS)] for name, part in pairs}
+
+
+def segment_depths(
+    masks: np.ndarray, segments: Sequence[Sequence[str]], given: Mapping[str, int], path: object
+) -> np.ndarray:
+    """Merge ``masks`` ``(X, Y, Z, segments)`` into depths. A segment is known by its name, or else by its code."""
+    layers, unknown = [], []
+    for names, mask in zip(segments, np.moveaxis(masks, 3, 0), strict=True):
+        stated = (given.get(_plain(names[0])), *map(depth_by_name, names))
+        depth = next((depth for depth in stated if depth is not None), None)
+        if depth is None and mask.any():
+            unknown.append(names[0])
+        elif depth:
+            # Necrosis is often drawn on top of a filled outline of the enhancing rim.
+            layers.append((depth == CORE and bool(re.search(_NECROSIS, _plain(names[0]))), depth, mask))
+    if unknown:
+        example = ",".join(f"{name}=whole" for name in unknown)
+        raise InputError(
+            f"Nothing says which part of a tumour the segment {', '.join(map(repr, unknown))} in {path} is. Give "
+            f'--segments "{example}", with whole, oedema, core, enhancing or ignore for each.',
+            path,
+        )
+    depths = np.zeros(masks.shape[:3], np.uint8)
+    for _, depth, mask in sorted(layers, key=lambda layer: layer[:2]):
+        depths[mask != 0] = depth
+    return depths
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()

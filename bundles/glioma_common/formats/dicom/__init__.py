@@ -1,0 +1,1 @@
+"""DICOM images and segmentations in, and segmentations out."""

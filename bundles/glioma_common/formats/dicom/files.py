@@ -1,0 +1,94 @@
+"""Finding and opening DICOM files, which are known by their content and may lie in a zip."""
+
+import hashlib
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+from glioma_common.core.series import DicomFile
+from glioma_common.errors import InputError
+
+MAX_UNPACKED_GB = 50
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file begins that has no preamble
+_NOT_DICOM = (".nii", ".nii.gz", ".nrrd", ".mha", ".json", ".csv", ".html", ".pt", "dicomdir")
+
+# pydicom and highdicom quote the value that they find fault with, which may be a patient's name.
+warnings.filterwarnings("ignore", module=r"(pydicom|highdicom)\b")
+
+
+def candidate_files(paths: Iterable[Path]) -> Iterator[DicomFile]:
+    """Yield the files that could be DICOM, among ``paths`` and in those that are zips. Nothing is unpacked."""
+    for path in paths:
+        if path.suffix.lower() == ".zip":
+            yield from _members(path)
+        elif _could_be_dicom(path.name) and path.is_file():
+            yield DicomFile(path)
+
+
+def _could_be_dicom(name: str) -> bool:
+    path = PurePosixPath(name)
+    return not (name.lower().endswith((*_NOT_DICOM, "/")) or path.name.startswith("._") or "__MACOSX" in path.parts)
+
+
+def _members(path: Path) -> list[DicomFile]:
+    try:
+        with ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if _could_be_dicom(member.filename)]
+    except (BadZipFile, OSError) as error:
+        raise InputError(f"{path} is cut off, damaged or no zip: {error}.", path) from error
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError(f"{path} has a password. Unpack it, and give the folder.", path)
+    if any(member.filename.lower().endswith(".zip") for member in members):
+        raise InputError(f"{path} holds further zips. Unpack it, and give the folder.", path)
+    if (size := sum(member.file_size for member in members) / 1e9) > MAX_UNPACKED_GB:
+        raise InputError(
+            f"{path} unpacks to {size:.0f} GB, over the limit of {MAX_UNPACKED_GB} GB. Unpack it, and give the folder.",
+            path,
+        )
+    return [DicomFile(path, member.filename) for member in members]
+
+
+class Opener:
+    """Opens files, and keeps a zip open between its members, since opening it reads the list of them all."""
+
+    def __init__(self) -> None:
+        self._archive: ZipFile | None = None
+
+    def __call__(self, file: DicomFile) -> IO[bytes]:
+        if file.member is None:
+            return file.path.open("rb")
+        if self._archive is None or self._archive.filename != str(file.path):
+            self.close()
+            self._archive = ZipFile(file.path)
+        return self._archive.open(file.member)
+
+    def close(self) -> None:
+        if self._archive:
+            self._archive.close()
+
+
+def starts_as_dicom(stream: IO[bytes]) -> bool:
+    start = stream.read(132)
+    stream.seek(0)
+    return start[128:] == b"DICM" or start[:2] in _FIRST_GROUPS
+
+
+def files_hash(files: Iterable[DicomFile]) -> str:
+    """Hash the files' bytes, whatever their names and their order."""
+    digests = []
+    with closing(Opener()) as open_file:
+        for file in files:
+            with open_file(file) as stream:
+                digests.append(hashlib.sha256(stream.read()).digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def cause_of(error: Exception) -> str:
+    """Say why a file could not be read, without its path."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return "the zip is damaged" if isinstance(error, BadZipFile | zlib.error) else " ".join(str(error).split())[:200]

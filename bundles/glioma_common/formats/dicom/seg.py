@@ -1,0 +1,110 @@
+"""DICOM Segmentation objects, by highdicom. Importing it takes a second, so other modules do that only on need."""
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import replace
+
+import highdicom
+import numpy as np
+import pydicom
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from glioma_common import __version__
+from glioma_common.core.grid import LPS_TO_RAS
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
+from glioma_common.core.series import Series, redact
+from glioma_common.errors import InputError
+from glioma_common.formats.dicom.files import Opener, cause_of, files_hash
+from glioma_common.formats.dicom.headers import read_header
+from glioma_common.formats.dicom.stack import arrange
+from glioma_common.formats.nifti import ImageFile, from_array
+
+PRODUCT = "glioma-bundles"
+# In the order of their numbers. The codes are of PS3.16, context groups 7159 and 7168.
+SEGMENTS = {
+    CORE: ("Necrotic or non-enhancing core", Code("6574001", "SCT", "Necrosis"), (255, 110, 74)),
+    OEDEMA: ("Oedema", Code("79654002", "SCT", "Edema"), (86, 180, 233)),
+    ENHANCING: ("Enhancing tumour", Code("C113842", "NCIt", "Enhancing Lesion"), (240, 228, 66)),
+}
+# A SEG copies these from its images, and anonymisers often remove them.
+_MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate"),
+    *("StudyTime", "ReferringPhysicianName", "PositionReferenceIndicator"),
+)
+
+
+def read_seg(series: Series) -> ImageFile:
+    """Read a volume for each segment, over the part of its images' grid that the file covers."""
+    if len({files_hash([file]) for file in series.files}) > 1:
+        raise InputError(f"{series.name} is several segmentations. Name one of its files in a list.", series.name)
+    try:
+        with closing(Opener()) as open_file, open_file(series.files[0]) as stream:
+            seg = highdicom.seg.segread(stream)  # type: ignore[arg-type]
+        volume = seg.get_volume(combine_segments=False)
+        descriptions = map(seg.get_segment_description, seg.segment_numbers)
+        names = tuple((segment.segment_label, segment.segmented_property_type.meaning) for segment in descriptions)
+    except Exception as error:
+        cause = redact(cause_of(error), series.study.identifiers)
+        raise InputError(f"{series.name} cannot be read as a DICOM SEG: {cause}", series.name) from error
+    volume = volume.with_array((volume.array >= 0.5).astype(np.uint8)).pad(8)  # a speck alone has no head's size
+    file = from_array(volume.array, LPS_TO_RAS @ volume.affine, series.name)
+    return replace(file, segments=names, frame_of_reference=series.frame_of_reference)
+
+
+def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int] = ()) -> pydicom.Dataset:
+    """Make a SEG in the study of ``series``, of ``depths`` on its grid. Those in ``estimated`` are labelled so."""
+    stack = arrange(series)
+    frames = [copies[0] for copies in stack.slices]
+    sources, world = [], series.frame_of_reference or highdicom.UID()
+    with closing(Opener()) as open_file:
+        for file in dict.fromkeys(frame.file for frame in frames):
+            with open_file(file) as stream:
+                sources.append(_completed(read_header(stream), world, stack.grid.spacing[2]))
+    numbers = np.array([0, *(list(SEGMENTS).index(depth) + 1 for depth in sorted(SEGMENTS))], np.uint8)[depths.T]
+    if len(sources) == 1:  # an enhanced file, whose frames have an order of their own and may hold other echoes
+        in_file_order = np.zeros((int(sources[0].NumberOfFrames), *numbers.shape[1:]), np.uint8)
+        in_file_order[[frame.index for frame in frames]] = numbers
+        numbers = in_file_order
+    algorithm = highdicom.AlgorithmIdentificationSequence(PRODUCT, codes.DCM.ArtificialIntelligence, __version__)
+    segments = [
+        highdicom.seg.SegmentDescription(
+            number,
+            label + " (estimate)" * (depth in estimated),
+            codes.SCT.MorphologicallyAbnormalStructure,
+            code,
+            highdicom.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+            algorithm,
+            anatomic_regions=[codes.SCT.Brain],
+            display_color=highdicom.color.CIELabColor.from_rgb(*colour),
+        )
+        for number, (depth, (label, code, colour)) in enumerate(SEGMENTS.items(), start=1)
+    ]
+    return highdicom.seg.Segmentation(
+        sources,
+        numbers,
+        highdicom.seg.SegmentationTypeValues.BINARY,
+        segments,
+        series_instance_uid=highdicom.UID(),
+        series_number=9000 + series.number % 1000,
+        sop_instance_uid=highdicom.UID(),
+        instance_number=1,
+        manufacturer=PRODUCT,
+        manufacturer_model_name=PRODUCT,
+        software_versions=__version__,
+        device_serial_number="0",
+        content_label="RESEARCH_ONLY",
+        content_description="Automatic, for research only. Not for diagnosis or treatment.",
+        series_description="Tumour, automatic, for research only",
+        specific_character_set="ISO_IR 192",
+    )
+
+
+def _completed(image: pydicom.Dataset, frame_of_reference: str, slice_mm: float) -> pydicom.Dataset:
+    image.decode()  # to text, so that a name in any character set can be written as UTF-8
+    for keyword in _MAY_BE_EMPTY:
+        if keyword not in image:
+            setattr(image, keyword, None)
+    image.FrameOfReferenceUID = frame_of_reference
+    image.SliceThickness = image.get("SliceThickness") or round(slice_mm, 4)
+    return image

@@ -1,0 +1,59 @@
+"""The formats that 3D Slicer saves: NRRD, its segmentations, and MetaImage."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nibabel.affines import from_matvec
+
+from glioma_common.core.finding import warning
+from glioma_common.core.grid import LPS_TO_RAS
+from glioma_common.errors import InputError
+from glioma_common.formats.nifti import ImageFile, from_array, naming, require_content, require_moderate_size
+
+SUFFIXES = (".nrrd", ".mha")
+_MARGIN = 8  # voxels around a segmentation, which Slicer may crop to a speck
+
+
+def read_with_itk(location: Path, name: Path) -> ImageFile:
+    import SimpleITK as sitk  # most cases never need it
+
+    with naming(name, location.suffix[1:].upper()):
+        require_content(location, name)
+        reader = sitk.ImageFileReader()
+        reader.SetFileName(str(location))
+        try:
+            reader.ReadImageInformation()
+            require_moderate_size((*reader.GetSize(), reader.GetNumberOfComponents()), name)
+            image = reader.Execute()
+        except RuntimeError as error:  # the lines before the last are about ITK's source code
+            raise ValueError(str(error).strip().splitlines()[-1].replace(str(location), name.name)) from error
+        if image.GetDimension() < 3:
+            raise InputError(f"{name} has the size {list(image.GetSize())}, so it is no 3D image.")
+        values = sitk.GetArrayFromImage(image)
+        values = np.moveaxis(values.T, 0, -1) if image.GetNumberOfComponentsPerPixel() > 1 else values.T
+        axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
+        affine = LPS_TO_RAS @ from_matvec(axes[:3, :3], image.GetOrigin()[:3])
+        fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+        if "Segment0_ID" in fields or "Segment0_Name" in fields:
+            return _segmentation(values.reshape(*values.shape[:3], -1), affine, fields, name)
+    file = from_array(values, affine, name)
+    if location.suffix.lower() == ".nrrd" and "NRRD_space" not in fields:
+        file.findings.append(
+            warning("unknown_sides", f"{name.name} has no space, so left and right are unknown.", name)
+        )
+    return file
+
+
+def _segmentation(layers: np.ndarray, affine: np.ndarray, fields: dict[str, Any], name: Path) -> ImageFile:
+    masks, names = [], []
+    for number in range(sum(bool(re.fullmatch(r"Segment\d+_Name", key)) for key in fields)):
+        own = {key.partition("_")[2]: text for key, text in fields.items() if key.startswith(f"Segment{number}_")}
+        layer = layers[..., int(own.get("Layer", number if layers.shape[3] > 1 else 0))]
+        masks.append(np.pad(layer == int(own["LabelValue"]) if "LabelValue" in own else layer != 0, _MARGIN))
+        coded_type = re.search(r"TerminologyEntry:[^~]*~[^~]*~[^^]*\^[^^]*\^([^~|]*)", own.get("Tags", ""))
+        names.append((own["Name"], *(coded_type.groups() if coded_type else ())))
+    padded = affine @ from_matvec(np.eye(3), [-_MARGIN] * 3)
+    return replace(from_array(np.stack(masks, axis=-1).astype(np.uint8), padded, name), segments=tuple(names))

@@ -1,0 +1,61 @@
+"""From the Dice that a model expects of itself to the Dice that it had on patients whom it never saw."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import Subset
+
+FEWEST_PATIENTS = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One validation mask: by region, the Dice that the model ``expected``, and the ``dice`` that it got."""
+
+    patient: str
+    subset: Subset
+    expected: dict[str, float]
+    dice: dict[str, float]
+
+
+def calibrate(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
+    """Fit a line for each region, and test it on each patient by the line that the others give."""
+    patients = np.array([outcome.patient for outcome in outcomes])
+    if len(set(patients)) < FEWEST_PATIENTS:
+        return None
+    regions = {}
+    for region in REGION_DEPTH:
+        terms = np.array([_terms(outcome.expected[region], outcome.subset) for outcome in outcomes])
+        dice, held_out = np.array([outcome.dice[region] for outcome in outcomes]), np.empty(len(outcomes))
+        for own in (patients == patient for patient in set(patients)):
+            held_out[own] = (terms[own] @ _fit(terms[~own], dice[~own])).clip(0, 1)
+        figures = {"confidence": held_out.mean(), "dice": dice.mean(), "mean_error": np.abs(held_out - dice).mean()}
+        regions[region] = {
+            "line": _fit(terms, dice).round(5).tolist(),
+            "held_out": {name: round(float(value), 5) for name, value in figures.items()},
+        }
+    return {"patients": len(set(patients)), **regions}
+
+
+def calibrated(expected: Mapping[str, float], subset: Subset, calibration: Mapping[str, Any]) -> dict[str, float]:
+    return {
+        region: float(np.clip(np.dot(_terms(value, subset), calibration[region]["line"]), 0, 1))
+        for region, value in expected.items()
+    }
+
+
+def _terms(expected: float, subset: Subset) -> list[float]:
+    # Without T1c, a model is as sure of the core and far less often right.
+    return [1.0, expected, float("t1c" not in subset)]
+
+
+def _fit(terms: np.ndarray, dice: np.ndarray) -> np.ndarray:
+    from scipy.optimize import lsq_linear  # slow to import, and inference never needs it
+
+    # The slope stays above 0, so that the order of the cases is kept. Where the data cannot tell, the line is plain.
+    prior = 0.1 * np.eye(3)[1:]
+    return lsq_linear(np.r_[terms, prior], np.r_[dice, prior @ (0, 1, 0)], ([-np.inf, 0.05, -np.inf], np.inf)).x

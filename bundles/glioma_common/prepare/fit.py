@@ -1,0 +1,71 @@
+"""How well two previews show the same anatomy in the same place, whatever their contrasts.
+
+Within a small block, the fine detail of two sequences of one head rises and falls together, or exactly against one
+another. So the fit is their squared correlation, averaged over blocks, less what chance gives.
+"""
+
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from glioma_common.core.volume import Volume
+
+DETAIL_MM, BLOCK_MM, NUDGE_MM, FAR_MM = 10, 12, 4, 8
+# Of 140 pairs of one BraTS patient's sequences, the median was 0.17; no pair of two patients reached 0.03.
+SAME_HEAD = 0.035
+
+
+class Detail:
+    """A preview's fine structure, away from its outline, which two brains in one atlas nearly share."""
+
+    def __init__(self, preview: Volume) -> None:
+        self.spacing = np.array(preview.grid.spacing)
+        size = self.voxels(DETAIL_MM / 2.5) * 2 + 1
+        inner = ndimage.minimum_filter(preview.values != 0, size)
+        detail = (preview.values - ndimage.uniform_filter(preview.values, size)) * inner
+        limit = 2 * np.sqrt(np.square(detail).sum() / max(np.count_nonzero(inner), 1))
+        self.values = detail.clip(-limit, limit) / max(limit, 1e-12)  # so that one vessel does not outweigh a block
+        self.block = np.maximum(self.voxels(BLOCK_MM), 3)
+        self.energy = self.block_sums(np.square(self.values))
+        self.is_full = self.block_sums(inner.astype(np.float32)) > 0.8 * self.block.prod()
+
+    def voxels(self, millimetres: float) -> np.ndarray:
+        return np.maximum(np.rint(millimetres / self.spacing), 1).astype(int)
+
+    def block_sums(self, values: np.ndarray) -> np.ndarray:
+        (x, y, z), (a, b, c) = np.array(values.shape) // self.block, self.block
+        rows = values[: x * a].reshape(x, a, *values.shape[1:]).sum(axis=1)[:, : y * b, : z * c]
+        return rows.reshape(x, y, b, z, c).sum(axis=2).sum(axis=3)
+
+
+def fit(first: Detail, second: Detail) -> float:
+    """Return about 0 for two heads, or for one that is badly aligned, and up to 1."""
+    far = first.voxels(FAR_MM)
+    aligned, *by_chance = (_mean(_agreement(first, second, shift)) for shift in (0 * far, far, -far))
+    return aligned - float(np.mean(by_chance))
+
+
+def has_moved(first: Detail, second: Detail) -> bool:
+    """Tell whether some half of the brain fits better a few millimetres away. A turn moves opposite halves apart."""
+    aligned, nudges = _agreement(first, second, np.zeros(3, int)), np.diag(first.voxels(NUDGE_MM))
+    for nudged in (_agreement(first, second, shift) for shift in (*nudges, *-nudges)):
+        for axis, half in product(range(3), range(2)):
+            gain = np.array_split(nudged - aligned, 2, axis)[half]
+            if np.isfinite(gain).sum() >= 20 and _mean(gain) > 0:
+                return True
+    return False
+
+
+def _agreement(first: Detail, second: Detail, shift: np.ndarray) -> np.ndarray:
+    """Return each block's squared correlation, or NaN where one of the two has no brain."""
+    moved = np.roll(second.values, tuple(shift), (0, 1, 2))
+    energies = first.energy * first.block_sums(np.square(moved))
+    usable = first.is_full & second.is_full & (energies > 0)
+    return np.divide(
+        first.block_sums(first.values * moved) ** 2, energies, np.full_like(energies, np.nan), where=usable
+    )
+
+
+def _mean(blocks: np.ndarray) -> float:
+    return float(np.nanmean(blocks)) if np.isfinite(blocks).any() else 0.0

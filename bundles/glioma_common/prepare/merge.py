@@ -1,0 +1,56 @@
+"""An exam's sequences to one image on the reference's grid. Each is resampled once, here."""
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from glioma_common.core.box import Box, move
+from glioma_common.core.case import LABEL
+from glioma_common.core.geometry import place
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.volume import regrid
+from glioma_common.errors import InputError
+from glioma_common.prepare.exam import REFERENCE_ORDER, Acquisition, Exam
+
+WHOLE = 0.98  # of the brain
+
+
+def reference_of(exam: Exam) -> Acquisition:
+    """Return the sequence on whose grid the mask belongs: the first that has room for the whole brain."""
+    present = (exam.sequences[sequence] for sequence in REFERENCE_ORDER if sequence in exam.sequences)
+    return max(present, key=lambda each: min(each.field_of_view, WHOLE))
+
+
+def merge(exam: Exam, reference: Acquisition) -> dict[str, MetaTensor]:
+    """Return ``image``; ``label`` and ``truth`` if there is a label map; and ``brain`` if that mask was made here."""
+    grid = reference.volume.grid
+
+    def towards(acquisition: Acquisition) -> np.ndarray:
+        return acquisition.placement @ np.linalg.inv(reference.placement)
+
+    mask = exam.brain and exam.brain.mask.mask_on(grid, towards(exam.brain.host))
+    volumes = {}
+    for sequence, each in exam.sequences.items():
+        volume = each.volume.on_grid(grid, towards(each), mask if each.needs_mask else None)
+        if volume is None:
+            raise InputError(f"{each.file.path} does not overlap the brain in {reference.file.path}.", each.file.path)
+        volumes[sequence] = volume
+    box = Box.union(volume.box for volume in volumes.values())
+    image = np.zeros((len(SEQUENCES), *box.shape), dtype=np.float32)
+    for sequence, volume in volumes.items():
+        image[SEQUENCES.index(sequence)] = move(volume.values, volume.box, box)
+    merged, files = {"image": place(image, box, grid)}, {"image": reference.file}
+    if mask and exam.brain and exam.brain.is_made:
+        merged["brain"] = place(mask.values[None].astype(np.uint8), mask.box, grid)
+    if exam.depths is not None:
+        file = files["label"] = exam.drawn[LABEL]
+        depths = regrid(exam.depths, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
+        tumour = Box.around(depths[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
+        merged["label"] = place(depths[:, *box.slices].copy(), box, grid)
+        merged["truth"] = place(depths[:, *tumour.slices].copy(), tumour, grid)
+    own = reference.file.file_grid
+    for key, file in files.items():  # what MONAI's own loader would have noted, and its applications read
+        merged[key].meta.update(
+            filename_or_obj=str(file.path), spatial_shape=np.array(own.shape), original_affine=torch.tensor(own.affine)
+        )
+    return merged

@@ -1,0 +1,117 @@
+"""What lies around a brain: nothing, a haze of noise, or a head. It is read off rays that go in from outside."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy import ndimage
+
+from glioma_common.core.box import Box
+from glioma_common.core.volume import Volume
+from glioma_common.prepare.shape import LARGEST_BRAIN_ML
+
+LARGEST_SECTION_CM2 = 235
+RAY_SPACING_MM = 6
+BONE = 0.5  # as a share of the scalp or the brain, whichever is darker
+SKULL_DEPTH_MM = 24
+# As shares of the tissue's usual intensity.
+TISSUE, FAINT = 0.25, 0.1
+
+
+@dataclass(frozen=True)
+class Surface:
+    """What the rays met.
+
+    Attributes:
+        skull: the share that cross tissue, a dark gap and tissue again: scalp, bone and brain. Real heads had 0.39 or
+            more, but for one with a very noisy background, and stripped brains 0.16 or less.
+        haze: the share that cross 2 mm or more of faint values before any tissue. Clean brains had 0.2 or less.
+        tissue_ml: the volume of all that is not faint.
+        section_cm2: the largest section through that, which tells a slab of a head from a brain.
+    """
+
+    skull: float
+    haze: float
+    tissue_ml: float
+    section_cm2: float
+
+    @property
+    def is_head(self) -> bool:
+        return self.skull > 0.22 or self.tissue_ml > LARGEST_BRAIN_ML or self.section_cm2 > LARGEST_SECTION_CM2
+
+    @property
+    def is_hazy(self) -> bool:
+        return self.haze > 0.3
+
+
+def look_at_surface(volume: Volume) -> Surface:
+    sample = volume.values[::3, ::3, ::3]
+    background, level = _levels(sample)
+    floor = min(float(np.percentile(sample, 0.2)), background)  # below the background in a standardised brain
+    skull, haze = [], []
+    for rays, step_mm, starts_inside in _rays(volume):
+        strength = np.abs(rays - background) / level
+        entry = (strength > TISSUE).argmax(axis=2)[..., None]
+        usable = (strength > TISSUE).any(axis=2) & ~(starts_inside & (entry[..., 0] == 0))
+        faint = (np.arange(rays.shape[2]) < entry) & (rays != 0) & (strength < FAINT)
+        haze += list(faint.sum(axis=2)[usable] >= max(2 / step_mm, 2))
+        if step_mm <= 4:  # thicker slices blur the bone away
+            depths = np.minimum(entry + np.arange(round(SKULL_DEPTH_MM / step_mm)), rays.shape[2] - 1)
+            profiles = np.take_along_axis((rays - floor) * (rays != 0), depths, axis=2)
+            # Bone lies at the same depth under neighbouring rays, and sulci do not.
+            profiles = ndimage.uniform_filter(profiles, (3, 3, 1))[ndimage.binary_erosion(usable, iterations=2)]
+            skull += list(_darkest_gap(profiles) < BONE)
+    tissue, sides = np.abs(sample - background) > FAINT * level, 3 * np.array(volume.grid.spacing)
+    sections = (tissue.sum(axis=axes).max() * sides[list(axes)].prod() / 100 for axes in combinations(range(3), 2))
+    return Surface(np.mean(skull or [0]), np.mean(haze or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
+
+
+def _levels(sample: np.ndarray) -> tuple[float, float]:
+    """Return the background's value, and how far from it tissue usually is."""
+    background = float(np.median(sample[np.ix_(*([0, -1],) * 3)]))
+    strength = np.abs(sample - background)
+    strength = strength[strength > 0.15 * np.percentile(strength, 99)]
+    return background, float(np.median(strength)) if strength.size else 1.0
+
+
+def _rays(volume: Volume) -> Iterator[tuple[np.ndarray, float, bool]]:
+    """Yield bundles of rays from the sides, the front, the back and above. Below are the face and the neck."""
+    box, spacing = volume.box, volume.grid.spacing
+    for axis in range(3):
+        thinned = [slice(None, None, max(round(RAY_SPACING_MM / side), 1)) for side in spacing]
+        thinned[axis] = slice(None)
+        rays = np.moveaxis(volume.values[tuple(thinned)], axis, -1)
+        yield rays[..., ::-1], spacing[axis], box.stop[axis] == box.grid_shape[axis]
+        if axis < 2:
+            yield rays, spacing[axis], box.start[axis] == 0
+
+
+def _darkest_gap(profiles: np.ndarray) -> np.ndarray:
+    """Return each profile's lowest value as a share of the lower of the peaks on its two sides."""
+    before = np.maximum.accumulate(profiles, axis=1)
+    after = np.maximum.accumulate(profiles[:, ::-1], axis=1)[:, ::-1]
+    peaks = np.minimum(before, after)
+    return np.divide(profiles, peaks, out=np.ones_like(profiles), where=peaks > 0.2 * before).min(axis=1)
+
+
+def without_haze(volume: Volume) -> Volume | None:
+    """Set to 0 the noise or ringing around a stripped brain."""
+    background, level = _levels(volume.values[::3, ::3, ::3])
+    values = volume.values - background
+    strong = np.abs(values) > TISSUE * level
+    inner = Box.around(ndimage.binary_opening(strong[::2, ::2, ::2]), margin=4) or Box.whole(values.shape)
+    near = tuple(slice(2 * start, 2 * stop) for start, stop in zip(inner.start, inner.stop, strict=True))
+    values, brain = values[near], np.zeros(values.shape, dtype=bool)
+    # Rays that pass the brain by show how strong the haze is, but for ringing, which is strongest at the edge.
+    outside = ~ndimage.binary_dilation(strong[near][::2, ::2, ::2], iterations=3)
+    noise = 2 * np.abs(values[::2, ::2, ::2][outside]).max(initial=0)
+    is_standardised = np.count_nonzero(values < -TISSUE * level) > 0.1 * np.count_nonzero(strong)
+    if is_standardised:
+        tissue = np.abs(values) > min(noise, TISSUE * level)
+    else:
+        tissue = values > min(max(noise, -values.min()), 1.5 * FAINT * level)
+    pieces, _ = ndimage.label(tissue)
+    large = np.bincount(pieces.ravel()) * volume.grid.voxel_ml > 20
+    brain[near] = ndimage.binary_fill_holes(large[pieces] & tissue)
+    return replace(volume, values=(volume.values - np.float32(background)) * brain).cropped()

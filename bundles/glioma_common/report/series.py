@@ -1,0 +1,46 @@
+"""``series.csv``: every DICOM series that was seen, with its role or why it has none."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from glioma_common.core.case import Case, SeriesUse
+from glioma_common.core.result import CaseResult
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.storage.tables import write_csv
+
+COLUMNS = ("case", "patient", "date", "series", "part", "description", "slices", "role", "reason", "series_uid")
+
+
+def write_series(path: Path, cases: Sequence[Case], results: Sequence[CaseResult], others: Sequence[SeriesUse]) -> None:
+    rows = [row for case, result in zip(cases, results, strict=True) for row in _case_rows(case, result)]
+    if rows or others:
+        write_csv(path, COLUMNS, [*rows, *map(_row, others)])
+
+
+def _case_rows(case: Case, result: CaseResult) -> Iterator[dict[str, Any]]:
+    """The headers chose each role, and the image may have overruled them."""
+    used_as = {given: sequence for sequence, given in result.given_as.items()}
+    for use in case.series:
+        row = {**_row(use), "case": case.name, "patient": result.patient}
+        if use.role in SEQUENCES and used_as.get(use.role) != use.role:
+            about = [finding.message for finding in result.findings if finding.file == str(use.series.name)]
+            if about:
+                row["role"] = used_as.get(use.role)
+            row["reason"] = " ".join([use.reason, *(about or ["It was not used in this run."])])
+        yield row
+
+
+def _row(use: SeriesUse) -> dict[str, Any]:
+    series = use.series
+    return {
+        "patient": series.study.patient_id,
+        "date": series.study.date,
+        "series": series.number,
+        "part": series.part,
+        "description": series.shown_description,
+        "slices": len(series.frames),
+        "role": use.role,
+        "reason": use.reason,
+        "series_uid": series.uid,
+    }

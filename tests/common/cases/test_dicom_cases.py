@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from pydicom import uid
+
+from glioma_common.cases import find_cases
+from helpers import refused, save
+from phantom_dicom import mr_series, write_files
+
+
+def series(description, number=1, slices=12, mm=10, **tags):
+    return mr_series(np.ones((4, 4, slices)), np.diag([50, 50, mm, 1]), description, number, **tags)
+
+
+def export(folder, *all_series):
+    return write_files(folder, [file for files in all_series for file in files])
+
+
+def numbers(case):
+    return {role: source.content.number for role, source in case.files.items()}
+
+
+def timed(repetition, echo, inversion=None, scanning="SE"):
+    return {"RepetitionTime": repetition, "EchoTime": echo, "InversionTime": inversion, "ScanningSequence": scanning}
+
+
+ROLES = [
+    ("t2_tirm_tra_dark-fluid", {}, "flair"),
+    ("AxT2FLAIR", {}, "flair"),
+    ("3D_Brain_VIEW_FLAIR", {}, "flair"),
+    ("T2 tra", timed(9000, 110, 2500), "flair"),
+    ("", timed(11000, 125, 2800, "IR"), "flair"),
+    ("eT2W_TSE", {}, "t2"),
+    ("Ax PROPELLER", timed(5000, 98), "t2"),
+    ("pd+t2_tse_tra", timed(3000, 94), "t2"),
+    ("Sag T1 FLAIR", {}, "t1"),
+    ("t1_mprage_sag_p2_iso", {}, "t1"),
+    ("Ax FSPGR BRAVO", {}, "t1"),
+    ("AX T1 PRE", {"ContrastBolusAgent": "Gadovist"}, "t1"),
+    ("T1 ohne KM", {}, "t1"),
+    ("T1 post-op", {}, "t1"),
+    ("", timed(2300, 3, 900, "GR"), "t1"),
+    ("Ax FSPGR BRAVO +C", {}, "t1c"),
+    ("POST AX T1", {}, "t1c"),
+    ("sT1W_3D_TFE GADO", {}, "t1c"),
+    ("3DAXT1postcontrast", {}, "t1c"),
+    ("t1_mpr_tra_KM", {}, "t1c"),
+    ("MPRAGE", {"ContrastBolusAgent": "Dotarem"}, "t1c"),
+    ("pd+t2_tse_tra", timed(3000, 12), "proton density"),
+    ("t2_fl2d_tra", timed(800, 20, scanning="GR"), "T2*"),
+    ("Ax T2* GRE", {}, "susceptibility"),
+    ("t2_swi3d_tra", {}, "susceptibility"),
+    ("3 Plane Loc T2", {}, "localiser"),
+    ("AAHead_Scout_MPR_sag", timed(3, 1.4, scanning="GR"), "localiser"),
+    ("resolve_tra", {"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC"], **timed(4000, 70)}, "diffusion"),
+    ("Ax T1 DCE", {}, "perfusion"),
+    ("T1 TFE", {"ImageType": ["ORIGINAL", "PRIMARY", "P"]}, "phase"),
+    ("t1_tra_KM_SUB", {}, "subtraction"),
+    ("T1 post", {"SOPClassUID": uid.SecondaryCaptureImageStorage}, "screenshot"),
+    ("T2 sag", {"BodyPartExamined": "CSPINE"}, "not of the head"),
+    ("T2 STIR cor", {}, "another contrast"),
+]
+
+
+@pytest.mark.parametrize("description, tags, wanted", ROLES)
+def test_the_role_of_a_series(tmp_path, description, tags, wanted):
+    (case,) = find_cases(export(tmp_path, series(description, **tags)))
+    (use,) = case.series
+    assert use.role == wanted or (use.role is None and wanted in use.reason and wanted in case.problems["case"])
+
+
+def test_a_whole_thin_original_is_preferred_and_a_faulty_one_makes_way(tmp_path):
+    reformat = {"ImageType": ["DERIVED", "PRIMARY", "MPR"], "slices": 40, "mm": 3}
+    best = series("T2", 4, slices=24, mm=5)
+    export(tmp_path, series("T2", 1), series("T2 slab", 2, mm=1), series("T2", 3, **reformat), best[:5], best[6:])
+    (case,) = find_cases(tmp_path)
+    assert numbers(case) == {"t2": 1}
+    assert [(finding.code, "series 4 (T2) has 1 missing slice" in finding.message) for finding in case.findings] == [
+        ("series_left_out", True)
+    ]
+    (case,) = find_cases(export(tmp_path, best[5:6]))
+    assert numbers(case) == {"t2": 4} and not case.findings
+
+
+@pytest.mark.parametrize(
+    "first, second, guess",
+    [
+        ({"AcquisitionTime": "0905"}, {"AcquisitionTime": "092010.5"}, True),
+        ({}, {"ContrastBolusAgent": "Gd"}, True),
+        ({"ContrastBolusAgent": "Gd", "SeriesTime": "0905"}, {"ContrastBolusAgent": "Gd", "SeriesTime": "0920"}, True),
+        ({"SeriesDescription": "T1 pre"}, {"SeriesDescription": "T1 post"}, False),
+    ],
+)
+def test_t1_and_t1c_by_their_circumstances(tmp_path, first, second, guess):
+    (case,) = find_cases(export(tmp_path, series("T1", 9, **first), series("T1", 3, **second)))
+    assert numbers(case) == {"t1": 9, "t1c": 3} and case.files["t1c"].is_guess == guess
+
+
+def test_a_case_is_a_patients_day(tmp_path):
+    second_study = {"StudyInstanceUID": uid.generate_uid(), "PatientName": "MÜLLER^JÜRGEN^^"}
+    export(tmp_path, series("T2"), series("FLAIR", 2, **second_study), series("T2", StudyDate="20240601"))
+    export(
+        tmp_path, series("T2", PatientID="P/2"), series("Head", PatientID="P/2", StudyDate="20230101", Modality="CT")
+    )
+    cases = find_cases(tmp_path)
+    assert [(case.name, case.patient, case.sequences) for case in cases] == [
+        ("P1_20240115", "P1", ("flair", "t2")),
+        ("P1_20240601", "P1", ("t2",)),
+        ("P_2", "P/2", ("t2",)),
+    ]
+    assert [use.reason for use in cases.other_series] == ["It is CT, not MR."]
+
+
+@pytest.mark.parametrize("tags", [{"PatientID": "Anonymous"}, {"PatientID": ""}, {"PatientBirthDate": "19800101"}])
+def test_patients_who_share_an_id_are_not_merged(tmp_path, tags):
+    first = {key: value for key, value in tags.items() if key == "PatientID"}
+    export(tmp_path, series("T2", **first), series("FLAIR", StudyInstanceUID=uid.generate_uid(), **tags))
+    cases = find_cases(tmp_path)
+    assert sorted(case.sequences for case in cases) == [("flair",), ("t2",)] and cases[0].name != cases[1].name
+
+
+def test_converted_cases_keep_their_names_and_their_sources_are_passed_over(tmp_path):
+    save(tmp_path / "P1" / "P1_t2.nii", np.ones((4, 4, 4)))
+    export(tmp_path / "P1" / "dicom", series("T2"))
+    assert [case.name for case in find_cases(tmp_path)] == ["P1"] == [case.name for case in find_cases(tmp_path / "P1")]
+    export(tmp_path / "new", series("T2"))
+    assert [(case.name, case.patient) for case in find_cases(tmp_path)] == [("P1", "P1"), ("P1_dicom", "P1")]
+
+
+def test_a_label_map_belongs_to_the_case_that_it_is_named_after_or_lies_beside(tmp_path):
+    export(tmp_path / "Müller" / "T2", series("T2"))
+    export(tmp_path / "other", series("T2", PatientID="P2"))
+    beside = save(tmp_path / "Müller" / "Müller_seg.nii", np.ones((4, 4, 4)))
+    named = save(tmp_path / "labels" / "p2-seg.nii", np.ones((4, 4, 4)))
+    first, second = find_cases(tmp_path)
+    assert (first.files["label"].content, str(first.files["label"].path)) == (beside, "…_seg.nii")
+    assert (second.files["label"].content, second.scheme) == (named, "brats2023")
+
+
+def test_a_list_names_a_series_by_its_folder_or_one_of_its_files(tmp_path):
+    export(tmp_path / "a", series("unknown", 5))
+    (one, *_) = export(tmp_path / "flat", series("T2", 6)).iterdir()
+    export(tmp_path / "flat", series("T2", 7))
+    (tmp_path / "list.csv").write_text(f"t1c,flair\na,flat/{one.name}\n")
+    (case,) = find_cases(tmp_path / "list.csv")
+    assert (case.name, numbers(case)) == ("P1", {"t1c": 5, "flair": 6})
+    (tmp_path / "list.csv").write_text("case,t2\nx,flat\n")
+    with refused("line 2", "holds 2 series"):
+        find_cases(tmp_path / "list.csv")[0].raise_problems()
+
+
+def test_a_table_of_roles_overrules_the_headers(tmp_path):
+    found = series("T2", 1), series("T2", 2), series("FLAIR", 3), series("mystery", 4)
+    export(tmp_path / "in", *found)
+    roles = zip(found, ("T2", None, "", "T1ce"), strict=True)
+    lines = [f"{role};{files[0].SeriesInstanceUID}" for files, role in roles if role is not None]
+    (tmp_path / "roles.csv").write_text("\n".join(["Role;Series UID", *lines]), encoding="utf-8-sig")
+    assert numbers(*find_cases(tmp_path / "in", series_roles=tmp_path / "roles.csv")) == {"t2": 1, "t1c": 4}
+    (tmp_path / "roles.csv").write_text(f"series_uid,role\n{found[0][0].SeriesInstanceUID},dwi\n")
+    with refused("roles.csv, line 2", "'dwi' is no role"):
+        find_cases(tmp_path / "in", series_roles=tmp_path / "roles.csv")

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+
+from glioma_common.core.sequences import SUBSETS
+from glioma_common.prediction.calibration import Outcome, calibrate, calibrated
+from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, EachSubsetInferer
+from glioma_common.prediction.partial import predict_around_gaps
+
+REGIONS = ("WT", "TC", "ET")
+
+
+def outcomes(patients, dice):
+    random = np.random.default_rng(0)
+    found = []
+    for patient in range(patients):
+        for subset in SUBSETS:
+            expected = random.uniform(0.6, 1)
+            true = dice(expected, subset) + random.normal(0, 0.02)
+            found.append(Outcome(f"p{patient}", subset, dict.fromkeys(REGIONS, expected), dict.fromkeys(REGIONS, true)))
+    return found
+
+
+def test_calibration_finds_what_is_true_and_leaves_each_patient_out():
+    found = outcomes(8, lambda expected, subset: 1.2 * expected - 0.3 - 0.2 * ("t1c" not in subset))
+    calibration = calibrate(found)
+    assert calibrated({"ET": 0.9}, ("t1c",), calibration)["ET"] == pytest.approx(0.78, abs=0.01)
+    assert calibrated({"ET": 0.9}, ("t2",), calibration)["ET"] == pytest.approx(0.58, abs=0.01)
+    errors = []
+    for patient in {each.patient for each in found}:
+        others = calibrate([each for each in found if each.patient != patient])
+        own = (each for each in found if each.patient == patient)
+        errors += [abs(calibrated(each.expected, each.subset, others)["TC"] - each.dice["TC"]) for each in own]
+    assert calibration["TC"]["held_out"]["mean_error"] == pytest.approx(np.mean(errors), abs=1e-4)
+
+
+def test_calibration_keeps_the_order_of_cases_and_needs_five_patients():
+    calibration = calibrate(outcomes(5, lambda expected, _: 1.3 - expected))
+    low, high = (calibrated({"WT": value}, ("t2",), calibration)["WT"] for value in (0.7, 0.9))
+    assert 0 < low < high < 1
+    assert calibrate(outcomes(4, lambda expected, _: expected)) is None
+
+
+def test_each_voxel_is_predicted_from_the_sequences_that_cover_it():
+    def which_are_present(image, _):
+        code = (image[0].flatten(1).any(dim=1) * 2 ** torch.arange(4)).sum()
+        return code.float().expand(1, 3, *image.shape[2:])
+
+    image = torch.ones(4, 8, 8, 30)
+    image[2, ..., 20:] = image[3, ..., :6] = 0
+    subsets = [("flair", "t1c", "t2"), ("t1c",), ("flair",)]
+    predicted = predict_around_gaps(
+        EachSubsetInferer(which_are_present), image, torch.nn.Linear(1, 1), subsets, ("t1c", "t2")
+    )
+    lines = {subset: logits[0, 4, 4].tolist() for subset, logits, _ in predicted}
+    assert lines[subsets[0]] == [1 + 4] * 8 + [1 + 4 + 8] * 10 + [1 + 8] * 12
+    assert lines["t1c",] == [4] * 18 + [NO_TUMOUR_LOGIT] * 12 and lines["flair",] == [1] * 30

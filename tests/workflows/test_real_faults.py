@@ -1,0 +1,63 @@
+"""The shipped weights and checks on a real patient whose files are spoilt. tools/assess.py does it for many."""
+
+import pytest
+
+from faults import TO_MEND, TO_NOTICE, Patient
+from glioma_common.cases import find_cases
+from glioma_graph import Segmenter
+from helpers import refused
+from loading import codes_of, loader
+
+REFUSED = "4 mm slices that count as 1 mm"
+
+
+@pytest.fixture(scope="module")
+def patients(real_data):
+    return [Patient.read(*find_cases(real_data / "validation" / f"BraTS2021_0000{number}")) for number in (0, 2)]
+
+
+@pytest.fixture(scope="module")
+def segmenter():
+    return Segmenter()
+
+
+@pytest.fixture(scope="module")
+def clean_dice(patients, segmenter):
+    return patients[0].dice(segmenter(**patients[0].images()).mask)
+
+
+@pytest.mark.parametrize("fault", TO_MEND)
+def test_an_imperfect_input_is_mended(patients, segmenter, clean_dice, fault):
+    result = segmenter(**TO_MEND[fault](*patients))
+    assert patients[0].dice(result.mask) >= clean_dice - 0.05 and len(result.sequences) == 4
+    is_short = "tumour's middle" in fault
+    assert (result.status, "ET" in result.volumes) == (("warning", False) if is_short else ("ok", True))
+
+
+@pytest.mark.parametrize("fault", [fault for fault in TO_NOTICE if fault != REFUSED])
+def test_a_wrong_file_is_noticed(patients, segmenter, clean_dice, fault):
+    result = segmenter(**TO_NOTICE[fault](*patients))
+    assert result.status == "warning" and patients[0].dice(result.mask) >= clean_dice - 0.05
+    assert ("t1c" in result.sequences) == ("given as T1c" not in fault)
+
+
+def test_a_lost_voxel_size_is_refused(patients, segmenter):
+    with refused("the flair image", "voxel size"):
+        segmenter(**TO_NOTICE[REFUSED](*patients))
+
+
+def test_clean_patients_raise_no_alarm_and_a_short_flair_does(real_data):
+    load = loader()
+    for case in find_cases(real_data / "validation"):
+        data = load(case)
+        assert list(data["scan"].given_as.items()) == [(sequence, sequence) for sequence in case.sequences]
+        assert {finding.severity for finding in data["scan"].findings} <= {"note"}, case.name
+    data = load(*find_cases(real_data / "train" / "Brats18_2013_20_1"))
+    assert "flair" in data["scan"].partial and "partial_coverage" in codes_of(data)
+
+
+def test_a_tumour_that_does_not_enhance_and_a_brain_without_one(real_data, segmenter):
+    (result,) = segmenter.cohort(real_data / "validation" / "BraTS2021_01480")
+    assert result.volumes["ET"] < 0.1 < result.volumes["WT"]
+    (result,) = segmenter.cohort(real_data / "tumour_free" / "ms-cross07")
+    assert result.volumes["WT"] < 1 and result.status == "ok"

@@ -1,0 +1,104 @@
+"""Measure what the graph bundle's model card says beyond Dice by subset.
+
+    python tools/assess.py faults|graph|tumour_free CASES [--model_dir RUN]
+
+``faults`` spoils labelled BraTS cases, ``graph`` cuts the graph layers out, and ``tumour_free`` gives the volume
+found where there is none. Run it with .venv's Python.
+"""
+
+import argparse
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from monai.transforms import CropForeground, ResizeWithPadOrCrop
+
+from faults import TO_MEND, TO_NOTICE, Patient
+from glioma_common.cases import find_cases
+from glioma_common.commands.calibrate import validation_config
+from glioma_common.core.case import Case
+from glioma_common.core.sequences import SEQUENCES, SUBSETS
+from glioma_common.errors import InputError
+from glioma_common.scoring.dice import SubsetDice
+from glioma_graph import Segmenter, bundle_root
+
+
+def under_faults(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:
+    faults = {"no fault": lambda patient, _: patient.images(), **TO_MEND, **TO_NOTICE}
+    scores, statuses = defaultdict(list), defaultdict(Counter[str])
+    for other, case in zip([cases[-1], *cases], cases, strict=False):
+        patient, stranger = Patient.read(case), Patient.read(other)
+        for name, fault in faults.items():
+            try:
+                result = segmenter(**fault(patient, stranger))
+                scores[name].append((patient.dice(result.mask), result.volumes["WT"]))
+                statuses[name][result.status] += 1
+            except InputError:
+                scores[name].append((np.nan, np.nan))
+                statuses[name]["failed"] += 1
+    clean = np.array(scores["no fault"])
+    for name, found in scores.items():
+        (dice, volume), figures = np.array(found).T, "no mask"
+        if np.isfinite(dice).any():
+            fall, growth = np.nanmax(clean[:, 0] - dice), np.nanmedian(volume / clean[:, 1]) - 1
+            figures = f"whole-tumour Dice {np.nanmean(dice):.3f}, worst fall {fall:.3f}, median volume {growth:+.0%}"
+        yield f"{name}: {figures}; {dict(statuses[name])}"
+
+
+@torch.no_grad()
+def graph_layers(folder: Path, model_dir: Path) -> Iterator[str]:
+    evaluator = validation_config(model_dir, folder, {"engine": "pytorch"}).get_parsed_content("evaluator")
+    scorer = SubsetDice()
+    scorer.attach(evaluator)
+    network = evaluator.network.eval()
+
+    correlations = defaultdict(list)
+    for data in evaluator.cases:
+        image = ResizeWithPadOrCrop(network.architecture["window"])(CropForeground(torch.abs)(data["image"]))
+        features = [encoder(image.as_tensor()[None, [index]]) for index, encoder in enumerate(network.encoders)]
+        for subset in SUBSETS[:-1]:
+            filled = network.fill_in(features, torch.tensor([[sequence in subset for sequence in SEQUENCES]]))
+            for level in network.graph_levels():
+                for index in (index for index, sequence in enumerate(SEQUENCES) if sequence not in subset):
+                    pair = filled[level][0].unflatten(0, (len(SEQUENCES), -1))[index], features[index][level][0]
+                    # Without each channel's mean, which a constant could match.
+                    centred = (part.flatten(1) - part.flatten(1).mean(dim=1, keepdim=True) for part in pair)
+                    correlations[level].append(float(torch.cosine_similarity(*map(torch.flatten, centred), dim=0)))
+    for level, values in correlations.items():
+        yield f"correlation of filled-in and real features at level {level}: {fmean(values):.2f}"
+
+    layers = network.graph_layer, network.voxel_graphs
+    for name, (network.graph_layer, network.voxel_graphs) in {
+        "the whole network": layers,
+        "the bottleneck's graph cut out": (None, layers[1]),
+        "all graphs cut out": (None, torch.nn.ModuleDict()),
+    }.items():
+        yield f"mean Dice with {name}: {scorer.validate(evaluator)['mean_dice']:.3f}"
+
+
+def tumour_free(segmenter: Segmenter, folder: Path) -> Iterator[str]:
+    for result in segmenter.cohort(folder):
+        yield f"{result.name}: {result.volumes.get('WT', np.nan):.1f} mL, {result.status}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=("faults", "graph", "tumour_free"))
+    parser.add_argument("cases", type=Path, metavar="CASES")
+    parser.add_argument("--model_dir", type=Path, metavar="RUN", default=Path(bundle_root()) / "models")
+    arguments = parser.parse_args()
+    if arguments.part == "graph":
+        lines = graph_layers(arguments.cases, arguments.model_dir)
+    elif arguments.part == "faults":
+        lines = under_faults(Segmenter(arguments.model_dir), find_cases(arguments.cases))
+    else:
+        lines = tumour_free(Segmenter(arguments.model_dir), arguments.cases)
+    for line in lines:
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

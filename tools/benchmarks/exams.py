@@ -1,0 +1,61 @@
+"""Benchmarks of what comes before the network: sorting DICOM, stripping, aligning and checking."""
+
+import io
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks.commands import zoo_baseline
+from benchmarks.measure import config, run_python, seconds
+from benchmarks.networks import parsed
+from glioma_common.cases import find_cases
+from phantom_dicom import mr_series
+
+SLICES = 100
+
+
+def raw_exam(exam: Path) -> Iterator[str]:
+    baseline, memory = zoo_baseline()
+    yield f"the zoo's network alone, on a prepared case: {baseline:.1f} s, {memory:.1f} GB"
+    runs = []
+    for _ in range(4):  # the first converts the model
+        with tempfile.TemporaryDirectory() as folder:
+            options = [
+                "--config_file",
+                config("graph", "inference.json"),
+                "--dataset_dir",
+                exam,
+                "--output_dir",
+                folder,
+            ]
+            runs.append(run_python("-m", "monai.bundle", "run", *options))
+    taken, memory = map(median, zip(*runs[1:], strict=True))
+    yield f"graph, the whole command from DICOM to SEG: {taken:.1f} s, {baseline / taken:.2f}×, {memory:.2f} GB"
+
+
+def checks(cases: Path) -> Iterator[str]:
+    checked, unchecked = (parsed("graph", "inference.json", **steps)("load") for steps in ({}, {"exam_steps": []}))
+    times = [[seconds(partial(load, case)) for load in (checked, unchecked)] for case in find_cases(cases)]
+    with_checks, without = np.mean(times, axis=0)
+    yield f"loading a sound case: {without:.2f} s; with checks {with_checks:.2f} s, {with_checks - without:.2f} s more"
+
+
+def sorting(_: Path) -> Iterator[str]:
+    templates = []
+    for file in mr_series(np.ones((8, 8, SLICES)), np.diag([30, 30, 1.5, 1]), "T2", PatientID="P-00000"):
+        file.save_as(stream := io.BytesIO(), enforce_file_format=True)
+        templates.append(stream.getvalue())
+    with tempfile.TemporaryDirectory() as folder:
+        written = 0
+        for count in (10_000, 100_000):
+            for number in range(written, count):
+                patient = b"P-%05d" % (number // SLICES)
+                (Path(folder) / f"{number:X}").write_bytes(templates[number % SLICES].replace(b"P-00000", patient))
+            written, start = count, time.perf_counter()
+            found, taken = len(find_cases(folder)), time.perf_counter() - start
+            yield f"{count:,} files to {found} cases: {taken:.1f} s, {1000 * taken / count:.2f} ms a file"
