@@ -62,11 +62,10 @@ def _other_image(patient: Patient, values: np.ndarray, heights: np.ndarray, rand
     slices = slices / max(slices.std(), 1e-6)
     if choice == 0 and {"t1", "t1c"} <= patient.keys():  # a subtraction
         plain, enhanced = (patient[name] / np.median(patient[name][patient[name] != 0]) for name in ("t1", "t1c"))
-        slices = brain_slices((enhanced - plain + 1e-6) * (plain * enhanced != 0), heights)
-        return np.abs(slices) if random.random() < 0.3 else slices
-    if choice == 1:  # a filtered phase, or edges
+        return brain_slices((enhanced - plain + 1e-6) * (plain * enhanced != 0), heights)
+    if choice == 1:  # a filtered phase
         detail = slices - ndimage.uniform_filter(slices, (1, *[random.choice([3, 5])] * 2))
-        return (np.abs(detail) if random.random() < 0.3 else detail * random.choice([-1, 1])) * inside
+        return detail * random.choice([-1, 1]) * inside
     phase = _field(slices.shape, random.integers(2, 6), random) * random.uniform(3, 12) + slices * random.uniform(0, 1)
     return ((phase + random.normal(0, random.uniform(0, 0.3), slices.shape)) % (2 * np.pi) - np.pi) * inside
 

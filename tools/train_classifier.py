@@ -18,9 +18,10 @@ from glioma_common.prepare import AlignSequences, StripSkull
 from glioma_common.prepare.preview import Previewer
 from glioma_common.prepare.read import read_exam
 from glioma_common.storage.files import write_tensors
+from glioma_common.training.muon import Muon
 
-SHARES = (0.14, 0.25, 0.25, 0.12, 0.12, 0.12)  # of CLASSES; T1 and T1c are the hard pair
-BATCH, SLICES = 16, 3
+SHARES = (0.17, 0.28, 0.28, 0.12, 0.08, 0.07)  # of CLASSES; T1 and T1c are the hard pair
+BATCH, SLICES = 14, 4
 
 
 def read_patients(folder: Path) -> list[Patient]:
@@ -40,11 +41,13 @@ def read_patients(folder: Path) -> list[Patient]:
 def train(patients: list[Patient], steps: int) -> SequenceClassifier:
     torch.manual_seed(0)
     network, random = SequenceClassifier(), np.random.default_rng(0)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=steps, pct_start=0.1)
+    optimizer = Muon(network.named_parameters(), lr=0.01, weight_decay=0.03)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, 0.01, total_steps=steps, pct_start=0.05, cycle_momentum=False
+    )
     for _ in range(steps):
         kinds = random.choice(len(CLASSES), BATCH, p=SHARES)
-        examples = (example(CLASSES[kind], patients, random.uniform(0.2, 0.8, SLICES), random) for kind in kinds)
+        examples = (example(CLASSES[kind], patients, random.uniform(0.15, 0.8, SLICES), random) for kind in kinds)
         logits = network(torch.stack([as_input(slices) for slices in examples]))
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(logits, torch.as_tensor(kinds), label_smoothing=0.002).backward()

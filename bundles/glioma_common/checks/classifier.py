@@ -19,17 +19,17 @@ NO_ANATOMY = "no anatomy"  # a phantom, or noise
 CLASSES = (*SEQUENCES, OTHER, NO_ANATOMY)
 WEIGHTS = Path(__file__).with_name("classifier.weights")  # written by tools/train_classifier.py
 SIDE = 88
-HEIGHTS = np.linspace(0.25, 0.75, 8)  # of the brain, from below
+HEIGHTS = np.linspace(0.2, 0.75, 10)  # of the brain, from below
 
 
 class SequenceClassifier(nn.Module):
     """Maps slices ``(B, slices, 2, SIDE, SIDE)`` to logits ``(B, classes)``. The slices' features are averaged."""
 
-    def __init__(self, widths: Sequence[int] = (12, 24, 40, 64)) -> None:
+    def __init__(self, widths: Sequence[int] = (12, 24, 40, 40, 64)) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        for level, (before, after) in enumerate(pairwise((2, *widths))):
-            layers += [nn.Conv2d(before, after, 3, 2 if level else 1, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU()]
+        for (before, after), stride in zip(pairwise((2, *widths)), (1, 2, 2, 1, 2), strict=True):
+            layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU()]
         self.features = nn.Sequential(*layers)
         self.head = nn.Linear(2 * widths[-1], len(CLASSES))
 

@@ -1,6 +1,6 @@
 """Finding where each sequence lies, and which of them show one head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,12 @@ from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.volume import Volume
 from glioma_common.errors import one_of
 from glioma_common.prepare.exam import Acquisition, Exam
-from glioma_common.prepare.fit import SAME_HEAD, Detail, fit, has_moved
+from glioma_common.prepare.fit import CLEAR_GAIN, SAME_HEAD, Detail, fit, has_moved
 from glioma_common.prepare.preview import Previewer
 from glioma_common.prepare.registration import register
 
 GOOD_FIT = 0.08  # no further start is tried
 MOVED_MM = 2.0  # the networks are trained to bear less
-CLEAR_GAIN = 1.3
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Pose:
     placement: np.ndarray
     preview: Volume
     detail: Detail
+    fit: float  # to the anchor
 
 
 class AlignSequences:
@@ -61,39 +61,50 @@ class AlignSequences:
         """Place each sequence on the first."""
         anchor, previewer = sequences[0], Previewer(sequences[0].volume, mask)
 
+        fixed = previewer(anchor, np.eye(4))
+        poses = {anchor: Pose(np.eye(4), fixed, Detail(fixed), 1.0)}
+
         def pose_of(acquisition: Acquisition, placement: np.ndarray) -> Pose:
             preview = previewer(acquisition, placement)
-            return Pose(placement, preview, Detail(preview))
+            detail = Detail(preview)
+            return Pose(placement, preview, detail, fit(poses[anchor].detail, detail))
 
-        poses = {each: pose_of(each, np.eye(4)) for each in sequences}
-        fixed = poses[anchor]
-        for each in sequences[1:] if self.registration != "never" and fixed.preview.values.any() else ():
-            as_given, given_fit = poses[each], fit(fixed.detail, poses[each].detail)
+        for each in sequences[1:]:
+            given = poses[each] = pose_of(each, np.eye(4))
             shares_grid = self.registration == "auto" and each.volume.grid.coincides(anchor.volume.grid)
-            if shares_grid and given_fit >= SAME_HEAD and not has_moved(fixed.detail, as_given.detail):
+            if self.registration == "never" or not fixed.values.any():
                 continue
-            best, best_fit = as_given, -np.inf
-            for placement in register(each.volume, fixed.preview, each.needs_mask and mask is not None):
-                pose = pose_of(each, placement)
-                if (found := fit(fixed.detail, pose.detail)) > best_fit:
-                    best, best_fit = pose, found
-                if best_fit >= GOOD_FIT:
-                    break
+            if shares_grid and given.fit >= SAME_HEAD and not has_moved(poses[anchor].detail, given.detail):
+                continue
+            placements = register(each.volume, fixed, each.needs_mask and mask is not None)
+            best = _first_good(pose_of(each, placement) for placement in placements) or given
             if shares_grid:  # whoever put them on one grid had aligned them, unless this is clearly better
-                is_better = best_fit > CLEAR_GAIN * max(given_fit, SAME_HEAD) and _displacement(best) >= MOVED_MM
+                is_better = best.fit > CLEAR_GAIN * max(given.fit, SAME_HEAD) and _displacement(best) >= MOVED_MM
             else:
-                is_better = given_fit < max(CLEAR_GAIN * best_fit, SAME_HEAD)
-            poses[each] = best if is_better else as_given
+                is_better = given.fit < max(CLEAR_GAIN * best.fit, SAME_HEAD)
+            poses[each] = best if is_better else given
         return poses
 
 
+def _first_good(poses: Iterable[Pose]) -> Pose | None:
+    """Return the first pose that fits well, or else the best."""
+    tried = []
+    for pose in poses:
+        if pose.fit >= GOOD_FIT:
+            return pose
+        tried.append(pose)
+    return max(tried, key=lambda pose: pose.fit, default=None)
+
+
 def _same_head(poses: dict[Acquisition, Pose]) -> list[Acquisition]:
-    """Return the first sequence, and those that fit it or fit one that does."""
-    group = list(poses)[:1]
-    for member in group:  # which grows meanwhile
-        others = [each for each in poses if each not in group]
-        group += [each for each in others if fit(poses[member].detail, poses[each].detail) >= SAME_HEAD]
-    return group
+    """Return the sequences that fit the anchor, and those that fit one of these."""
+    group = [each for each, pose in poses.items() if pose.fit >= SAME_HEAD]
+    others = (each for each in poses if each not in group)
+    return group + [
+        each
+        for each in others
+        if any(fit(poses[member].detail, poses[each].detail) >= SAME_HEAD for member in group[1:])
+    ]
 
 
 def _displacement(pose: Pose) -> float:

@@ -14,6 +14,7 @@ from glioma_common.core.volume import Volume
 DETAIL_MM, BLOCK_MM, NUDGE_MM, FAR_MM = 10, 12, 4, 8
 # Of 140 pairs of one BraTS patient's sequences, the median was 0.17; no pair of two patients reached 0.03.
 SAME_HEAD = 0.035
+CLEAR_GAIN = 1.3
 
 
 class Detail:
@@ -51,7 +52,7 @@ def has_moved(first: Detail, second: Detail) -> bool:
     aligned, nudges = _agreement(first, second, np.zeros(3, int)), np.diag(first.voxels(NUDGE_MM))
     for nudged in (_agreement(first, second, shift) for shift in (*nudges, *-nudges)):
         for axis, half in product(range(3), range(2)):
-            gain = np.array_split(nudged - aligned, 2, axis)[half]
+            gain = np.array_split(nudged - CLEAR_GAIN * aligned, 2, axis)[half]
             if np.isfinite(gain).sum() >= 20 and _mean(gain) > 0:
                 return True
     return False
