@@ -55,3 +55,17 @@ def real_data():
     if not os.environ.get("GLIOMA_DATA"):
         pytest.skip("GLIOMA_DATA does not name the real patients' folder")
     return Path(os.environ["GLIOMA_DATA"])
+
+
+@pytest.fixture
+def segment(graph_run, tmp_path):
+    """Segment ``tmp_path/in``, which starts with the cases a and b, into ``tmp_path/out``."""
+    for seed, name in enumerate("ab"):
+        write_phantom(tmp_path / "in" / name, 60 + seed)
+
+    def segment(**settings):
+        settings = {"dataset_dir": tmp_path / "in", "output_dir": tmp_path / "out", "model_dir": graph_run, **settings}
+        run("graph", "inference", **settings)
+        return settings["output_dir"]
+
+    return segment

@@ -89,6 +89,13 @@ def save(path, values, affine=AFFINE):
     return path
 
 
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
 def description(folder):
     return json.loads((folder / "model.json").read_text())
 

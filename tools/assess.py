@@ -28,7 +28,8 @@ from glioma_graph import Segmenter, bundle_root
 
 def under_faults(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:
     faults = {"no fault": lambda patient, _: patient.images(), **TO_MEND, **TO_NOTICE}
-    scores, statuses = defaultdict(list), defaultdict(Counter[str])
+    scores = defaultdict(list)
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
     for other, case in zip([cases[-1], *cases], cases, strict=False):
         patient, stranger = Patient.read(case), Patient.read(other)
         for name, fault in faults.items():
@@ -58,15 +59,17 @@ def graph_layers(folder: Path, model_dir: Path) -> Iterator[str]:
     correlations = defaultdict(list)
     for data in evaluator.cases:
         image = ResizeWithPadOrCrop(network.architecture["window"])(CropForeground(torch.abs)(data["image"]))
-        features = [encoder(image.as_tensor()[None, [index]]) for index, encoder in enumerate(network.encoders)]
+        features = [
+            encoder(image.as_subclass(torch.Tensor)[None, [index]]) for index, encoder in enumerate(network.encoders)
+        ]
         for subset in SUBSETS[:-1]:
             filled = network.fill_in(features, torch.tensor([[sequence in subset for sequence in SEQUENCES]]))
             for level in network.graph_levels():
                 for index in (index for index, sequence in enumerate(SEQUENCES) if sequence not in subset):
                     pair = filled[level][0].unflatten(0, (len(SEQUENCES), -1))[index], features[index][level][0]
                     # Without each channel's mean, which a constant could match.
-                    centred = (part.flatten(1) - part.flatten(1).mean(dim=1, keepdim=True) for part in pair)
-                    correlations[level].append(float(torch.cosine_similarity(*map(torch.flatten, centred), dim=0)))
+                    made, real = ((part - part.mean(dim=(1, 2, 3), keepdim=True)).flatten() for part in pair)
+                    correlations[level].append(float(torch.cosine_similarity(made, real, dim=0)))
     for level, values in correlations.items():
         yield f"correlation of filled-in and real features at level {level}: {fmean(values):.2f}"
 

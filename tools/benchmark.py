@@ -20,6 +20,7 @@ PARTS = {
     "checks": exams.checks,
     "raw": exams.raw_exam,
     "sorting": exams.sorting,
+    "finding": exams.finding,
     "startup": commands.start_up,
     "scaling": commands.ten_times_the_cases,
     "waiting": commands.waiting_for_data,

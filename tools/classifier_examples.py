@@ -87,7 +87,7 @@ def _phantom(brain: np.ndarray, random: Generator) -> np.ndarray:
     return (values + random.normal(0, 0.002 + 0.5 * random.random() ** 3, shape)) * inside
 
 
-def _field(shape: tuple[int, ...], knots: int, random: Generator) -> np.ndarray:
+def _field(shape: tuple[int, ...], knots: int | np.integer, random: Generator) -> np.ndarray:
     """Return smooth noise, of which each slice has its own."""
     bumps = (np.linspace(0, knots - 1, side)[:, None] - np.arange(knots) for side in shape[1:])
     across, along = (np.exp(-(distance**2)) for distance in bumps)

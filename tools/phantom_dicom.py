@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset
@@ -18,9 +19,7 @@ PATIENT = {
 }
 
 
-def mr_series(
-    values: np.ndarray, affine: np.ndarray, description: str, number: int = 1, **tags: object
-) -> list[Dataset]:
+def mr_series(values: np.ndarray, affine: np.ndarray, description: str, number: int = 1, **tags: Any) -> list[Dataset]:
     """Make a file for each slice along the last axis. ``tags`` replace the usual ones."""
     usual = {"Modality": "MR", "StudyDate": "20240115", "StudyTime": "0900", "ImageType": ["ORIGINAL", "PRIMARY", "M"]}
     tags = {**PATIENT, **usual, "SeriesDescription": description, "SeriesNumber": number, **tags}
@@ -39,7 +38,7 @@ def mr_series(
         file.ImagePositionPatient = (lps @ (0, 0, index, 1))[:3].round(4).tolist()
         file.PixelSpacing, file.SliceThickness = spacing[1::-1].round(6).tolist(), round(spacing[2], 4)
         file.set_pixel_data(np.ascontiguousarray(values[..., index].T, np.int16), "MONOCHROME2", 16)
-        file.update(tags)
+        file.update(tags)  # type: ignore[arg-type]
         files.append(file)
     return files
 
@@ -51,7 +50,8 @@ def as_enhanced(files: list[Dataset]) -> Dataset:
         item = Dataset()
         for name, keywords in macros.items():
             macro = Dataset()
-            macro.update({keyword: source.get(keyword) for keyword in keywords if keyword in source})
+            for keyword in filter(source.__contains__, keywords):
+                macro.add(source[keyword])
             setattr(item, f"{name}Sequence", [macro])
         return item
 

@@ -13,6 +13,10 @@ class InputError(Exception):
         self.file = None if file is None else str(file)
 
 
+class DiskFull(InputError):
+    """Nothing more can be written, so the run stops and does not fail case after case."""
+
+
 def nearest(word: str, valid: Collection[str]) -> str:
     """Return a sentence that suggests the valid name most like ``word``, or nothing if none is like it."""
     by_lower_case = {name.lower(): name for name in valid}

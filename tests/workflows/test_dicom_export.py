@@ -56,14 +56,18 @@ def test_nothing_but_the_seg_names_the_patient_and_no_connection_is_made(
         + mr_series(phantom(0)["t1"], AFFINE, "T1 post JÜRGEN", 7)[-1:],
     )
     (export / "MÜLLER.MR.1.IMA").write_bytes(bytes(128) + b"DICM")
-    save(export / "müller_seg.nii", phantom(20)["seg"][1:])
+    save(export / "müller_seg.nii", phantom(20)["seg"], np.diag([4, 4, 4, 1]))
     monkeypatch.setattr(socket.socket, "connect", None)
     run("graph", "inference", dataset_dir=export.parent, model_dir=graph_run, output_dir=tmp_path / "out")
     with refused("…_seg.nii lies on another grid"):
         run("graph", "evaluation", dataset_dir=export.parent, model_dir=graph_run, output_dir=tmp_path / "scores")
     run("graph", "inference", check=True, dataset_dir=export.parent)
     written = contents(tmp_path / "out") | contents(tmp_path / "scores")
-    texts = [content.decode(errors="ignore") for path, content in written.items() if path.suffix not in (".dcm", ".gz")]
+    texts = [
+        content.decode(errors="ignore")
+        for path, content in written.items()
+        if path.suffix not in (".dcm", ".gz", ".xlsx")
+    ]
     texts += [json.dumps(json.loads(text), ensure_ascii=False) for text in texts if text.startswith("{")]
     ours = [record.getMessage() for record in caplog.records if not record.name.startswith("monai")]
     said = [line for line in capsys.readouterr().out.splitlines() if "> dataset_dir" not in line]  # the runner's echo

@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from glioma_common.commands.calibrate import calibrate_model
 from helpers import cases_of, contents, description, refused, rows, run, save
 from phantoms import AFFINE, phantom, write_phantom
 
@@ -80,3 +81,18 @@ def test_scoring_its_own_output_gives_the_same_figures_and_spares_the_masks(grap
     with refused("earlier run's masks"):
         run("graph", "evaluation", dataset_dir=data, prediction_dir=masks, output_dir=masks)
     assert contents(masks) == before
+
+
+def test_calibrating_a_model_on_new_patients(graph_run, cohort, tmp_path):
+    for seed in range(5):
+        write_phantom(tmp_path / "in" / f"p{seed}", 30 + seed, ("flair", "t1c", "seg"))
+    with refused("5 labelled patients that the model was not trained on"):
+        calibrate_model(graph_run, cohort / "train", tmp_path / "model", {"engine": "pytorch", "modalities": "t2"})
+    calibrate_model(graph_run, tmp_path / "in", tmp_path / "model", {"engine": "pytorch"})
+    for model, is_calibrated in ((graph_run, False), (tmp_path / "model", True)):
+        run("graph", "evaluation", dataset_dir=tmp_path / "in", model_dir=model, output_dir=tmp_path / "out")
+        assert ("not_calibrated" in cases_of(tmp_path / "out")["p0"]["findings"]) != is_calibrated
+        assert {row["calibrated"] for row in rows(tmp_path / "out" / "confidence.csv")} == {str(is_calibrated)}
+    scores = [float(row["dice"]) for row in rows(tmp_path / "out" / "metrics.csv") if row["modalities"] == "flair+t1c"]
+    confidence = [float(row["confidence"]) for row in rows(tmp_path / "out" / "confidence.csv")]
+    assert np.mean(confidence) == pytest.approx(np.mean(scores), abs=0.03)

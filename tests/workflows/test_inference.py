@@ -18,20 +18,6 @@ from helpers import cases_of, command, contents, description, mask_of, refused, 
 from phantoms import AFFINE, phantom, write_phantom
 
 
-@pytest.fixture
-def segment(graph_run, tmp_path):
-    """Segment ``tmp_path/in``, which starts with the cases a and b, into ``tmp_path/out``."""
-    for seed, name in enumerate("ab"):
-        write_phantom(tmp_path / "in" / name, 60 + seed)
-
-    def segment(**settings):
-        settings = {"dataset_dir": tmp_path / "in", "output_dir": tmp_path / "out", "model_dir": graph_run, **settings}
-        run("graph", "inference", **settings)
-        return settings["output_dir"]
-
-    return segment
-
-
 def test_every_subset_is_segmented_with_no_dummy_files_and_scores_as_evaluation_says(bundle, trained, tmp_path):
     for subset in SUBSETS:
         write_phantom(tmp_path / "in" / f"p{SUBSETS.index(subset)}", 7, subset)
@@ -49,10 +35,15 @@ def test_every_subset_is_segmented_with_no_dummy_files_and_scores_as_evaluation_
     for index, subset in enumerate(SUBSETS):
         row, mask = cases[f"p{index}"], mask_of(tmp_path / "out", f"p{index}")
         assert (row["status"], row["modalities"]) == ("ok", "+".join(subset))
-        assert ("guess" in row["message"]) == ("t1c" not in subset)
+        assert (
+            ("no_t1c" in row["findings"])
+            == (row["et_ml"] == "")
+            == (row["et_ml_estimate"] != "")
+            == ("t1c" not in subset)
+        )
         for region, labels in {"WT": [1, 2, 4], "TC": [1, 4], "ET": [4]}.items():
             found = np.isin(mask, labels)
-            assert float(row[f"{region.lower()}_ml"]) == pytest.approx(found.sum() * 0.064)
+            assert float(row[f"{region.lower()}_ml"] or row["et_ml_estimate"]) == pytest.approx(found.sum() * 0.064)
             assert dice(found, np.isin(truth, labels)) == pytest.approx(scored[row["modalities"], region], abs=1e-4)
     assert scored["flair+t1+t1c+t2", "WT"] > 0.8
 
@@ -84,7 +75,7 @@ def test_output_labels_probabilities_and_provenance(segment, graph_run, tmp_path
     assert [path.name for path in (segment(probabilities="false") / "a").glob("[!.]*")] == ["a_seg.nii.gz"]
 
 
-def test_a_rerun_redoes_only_what_changed_and_leaves_no_stale_mask(segment, tmp_path):
+def test_a_rerun_redoes_only_what_changed_and_leaves_no_mask_that_passes_for_current(segment, tmp_path):
     def written():
         return {path.parent.name: path.stat().st_mtime_ns for path in (tmp_path / "out").glob("*/*_seg.nii.gz")}
 
@@ -99,7 +90,7 @@ def test_a_rerun_redoes_only_what_changed_and_leaves_no_stale_mask(segment, tmp_
     (tmp_path / "in" / "a" / "a_t2.nii.gz").write_bytes(b"")
     with refused("1 of 2 cases failed"):
         segment()
-    assert list(written()) == ["b"]
+    assert not (tmp_path / "out" / "a" / "a_seg.nii.gz").exists()
     assert "a_t2.nii.gz is empty" in cases_of(tmp_path / "out")["a"]["message"]
 
 
@@ -142,9 +133,9 @@ def test_outputs_are_never_inputs_and_inputs_are_never_overwritten(segment, tmp_
     assert "Not used" not in capsys.readouterr().out
 
 
-def test_an_empty_mask_is_a_warning(segment):
+def test_no_tumour_is_an_answer(segment):
     row = cases_of(segment(**{"postprocessing#transforms#0#threshold": 1.0}))["a"]
-    assert (row["status"], float(row["wt_ml"])) == ("warning", 0)
+    assert (row["status"], float(row["wt_ml"])) == ("ok", 0) and "no_tumour" in row["findings"]
 
 
 @pytest.mark.parametrize("fault", ["missing", "cut off", "other values", "other shapes", "other bundle", "newer"])
@@ -220,7 +211,7 @@ def spy(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "urllib.Request"):
         print("NETWORK", event, arguments, flush=True)
         raise OSError("no network")
-    if event == "import" and arguments[0].startswith(("openvino_telemetry.", "itk.ITKRegistration")):
+    if event == "import" and arguments[0].startswith(("openvino_telemetry.", "SimpleITK", "deepbet", "highdicom")):
         print("LOADED", arguments[0], flush=True)
 sys.addaudithook(spy)
 """

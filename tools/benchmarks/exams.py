@@ -14,6 +14,7 @@ from benchmarks.commands import zoo_baseline
 from benchmarks.measure import config, run_python, seconds
 from benchmarks.networks import parsed
 from glioma_common.cases import find_cases
+from glioma_common.prepare import LoadCased
 from phantom_dicom import mr_series
 
 SLICES = 100
@@ -39,7 +40,7 @@ def raw_exam(exam: Path) -> Iterator[str]:
 
 
 def checks(cases: Path) -> Iterator[str]:
-    checked, unchecked = (parsed("graph", "inference.json", **steps)("load") for steps in ({}, {"exam_steps": []}))
+    checked, unchecked = parsed("graph", "inference.json")("load"), LoadCased()
     times = [[seconds(partial(load, case)) for load in (checked, unchecked)] for case in find_cases(cases)]
     with_checks, without = np.mean(times, axis=0)
     yield f"loading a sound case: {without:.2f} s; with checks {with_checks:.2f} s, {with_checks - without:.2f} s more"
@@ -59,3 +60,16 @@ def sorting(_: Path) -> Iterator[str]:
             written, start = count, time.perf_counter()
             found, taken = len(find_cases(folder)), time.perf_counter() - start
             yield f"{count:,} files to {found} cases: {taken:.1f} s, {1000 * taken / count:.2f} ms a file"
+
+
+def finding(_: Path) -> Iterator[str]:
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (1000, 10_000):
+            for number in range(count):
+                visit = Path(folder) / f"P{number // 2}" / ("primary", "recurrence")[number % 2]
+                visit.mkdir(parents=True, exist_ok=True)
+                for part in ("flair", "t1ce", "seg"):
+                    (visit / f"{part}.nii.gz").touch()
+            times.append(seconds(partial(find_cases, folder), repeats=1))
+    yield f"1,000 cases: {times[0]:.2f} s; 10,000 cases: {times[1]:.2f} s, {times[1] / times[0]:.1f} times as long"

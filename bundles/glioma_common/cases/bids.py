@@ -4,11 +4,17 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from glioma_common.cases.named import Group, make_case
-from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.candidates import Candidate, make_case
+from glioma_common.cases.names import Reading, read_name, states_contrast, stem
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.errors import InputError
+from glioma_common.storage.files import read_json
 
 _DERIVED = ("derivatives", "sourcedata")
+_TISSUE_TOOLS = re.compile(r"(?:[fs]mri|qsi|asl|pet)prep|(?:free|fast)surfer|synthseg|cat12|nibabies", re.IGNORECASE)
+_TUMOUR = re.compile("tumou?r|lesion|glioma", re.IGNORECASE)
+_OWN_SPACES = re.compile(r"orig|individual|scanner|anat|native|t[12]w?\w*|flair", re.IGNORECASE)
 
 
 def is_bids(path: Path, root: Path) -> bool:
@@ -17,20 +23,75 @@ def is_bids(path: Path, root: Path) -> bool:
 
 
 def bids_cases(paths: list[Path], root: Path) -> list[Case]:
-    """Sequences come from one ``anat`` folder. Of ``derivatives``, only label maps and brain masks count."""
-    groups: dict[tuple[str, Path], Group] = defaultdict(dict)
-    derived: dict[tuple[str, Path], Group] = defaultdict(dict)
+    """Sequences come from one ``anat`` folder. ``derivatives`` add label maps and brain masks."""
+    groups: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
+    derived: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
+    with_tissue_maps = {path.parent for path in paths if re.search(r"_label-(GM|WM|CSF)_", path.name)}
     for path in paths:
-        reading, folders = read_name(stem(path)), path.relative_to(root).parts
+        role, folders = role_of(path), path.relative_to(root).parts
+        if role is None or (role == LABEL and _is_of_tissues(path, with_tissue_maps)):
+            continue
         depth = next((depth for depth, name in enumerate(folders) if name in _DERIVED), None)
-        if depth is None and reading.role is not None:
-            groups[_visit(path), path.parent.parent][path] = reading
-        elif depth is not None and reading.role in (LABEL, BRAIN_MASK):
-            derived[_visit(path), root.joinpath(*folders[:depth])][path] = reading
+        candidate = Candidate(path, stem(path), Reading(role, ""), is_derivative=depth is not None)
+        if depth is None:
+            groups[_visit(path), path.parent.parent].append(candidate)
+        else:
+            derived[_visit(path), root.joinpath(*folders[:depth])].append(candidate)
     for (name, folder), group in groups.items():
-        for data_set in folder.parents:
-            group |= derived.get((name, data_set), {})
+        wanted, spaces = (
+            {LABEL, BRAIN_MASK, *(each.reading.role for each in group)},
+            {_space(each.path) for each in group},
+        )
+        group += [
+            each for above in folder.parents for each in derived.get((name, above), []) if each.reading.role in wanted
+        ]
+        # What was drawn in a template's space does not fit the patient's own images.
+        space = None if None in spaces else min(map(str, spaces))
+        group[:] = [
+            each
+            for each in group
+            if _space(each.path) == space or (each.is_derivative and each.reading.role in SEQUENCES)
+        ]
     return [make_case(name, folder, group) for (name, folder), group in groups.items()]
+
+
+def role_of(path: Path) -> str | None:
+    """The suffix says what a file is. Of the entities, only those that can mean contrast or phase count."""
+    *parts, suffix = stem(path).split("_")
+    entities = dict(part.split("-", 1) for part in parts if "-" in part)
+    role = read_name(suffix).role
+    if suffix.lower() in ("mask", "roi"):
+        described = " ".join(entities.get(key, "") for key in ("desc", "label"))
+        return LABEL if _TUMOUR.search(described) or entities.get("label") == "L" else read_name(stem(path)).role
+    if role is None and any("-" not in part for part in parts[1:]):  # named by hand, as in sub-1_T1w_post
+        return read_name(stem(path)).role
+    if entities.get("part", "mag") != "mag":
+        return None
+    if role == "t1" and "ce" in entities:
+        return "t1" if states_contrast(f"ce {entities['ce']}") is False else "t1c"
+    others = [entities.get("acq", ""), entities.get("rec", ""), *(part for part in parts[1:] if "-" not in part)]
+    return "t1c" if role == "t1" and states_contrast(re.sub("(?<=[a-z])(?=[A-Z])", " ", " ".join(others))) else role
+
+
+def _space(path: Path) -> str | None:
+    """Return the template that a file was moved to, if any."""
+    match = re.search(r"_space-([^_]+)", path.name)
+    return match[1] if match and not _OWN_SPACES.fullmatch(match[1]) else None
+
+
+def _is_of_tissues(path: Path, with_tissue_maps: set[Path]) -> bool:
+    """Pipelines call their maps of grey matter, white matter and fluid ``dseg`` too."""
+    if _TUMOUR.search(path.name):
+        return False
+    if path.parent in with_tissue_maps or re.search(r"aseg|aparc|tissue|_atlas-", path.name):
+        return True
+    subject = next((folder for folder in path.parents if folder.name.startswith("sub-")), path.parent)
+    try:
+        description = read_json(subject.parent / "dataset_description.json")
+        maker = [description.get(key) for key in ("Name", "GeneratedBy", "PipelineDescription")]
+    except (InputError, AttributeError):
+        maker = []
+    return bool(_TISSUE_TOOLS.search(f"{subject.parent.name} {maker}"))
 
 
 def _visit(path: Path) -> str:

@@ -5,19 +5,17 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from glioma_common.cases.names import without_visit
+from glioma_common.cases.patients import infer_patients
 from glioma_common.core.case import BRAIN_MASK, Case
 from glioma_common.errors import InputError
 
-_PLAIN_FOLDERS = {"anat", "data", "images", "mr", "mri", "nifti", "nii", "preprocessed", "processed", "raw", "scans"}
 
-
-def tell_apart(cases: list[Case], root: Path) -> None:
+def tell_apart(cases: list[Case]) -> None:
     """Give each case its patient, in one spelling, and a name of its own."""
+    infer_patients([case for case in cases if not case.patient])
     spellings: dict[str, str] = {}
     for case in cases:
-        patient = case.patient or _patient(case, root)
-        case.patient = spellings.setdefault(patient.casefold(), patient)
+        case.patient = spellings.setdefault(case.patient_key, case.patient)
     _date_listed_visits([case for case in cases if case.series])
     converted = {case.name.casefold() for case in cases if not case.series}
     for case in cases:
@@ -31,13 +29,6 @@ def _date_listed_visits(cases: list[Case]) -> None:
     for case in cases:
         if counts[case.name.casefold()] > 1:
             case.name += f"_{case.series[0].series.study.date}"
-
-
-def _patient(case: Case, root: Path) -> str:
-    """Name the patient: the case's name without its visit or, if that says nothing, the folders above it."""
-    above = (parent.name for parent in (case.folder, *case.folder.parents) if root in parent.parents)
-    names = (without_visit(name) for name in (case.name, *above))
-    return next((name for name in names if name and name.lower() not in _PLAIN_FOLDERS), case.name)
 
 
 def _warn_of_shared_files(cases: list[Case]) -> None:
@@ -65,9 +56,9 @@ def _make_names_distinct(cases: list[Case]) -> None:
         clashing = [case for case in cases if counts[case.name.casefold()] > 1]
         if not clashing:
             return
+        twins = Counter((case.name, case.folder) for case in clashing)
         for case in clashing:
-            twins = [other for other in clashing if (other.name, other.folder) == (case.name, case.folder)]
-            if len(twins) > 1 or not parents[id(case)]:
+            if twins[case.name, case.folder] > 1 or not parents[id(case)]:
                 raise InputError(f"Two cases in {case.folder} are named '{case.name}'. Give each its own name.")
         for case in clashing:
             case.name = f"{parents[id(case)].pop()}_{case.name}"

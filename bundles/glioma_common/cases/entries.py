@@ -9,10 +9,10 @@ import nibabel as nib
 import numpy as np
 import torch
 
+from glioma_common.cases.description import SKIP, Description
 from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.listed import IMAGE, listed_case
 from glioma_common.cases.names import read_name, stem
-from glioma_common.cases.numbered import SKIP, Description
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError

@@ -2,28 +2,30 @@
 
 import logging
 import os
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from glioma_common.cases.bids import bids_cases, is_bids
+from glioma_common.cases.description import Description, description_near, parse_channels
 from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
 from glioma_common.cases.dicom.chosen import read_series_roles
 from glioma_common.cases.dicom.roles import reasons
 from glioma_common.cases.dicom.visits import dicom_cases
 from glioma_common.cases.distinct import tell_apart
+from glioma_common.cases.folders import Names, gather_series_folders, is_label_folder, is_tools_copy
 from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
-from glioma_common.cases.names import read_name, stem
-from glioma_common.cases.numbered import Description, description_near, is_numbered, numbered_cases, parse_channels
+from glioma_common.cases.numbered import is_numbered, numbered_cases
+from glioma_common.cases.versions import attach_labels, join_versions, label_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
 from glioma_common.core.labels import SCHEMES
 from glioma_common.core.segments import parse_segments
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.series import DicomFile
 from glioma_common.errors import InputError, one_of
 from glioma_common.formats.dicom.files import candidate_files
 from glioma_common.formats.dicom.headers import sort_into_series
+from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import existing_path
 from glioma_common.storage.record import own_outputs
 
@@ -59,25 +61,39 @@ def find_cases(
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
     order, parts = parse_channels(channels), parse_segments(segments)
     scheme = None if labels is None else one_of("labels", labels, SCHEMES)
-    if root.is_dir() or root.suffix.lower() == ".zip":
+    if _lists_files(root / "dataset.json"):
+        cases = Cohort(datalist_cases(root / "dataset.json", order))
+    elif root.is_dir() or root.suffix.lower() == ".zip":
         cases = _search(root, order, series_roles)
     elif root.suffix.lower() in (".csv", ".tsv", ".txt"):
         cases = Cohort(csv_cases(root, order))
     elif root.suffix.lower() == ".json":
         cases = Cohort(datalist_cases(root, order))
+        if not cases and root.name == "dataset.json":  # nnU-Net 2's only describes the folders beside it
+            cases = _search(root.parent, order, series_roles)
     else:
         raise InputError(f"--{key}: {root} is neither a folder, a zip, a CSV file nor a JSON datalist.")
     if not cases:
         raise InputError(f"--{key}: no cases in {root}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
     for case in cases:
         case.scheme, case.segments = scheme or case.scheme, parts
-    tell_apart(cases, root)
+    tell_apart(cases)
+    logger.info("Found %d visits of %d patients in --%s.", len(cases), len({case.patient for case in cases}), key)
     cases.sort(key=lambda case: case.name)
     return cases
 
 
+def _lists_files(path: Path) -> bool:
+    try:
+        return path.is_file() and isinstance(read_json(path).get("dataset"), dict)
+    except (InputError, AttributeError):  # each case reports that
+        return False
+
+
 def _search(root: Path, channels: tuple[str, ...] | None, series_roles: object) -> Cohort:
-    listing = walk(root)
+    listing = {
+        folder: paths for folder, paths in walk(root).items() if root.is_file() or not is_tools_copy(folder, root)
+    }
     for folder, paths in listing.items():
         if ours := own_outputs(folder):
             listing[folder] = [path for path in paths if path not in ours]
@@ -86,22 +102,38 @@ def _search(root: Path, channels: tuple[str, ...] | None, series_roles: object) 
     cases = _exported_cases(listing, converted, root, series_roles)
     add_files_beside(cases, _unused(images, converted))
     cases += converted
-    for path in _unused(images, cases):
-        # Beside DICOM files, the folders may be named after patients.
-        shown = path if len(cases) == len(converted) else unnamed_source(path, *cases).path
-        logger.warning("Not used, since its name fits no sequence of a case: %s", shown)
+    _report_unused(_unused(images, cases), [case for case in cases if case.series])
     return cases
 
 
+def _report_unused(paths: list[Path], exported: list[Case]) -> None:
+    labels = [path for path in paths if label_name(path)]
+    # Beside DICOM files, the folders may be named after patients.
+    shown = {path: unnamed_source(path, *exported).path if exported else path for path in paths}
+    for path in sorted(set(paths) - set(labels)):
+        logger.warning("Not used, since its name fits no sequence of a case: %s", shown[path])
+    if labels:
+        logger.warning(
+            "%d label map%s could not be attached to a case, and will be neither trained on nor scored:%s",
+            len(labels),
+            "s" * (len(labels) > 1),
+            "".join(f"\n  {shown[path]}" for path in labels),
+        )
+
+
 def _converted_cases(images: dict[Path, list[Path]], channels: tuple[str, ...] | None, root: Path) -> list[Case]:
-    folders: dict[Path, list[Path]] = defaultdict(list)
-    for folder, paths in images.items():
-        paths = [path for path in paths if not is_bids(path, root)]
-        folders[folder.parent if folder != root and _is_sequence_folder(folder, paths) else folder] += paths
-    cases = bids_cases([path for paths in images.values() for path in paths if is_bids(path, root)], root)
-    for folder, paths in folders.items():
-        cases += _cases_in(folder, paths, channels, root)
-    return [case for case in cases if _has_image(case)]
+    bids = {path for paths in images.values() for path in paths if is_bids(path, root)}
+    others = {
+        folder: rest for folder, paths in images.items() if (rest := [path for path in paths if path not in bids])
+    }
+    cases = [
+        case
+        for folder, names in gather_series_folders(others, root).items()
+        for case in _cases_in(folder, names, channels, root)
+    ]
+    cases = join_versions([case for case in cases if _has_image(case)], root)
+    attach_labels(cases, _unused(others, cases), root)
+    return cases + [case for case in bids_cases(sorted(bids), root) if _has_image(case)]
 
 
 def _exported_cases(listing: dict[Path, list[Path]], converted: list[Case], root: Path, series_roles: object) -> Cohort:
@@ -109,7 +141,7 @@ def _exported_cases(listing: dict[Path, list[Path]], converted: list[Case], root
     homes = {case.folder for case in converted}
     taken = (homes - {root}) | ({root / "sourcedata"} if converted else set())
     paths = [path for folder, paths in listing.items() if taken.isdisjoint((folder, *folder.parents)) for path in paths]
-    files = []
+    files: list[DicomFile] = []
     for path in paths:
         try:
             files += candidate_files([path])
@@ -124,30 +156,24 @@ def _exported_cases(listing: dict[Path, list[Path]], converted: list[Case], root
 
 def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:
     used = {path for case in cases for source in case.files.values() for path in source.locations}
-    reported = " ".join(problem for case in cases for problem in case.problems.values())
-    return [path for paths in images.values() for path in paths if path not in used and str(path) not in reported]
+    used |= {path for case in cases for path in case.passed_over}
+    return [path for paths in images.values() for path in paths if path not in used]
 
 
-def _is_sequence_folder(folder: Path, paths: list[Path]) -> bool:
-    """Tell P1/FLAIR, whose files belong with P1's others, from a time point that is named T2."""
-    reading = read_name(folder.name)
-    if reading.role not in SEQUENCES or reading.key:
-        return False
-    return all(read_name(stem(path)).role == reading.role for path in paths)
-
-
-def _cases_in(folder: Path, paths: list[Path], channels: tuple[str, ...] | None, root: Path) -> list[Case]:
+def _cases_in(folder: Path, names: Names, channels: tuple[str, ...] | None, root: Path) -> list[Case]:
     try:
         description, problems = description_near(folder, root).with_channels(channels), {}
     except InputError as error:
         description, problems = Description(), {WHOLE_CASE: str(error)}
-    cases = [case for case in folder_cases(folder, paths, is_root=folder == root) if _has_image(case)]
+    cases = [case for case in folder_cases(folder, names, is_root=folder == root) if _has_image(case)]
     for case in cases:
         replace(description, skipped=()).apply_to(case)
     # Beside named sequences, a 4D file is some other scan.
     only_numbered = all(is_numbered(case.files[sequence].path) for case in cases for sequence in case.sequences)
-    if (not cases or (description.channels and only_numbered)) and not folder.name.lower().startswith("labels"):
-        cases = numbered_cases(folder, paths, description) or cases
+    if (not cases or (description.channels and only_numbered)) and not (
+        folder.name.lower().startswith("labels") or is_label_folder(folder.name)
+    ):
+        cases = numbered_cases(folder, list(names), description) or cases
     for case in cases:
         case.problems |= problems
     return cases

@@ -1,16 +1,18 @@
 """Cases that a CSV or a MONAI datalist names outright."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from glioma_common.cases.description import SKIP, Description, describe
 from glioma_common.cases.dicom.beside import unnamed_source
 from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.dicom.visits import file_name, patient_of
 from glioma_common.cases.names import is_image, read_name, stem
-from glioma_common.cases.numbered import SKIP, Description, add_stacked, describe, order_needed
+from glioma_common.cases.numbered import add_stacked, order_needed
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.series import Series
@@ -22,11 +24,13 @@ IMAGE = "image"
 _FILE_COLUMNS = (*SEQUENCES, LABEL, BRAIN_MASK, IMAGE)
 _OTHER_COLUMNS = {
     "case": "case( ?(id|name))?|id",
-    "patient": "(patient|subject|participant)( ?id)?",
+    "patient": "(patient|subject|participant|pat|subj)( ?(id|no|nr|number|code))?|pid",
+    "mrn": "(patient )?mrn|medical record (no|number)|hospital (no|number)",
+    "split": "(data )?split|partition|subset|set",
     IMAGE: "images?",
 }
 _SECTIONS = {"training": "training", "train": "training", "validation": "validation", "val": "validation"}
-_SECTIONS |= {"test": "test", "testing": "test"}
+_SECTIONS |= {"valid": "validation", "test": "test", "testing": "test", "holdout": "test", "hold out": "test"}
 
 
 def csv_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
@@ -35,9 +39,15 @@ def csv_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
         return len(columns) if columns & {*SEQUENCES, IMAGE} else 0
 
     table, series_at = read_table(path, known_columns, "case, flair, t1, t1c, t2, label"), SeriesAt()
-    return [
+    cases = [
         listed_case(row, path.parent, Description(channels), f"{path}, line {line}", series_at) for line, row in table
     ]
+    # A patient's visits in one folder are told apart by their files' names.
+    counts = Counter((case.name, case.folder) for case in cases)
+    for case in cases:
+        if counts[case.name, case.folder] > 1 and case.name == case.patient and case.sequences and not case.series:
+            case.name = read_name(stem(case.files[case.sequences[0]].path)).rest or case.name
+    return cases
 
 
 def _column(heading: str) -> str | None:
@@ -54,6 +64,8 @@ def datalist_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
     content = read_json(path)
     description = describe(content).with_channels(channels)
     sections = content if isinstance(content, dict) else {"training": content}
+    if isinstance(sections.get("dataset"), dict):  # nnU-Net's list of files that lie elsewhere
+        sections = {"training": [{"case": name, **files} for name, files in sections["dataset"].items()]}
     cases, series_at = [], SeriesAt()
     for name, entries in sections.items():
         if name.lower() in _SECTIONS and isinstance(entries, list):
@@ -61,7 +73,8 @@ def datalist_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
                 fields = entry if isinstance(entry, dict) else {IMAGE: entry}
                 where = f"{path}, {name} {number}"
                 cases.append(listed_case(list(fields.items()), path.parent, description, where, series_at))
-                cases[-1].section = _SECTIONS[name.lower()]
+                if cases[-1].section == "training":
+                    cases[-1].section = _SECTIONS[name.lower()]
     return cases
 
 
@@ -69,7 +82,7 @@ def listed_case(
     entry: Sequence[tuple[str, Any]], base: Path, description: Description, where: str, series_at: SeriesAt
 ) -> Case:
     """Make a case of one row's headings and values. Paths start from ``base``."""
-    case = Case("", base)
+    case, record_number = Case("", base), ""
     for heading, value in entry:
         column = _column(heading)
         if is_blank(value):
@@ -78,9 +91,15 @@ def listed_case(
             case.name = str(value)
         elif column == "patient":
             case.patient = str(value)
+        elif column == "mrn":
+            record_number = str(value)  # which names no folder
+        elif column == "split":
+            if plain_heading(str(value)) not in _SECTIONS and "split" in heading.lower():
+                case.problems["split"] = f"{where}: the split '{value}' is none of train, validation and test."
+            case.section = _SECTIONS.get(plain_heading(str(value)), case.section)
         elif column == IMAGE:
             paths = [_path(item, base) for item in (value if isinstance(value, list) else [value])]
-            _add_images(case, paths, description.channels)
+            _add_images(case, _channel_files(paths, description.channels), description.channels)
         elif column is not None and not is_image(path := _path(value, base)) and path.exists():
             _add_listed_series(case, column, partial(series_at, path, column, where))
         elif column is not None:
@@ -105,6 +124,7 @@ def listed_case(
     else:
         case.problems.setdefault(WHOLE_CASE, " ".join(case.problems.values()) or f"{where} names no image.")
         case.name = case.name or case.patient or where.rpartition(", ")[2]
+    case.patient = record_number or case.patient
     description.apply_to(case)
     return case
 
@@ -128,6 +148,15 @@ def _name_by_study(case: Case) -> None:
 
 def _path(value: object, base: Path) -> Path:
     return base / re.sub(r"^~(?=/)", lambda _: str(Path.home()), str(value).strip().replace("\\", "/"))
+
+
+def _channel_files(paths: list[Path], channels: tuple[str, ...] | None) -> list[Path]:
+    """nnU-Net 1 lists ``a.nii.gz`` for the files ``a_0000.nii.gz`` and so on."""
+    if len(paths) != 1 or not channels or paths[0].exists():
+        return paths
+    name, ending = stem(paths[0]), paths[0].name[len(stem(paths[0])) :]
+    numbered = [paths[0].with_name(f"{name}_{index:04d}{ending}") for index in range(len(channels))]
+    return numbered if numbered[0].exists() else paths
 
 
 def _add_images(case: Case, paths: list[Path], channels: tuple[str, ...] | None) -> None:

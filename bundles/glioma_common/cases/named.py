@@ -5,18 +5,24 @@ import unicodedata
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from glioma_common.cases.names import AMBIGUOUS, Reading, read_name, scheme_by_name, stem, without_visit
-from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
+from glioma_common.cases.candidates import Candidate, make_case, series_number
+from glioma_common.cases.folders import Names
+from glioma_common.cases.names import AMBIGUOUS, Reading, has_protocol_words, read_name, stem
+from glioma_common.cases.patients import without_visit
+from glioma_common.core.case import BRAIN_MASK, LABEL, Case
+from glioma_common.core.sequences import SEQUENCES
 
 Group = dict[Path, Reading]
 Key = tuple[str, ...]
 
+MOST_SERIES = 16  # of the four sequences, in one exam
 
-def folder_cases(folder: Path, paths: list[Path], *, is_root: bool) -> list[Case]:
+
+def folder_cases(folder: Path, names: Names, *, is_root: bool) -> list[Case]:
     """Group one folder's files into one case or, if their names tell several apart, into several."""
     folder_name = unicodedata.normalize("NFC", folder.name)
     own_key = Reading(None, folder_name).key
-    readings = _read_names(paths, folder_name)
+    readings = _read_names(names, folder_name)
     groups: dict[Key, Group] = defaultdict(dict)
     for path, reading in readings.items():
         groups[reading.key][path] = reading
@@ -30,16 +36,18 @@ def folder_cases(folder: Path, paths: list[Path], *, is_root: bool) -> list[Case
     )
     in_own_folder = bool(own_key) and all(key[: len(own_key)] == own_key for key in groups)
     unclear &= in_own_folder or not _numbered_alike(list(groups))
-    if len(groups) == 1 or (unclear and (in_own_folder or not is_root)):
+    is_exam = _has_series_numbers(names, readings, strictly=is_root)
+    if len(groups) == 1 or is_exam or (unclear and (in_own_folder or not is_root)):
         groups = {own_key: readings}
     cases = []
     for group in groups.values():
-        alone = len(groups) == 1 and (not is_root or _named_after(folder_name, group))
+        alone = len(groups) == 1 and (not is_root or is_exam or _named_after(folder_name, group))
         name = folder_name if alone else _shared_name(group) or folder_name
-        case = make_case(name, folder if name == folder_name else folder / name, group)
+        candidates = [Candidate(path, names[path], reading) for path, reading in group.items()]
+        case = make_case(name, folder if name == folder_name else folder / name, candidates)
         # With nothing else in the names of a flat folder, AX and SS may be initials and not protocol words.
         initials = is_root and len({reading.rest for reading in group.values() if reading.rest and not reading.key}) > 1
-        if initials or len({reading.key or own_key for reading in group.values()}) > 1:
+        if not is_exam and (initials or len({reading.key or own_key for reading in group.values()}) > 1):
             read_as = ", ".join(f"{path.name} as {reading.role}" for path, reading in group.items())
             case.warn("names_differ", f"These were taken as one visit, though their names differ in more: {read_as}.")
         if unclear and len(groups) > 1:
@@ -52,16 +60,45 @@ def folder_cases(folder: Path, paths: list[Path], *, is_root: bool) -> list[Case
     return cases
 
 
-def _read_names(paths: list[Path], folder_name: str) -> Group:
-    readings = {path: read_name(stem(path), folder_name) for path in paths}
+def _has_series_numbers(names: Names, readings: Group, strictly: bool) -> bool:
+    """Tell one exam's ``5_AX_FLAIR`` and ``13_AX_T1`` from the patients 5 and 13, who would have several files each."""
+    images = {names[path]: reading for path, reading in readings.items() if reading.role in SEQUENCES}
+    roles = {reading.role for reading in images.values()}
+    numbered = {(series_number(name), reading.role) for name, reading in images.items()}
+    numbers = {number for number, _ in numbered}
+    if len(roles) < 2 or None in numbers or len(numbers) < len(numbered) or len(numbers) > MOST_SERIES:
+        return False
+    # dcm2niix can put the date or the patient's number into every name.
+    if len({tuple(re.findall(r"\d{5,8}", name)[:1]) for name in images}) > 1 or any(
+        without_visit(each.rest) != each.rest for each in images.values()
+    ):
+        return False
+    from_scanner = 2 * sum(map(has_protocol_words, images)) >= len(images)
+    return from_scanner or (
+        len(roles) == len(numbers) > 1 + strictly and not _numbered_alike([each.key for each in images.values()])
+    )
+
+
+def _read_names(names: Names, folder_name: str) -> Group:
+    names, stems = dict(names), set(names.values())
+    for path, name in names.items():  # SPM puts its letters before the patient's name too
+        endings = (name[length:] for length in (1, 2, 3) if set(name[:length]) <= set("wrm"))
+        names[path] = next((rest for rest in endings if rest.startswith(f"{folder_name}_")), name)
+    readings = {path: read_name(name, folder_name) for path, name in names.items()}
+    for path, name in names.items():  # HD-BET's mask, or else a tumour's, which reading it will show
+        image = read_name(name.removesuffix("_mask"), folder_name)
+        if readings[path].role is None and name.removesuffix("_mask") in stems and image.role in SEQUENCES:
+            readings[path] = Reading(BRAIN_MASK, image.rest)
     # In a flat folder, GD_flair and GD_t2 show that the GD of GD_t1 is a patient and no contrast agent.
     leads: dict[str, set[str]] = defaultdict(set)
-    for path in paths:
-        if match := re.fullmatch(r"(.+)[-_ ](flair|t2f|t2w?|seg)", stem(path), re.IGNORECASE):
+    for name in names.values():
+        if match := re.fullmatch(r"(.+)[-_ ](flair|t2f|t2w?|seg)", name, re.IGNORECASE):
             leads[match[1]].add(match[2])
-    for lead in (lead for lead, words in leads.items() if len(words) > 1 or read_name(lead).role is None):
-        if read_name(f"{lead}_t1").role != "t1":
-            readings |= {path: read_name(stem(path), lead) for path in paths if stem(path).startswith(lead)}
+    telling = {lead for lead, words in leads.items() if len(words) > 1 or read_name(lead).role is None}
+    misleading = {lead for lead in telling if read_name(f"{lead}_t1").role != "t1"}
+    for path, name in names.items():
+        if lead := next((name[:end] for end in range(len(name), 0, -1) if name[:end] in misleading), None):
+            readings[path] = read_name(name, lead)
     # Beside P1_flair_post, the post of P1_t1_post may be the visit and not the contrast.
     posts = {reading.key[:-1] for reading in readings.values() if reading.key[-1:] == ("post",)}
     for path, reading in readings.items():
@@ -107,16 +144,3 @@ def _named_after(folder_name: str, group: Group) -> bool:
 def _shared_name(group: Group) -> str:
     counts = Counter(reading.rest for reading in group.values())
     return min(counts, key=lambda rest: (-counts[rest], len(rest), rest))
-
-
-def make_case(name: str, folder: Path, group: Group) -> Case:
-    case = Case(name, folder)
-    for path, reading in sorted(group.items()):
-        if reading.role == AMBIGUOUS:
-            case.problems[WHOLE_CASE] = (
-                f"The name of {path} fits more than one sequence. Rename it, or name the files in a CSV."
-            )
-        case.add(str(reading.role), Source(path))
-    if LABEL in case.files:
-        case.scheme = scheme_by_name(case.files[LABEL].path)
-    return case

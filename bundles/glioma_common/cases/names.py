@@ -18,17 +18,22 @@ def words(pattern: str) -> re.Pattern[str]:
 
 _WEIGHTED = "(?: w(?:i|eighted)?)?"
 _AGENT = (
-    r"(?:contrast(?:e| enhanced)?|con|gd|gad|gado|gadolinium|gad[ao]vist|dotarem|multihance|prohance|magnevist"
+    r"(?:contrast(?:e| enhanced)?|con|gd|gad|gado[a-z]*|gadavist|dotarem|multihance|prohance|magnevist"
+    r"|clariscan|omniscan|optimark|artirem|dotagraf|elucirem|vueway|cyclolux|primovist|eovist"
     r"|km|cm|ce|增强|造影)\d?"
 )
-_BRAIN_MASK = words("(?:brain|bet) mask|mask brain")
-_LABEL = words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:tumou?r|lesion) mask|truth")
+_BRAIN_MASK = words(r"(?:brain|bet) mask|mask brain")
+_LABEL = words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:brain )?(?:tumou?r|lesion) mask|truth")
 _OTHER_IMAGE = words(
-    r"masks?|roi|t[12] (?:star|map|rho)w?|t2\*|t2 (?:gre|ffe)|hemo|adc|dwi|swi|phase|subtraction|sub$|pred(?:iction)?"
-    "|pve|synthseg"
+    r"masks?|roi\d*|t[12] (?:star|map|rho)w?|t2\*|t2 (?:gre|ffe)|hemo|adc|dwi|swi|phase|subtraction|sub$"
+    r"|pred(?:iction)?|pve|synthseg|(?<=_)(?:ph|phmag|real|imaginary|i\d{5})$"  # dcm2niix's endings
+    r"|^(?:i?y|biasfield)(?=_)"  # SPM's fields
 )
+_CAPTK_FLAIR = "fl(?=_(?:to_sri|raw|rai))|^fl$"
 _SEQUENCES = {  # the longer spellings come first, and use up their words
-    "flair": words(rf"(?:t2{_WEIGHTED} )?(?:(?:[23]d)?flair(?:[23]d)?|tirm|dark fluid|da fl)|t2(?:{_WEIGHTED} )?f"),
+    "flair": words(
+        rf"(?:t2{_WEIGHTED} )?(?:(?:[23]d)?flair(?:[23]d)?|tirm|dark fluid|da fl)|t2(?:{_WEIGHTED} )?f|{_CAPTK_FLAIR}"
+    ),
     "t1c": words(f"t1{_WEIGHTED} (?:c|{_AGENT}|post {_AGENT})|(?:c|ce|gd)t1w?|t1w?post"),
     "t1": words(f"(?:[23]d)?t1{_WEIGHTED}(?:n|pre)?"),
     "t2": words(f"(?:[23]d)?t2{_WEIGHTED}"),
@@ -44,18 +49,16 @@ _POST = words(r"post\d?(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
 _PROTOCOL = words(
     "ax|axial|tra|sag|sagittal|cor|coronal|[23]d|iso|mprage|mpr|spgr|fspgr|bravo|tse|fse|se|space|cube|fs|native"
     "|brain|bet|ss|stripped|skull stripped|masked|reg|registered|coreg|n4|norm|resampled|img|image|mri?"
+    r"|skull strip|unstripped|bias(?: corr(?:ected)?)?|raw|rai|(?:to )?sri(?:24)?|nifti|repeat|run \d+"
+    r"|(?<=_)(?:e\d|eq 1|tilt 1|crop 1)"
 )
+_COPY = re.compile(r"\(\d\)$")
+# SPM's resliced, warped and corrected images, and Philips's kinds of reconstruction.
+_PREFIX = re.compile(r"(?<![^\W_])(?:[wrm]{1,3}|[sed])(?=(?i:t[12](?!\d)|flair))")
 _PRE = words("pre(?! (?:op|treat|surg))")
 _NATIVE = words("nativ|native|plain")
 _BIDS_IDENTITY = re.compile(r"(?:^|_)(?:sub|ses)-[a-z0-9]+(?:-\d+)*(?=_)", re.IGNORECASE)
 _BIDS_SPACE = re.compile(r"_space-[a-z0-9]+(?=_)", re.IGNORECASE)
-_DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|[0-3]\d[-_.][0-3]\d[-_.](?:19|20)\d\d"
-_VISIT = re.compile(
-    r"(?:^|[\W_]+)(?:ses-[\w-]+|(?:visit|session|ses|time ?point|tp|week|month|day|follow[\W_]?up|fu)"
-    r"[\W_]?\d+(?:d|-\d)?|(?:v|mri?|scan|study)[\W_]?\d\d?|baseline|follow[\W_]?up|(?:pre|post)(?:[\W_]?(?:op|operative|treatment))?"
-    rf"|{_DATE})$|(?<=^brats-...-\d{{5}})-\d{{3}}$|(?<=^upenn-gbm-\d{{5}})_\d\d$",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Reading:
 
     @property
     def key(self) -> tuple[str, ...]:
-        return tuple(re.findall(r"[^\W_]+", _PROTOCOL.sub(" ", self.rest).casefold()))
+        return tuple(re.findall(r"[^\W_]+", _PROTOCOL.sub(" ", _COPY.sub("", f"_{self.rest}")).casefold()))
 
 
 def is_nifti(path: Path) -> bool:
@@ -83,14 +86,27 @@ def stem(path: Path) -> str:
     return re.sub(_IMAGE_ENDING, "", unicodedata.normalize("NFC", path.name))
 
 
+def has_protocol_words(name: str) -> bool:
+    return bool(_PROTOCOL.search(name))
+
+
 def read_name(name: str, case_name: str = "") -> Reading:
     """Read a file's stem. Words of a leading ``case_name`` say nothing: patient CT1's files are not all T1c."""
-    if case_name and re.match(rf"{re.escape(case_name)}[\W_]", name, re.IGNORECASE):
+    if (
+        case_name
+        and not name.startswith("UCSF-PDGM-")
+        and re.match(rf"{re.escape(case_name)}[\W_]", name, re.IGNORECASE)
+    ):
         reading = read_name(name[len(case_name) :])
         if reading.role is not None:
             return Reading(reading.role, _tidy(f"{name[: len(case_name)]}_{reading.rest}"))
+    if re.match(r"UCSF-PDGM-.*_brain_", name):  # where segmentation is no word for tumour
+        return Reading(BRAIN_MASK if name.endswith("_brain_segmentation") else None, name.partition("_brain_")[0])
     identity = "".join(_BIDS_IDENTITY.findall(name))
-    role, rest = _find_role(_BIDS_SPACE.sub("", _BIDS_IDENTITY.sub("", name)))
+    bare = _BIDS_SPACE.sub("", _BIDS_IDENTITY.sub("", name))
+    role, rest = _find_role(bare)
+    if role is None and _PREFIX.search(bare):
+        role, rest = _find_role(_PREFIX.sub("", bare))
     return Reading(role, _tidy(f"{identity}_{rest}"))
 
 
@@ -134,13 +150,3 @@ def states_contrast(description: str) -> bool | None:
 
 def _tidy(text: str) -> str:
     return re.sub(r"[-_. ]*[\0_][-_. \0]*", "_", text).strip("-_. ")
-
-
-def scheme_by_name(path: Path) -> str | None:
-    """Return the label scheme that BraTS's naming implies."""
-    return {"_seg": "brats2018", "-seg": "brats2023"}.get(stem(path).lower()[-4:])
-
-
-def without_visit(name: str) -> str:
-    """Cut an ending such as ``_ses-2`` or ``-visit1``; nothing is left of a name that is only a visit's."""
-    return _VISIT.sub("", name)

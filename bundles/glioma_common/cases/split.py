@@ -1,12 +1,20 @@
 """Which patients train and which validate."""
 
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from glioma_common.cases.find import find_cases
 from glioma_common.core.case import Case
 from glioma_common.errors import InputError
-from glioma_common.storage.files import content_hash
+from glioma_common.formats import read_source
+from glioma_common.storage.files import content_hash, read_json
+from glioma_common.storage.paths import as_path
 
 
 @dataclass(frozen=True)
@@ -25,36 +33,77 @@ def split_cases(
     *,
     val_fraction: float = 0.2,
     seed: int = 0,
+    output_dir: object = None,
     **reading: Any,
 ) -> Split:
     """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw.
 
-    ``reading`` holds the settings of :func:`find_cases`.
+    A run in ``output_dir`` keeps the draw that it began with. ``reading`` holds the settings of :func:`find_cases`.
     """
     cases = find_cases(dataset_dir, **reading)
     if not cases:
         return Split([], [])
     training = [case for case in cases if case.section == "training"]
     validation: list[Case] = [case for case in cases if case.section == "validation"]
+    if unknown := [case.problems["split"] for case in cases if "split" in case.problems]:
+        raise InputError(unknown[0])
     if val_dataset_dir is not None:
         validation = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
+        validation = [case for case in validation if case.section != "test"] or validation
     elif not validation:
-        if not isinstance(val_fraction, float) or not 0 < val_fraction < 1:
-            raise InputError(f"--val_fraction must lie between 0 and 1, not '{val_fraction}'.")
-        patients = sorted(
-            {case.patient for case in training}, key=lambda patient: content_hash([seed, patient.casefold()])
+        held_out = _held_out_earlier(training, output_dir)
+        if held_out is not None:
+            return Split(*([case for case in training if (case.name in held_out) == side] for side in (False, True)))
+        held_out = _draw(training, val_fraction, seed)
+        training, validation = (
+            [case for case in training if (case.name in held_out) == side] for side in (False, True)
         )
-        if len(patients) < 2:
-            raise InputError(
-                "Training needs two patients or more, so that one can validate; or give --val_dataset_dir."
-            )
-        held_out = set(patients[: min(max(1, round(val_fraction * len(patients))), len(patients) - 1)])
-        validation = [case for case in training if case.patient in held_out]
-        training = [case for case in training if case.patient not in held_out]
     if not training:
         raise InputError(f"--dataset_dir: {dataset_dir} has only validation and test cases.")
     _refuse_shared_patients(training, validation)
     return Split(training, validation)
+
+
+def _held_out_earlier(cases: list[Case], output_dir: object) -> set[str] | None:
+    path = output_dir and as_path("output_dir", output_dir) / "split.json"
+    if not isinstance(path, Path) or not path.is_file():
+        return None
+    sides = read_json(path)
+    same_cases = {*sides["training"], *sides["validation"]} == {case.name for case in cases}
+    return set(sides["validation"]) if same_cases else None
+
+
+def _draw(cases: list[Case], fraction: object, seed: int) -> set[str]:
+    """Return the names of a seeded share of the cases, with each patient and each image on one side."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and inference never needs it
+
+    if not isinstance(fraction, float) or not 0 < fraction < 1:
+        raise InputError(f"--val_fraction must lie between 0 and 1, not '{fraction}'.")
+    people = DisjointSet(case.patient_key for case in cases)
+    holders: dict[str, str] = {}
+    with ThreadPoolExecutor(4) as pool:
+        for case, images in zip(cases, pool.map(_image_hashes, cases), strict=True):
+            for image in images:
+                people.merge(holders.setdefault(image, case.patient_key), case.patient_key)
+    groups = sorted(people.subsets(), key=lambda group: content_hash([seed, min(group)]))
+    if len(groups) < 2:
+        raise InputError(
+            "Training needs two patients or more, so that one can validate; or give --val_dataset_dir. "
+            "If these cases are of several patients, say who is who in a CSV's patient column."
+        )
+    drawn = set().union(*groups[: min(max(1, round(fraction * len(groups))), len(groups) - 1)])
+    return {case.name for case in cases if case.patient_key in drawn}
+
+
+def _image_hashes(case: Case) -> list[str]:
+    """Hash a sample of each sequence's voxels, which a renamed or recompressed copy shares."""
+    hashes = []
+    for source in (case.files[sequence] for sequence in case.sequences):
+        with suppress(InputError):  # the check before training reports it
+            sample = read_source(source).volume(source.channel, source.channels)[::3, ::3, ::3].astype(np.float32)
+            if np.ptp(sample):  # a blank that stands for a missing sequence is nobody's
+                hashes.append(hashlib.sha256(sample.tobytes()).hexdigest())
+    return hashes
 
 
 def _refuse_shared_patients(training: list[Case], validation: list[Case]) -> None:

@@ -15,8 +15,9 @@ from glioma_common.commands.configs import caller
 from glioma_common.errors import InputError
 
 RUN_IDS = ("run", "check", "inference", "evaluation", "training")
+_TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
 # The runner, its tracking or MONAI's applications set these, and read them themselves.
-_MONAI_KEYS = {"_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", *DEFAULT_MLFLOW_SETTINGS["configs"]}
+_MONAI_KEYS = {"_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", *_TRACKING["configs"]}
 # Each config has one of these. Ignoring another would start from the wrong weights, or from none.
 _WEIGHTS_KEYS = {"model_dir", "pretrained_dir", "previous_dir"}
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -82,4 +83,4 @@ def read_flags(parser: ConfigParser, defaults: Mapping[str, Any]) -> None:
             value = parser.get_parsed_content(key)
             if str(value).lower() not in _FLAGS:
                 raise InputError(f"--{key} must be true or false, not '{value}'.")
-            parser.config[key] = parser.ref_resolver.resolved_content[key] = _FLAGS[str(value).lower()]
+            parser.get()[key] = parser.ref_resolver.resolved_content[key] = _FLAGS[str(value).lower()]

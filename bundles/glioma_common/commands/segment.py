@@ -35,7 +35,7 @@ _OPTIONS = {
     "trust_inputs": ("true", "use each file as what it is said to be, whatever the checks find"),
     "output_labels": ("SCHEME", "brats2018 (the default: 1 core, 2 oedema, 4 enhancing), brats2023 or decathlon"),
     "probabilities": ("true", "write probability and uncertainty maps too"),
-    "device": ("DEVICE", "cpu, cuda or cuda:N; by default a GPU if there is one"),
+    "device": ("DEVICE", "cpu, cuda, cuda:N or mps; by default an NVIDIA GPU if there is one"),
 }
 
 

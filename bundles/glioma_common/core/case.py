@@ -21,7 +21,8 @@ class Source:
     Attributes:
         path: the file, as messages name it.
         content: what to read in its stead: a nibabel image, a DICOM series, or a path that may not be shown.
-        is_guess: nothing but circumstances tells whether it is T1 or T1c.
+        is_guess: only circumstances tell whether it is T1 or T1c, or a brain's mask and not a tumour's.
+        findings: what is to be said if it is read.
     """
 
     path: Path
@@ -29,6 +30,7 @@ class Source:
     channels: int = 1
     content: Any = field(default=None, compare=False, repr=False)
     is_guess: bool = False
+    findings: tuple[Finding, ...] = ()
 
     @property
     def locations(self) -> list[Path]:
@@ -66,6 +68,7 @@ class Case:
     section: str = "training"  # or "validation" or "test", where the data set says so
     problems: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    passed_over: list[Path] = field(default_factory=list)  # its files to which others were preferred
     series: list[SeriesUse] = field(default_factory=list)  # of a DICOM visit: all of them, used or not
 
     def warn(self, code: str, message: str, file: Path | None = None) -> None:

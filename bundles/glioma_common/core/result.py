@@ -50,8 +50,8 @@ class CaseResult:
 
     @property
     def status(self) -> str:
-        """``ok``, ``warning`` or ``failed``."""
-        return status_of(self.findings)
+        """``ok``, ``warning``, ``failed``, or ``outdated`` for a case that has gone from the input."""
+        return "outdated" if any(each.code == "input_gone" for each in self.findings) else status_of(self.findings)
 
     @property
     def confidence(self) -> float | None:

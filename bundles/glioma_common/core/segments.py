@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, PARTS
 from glioma_common.errors import InputError, one_of
 
-PARTS = {"whole": OEDEMA, "oedema": OEDEMA, "edema": OEDEMA, "core": CORE, "enhancing": ENHANCING, "ignore": 0}
+_PARTS = {**PARTS, "whole": OEDEMA, "edema": OEDEMA}
 _NECROSIS = r"non.?enh|un.?enh|necro|nekro|ncr|\bnetc?\b"
 _MEANINGS = (  # the first that fits counts
     (r"background|cavity|resection|\brc\b|ventric|^(brain|cerebrum)$", 0),
     (r"snfh|flair|edema|ödem", OEDEMA),
-    (rf"{_NECROSIS}|core|\btc\b", CORE),
+    (rf"{_NECROSIS}|core|cyst|\b(tc|cc)\b", CORE),
     (r"whole|\bed\b|\bwt\b", OEDEMA),
     (r"enh|\bet\b", ENHANCING),
 )
@@ -37,7 +37,7 @@ def parse_segments(value: object) -> dict[str, int]:
         pairs = re.findall(r"([^=]+)=\s*(\w+)\s*(?:[,;]|$)", str(value))
         if not pairs or len(pairs) != str(value).count("="):
             raise InputError(f"--segments must look like 'Glioma=whole,Segment_2=enhancing', not '{value}'.")
-    return {_plain(str(name)): PARTS[one_of("segments", part, PARTS)] for name, part in pairs}
+    return {_plain(str(name)): _PARTS[one_of("segments", part, _PARTS)] for name, part in pairs}
 
 
 def segment_depths(

@@ -15,7 +15,9 @@ from glioma_common.core.finding import Finding, warning
 from glioma_common.core.grid import Grid
 from glioma_common.errors import InputError
 
-MAX_VOXELS = 2**29  # in one file: 812³, or 60 BraTS images
+# Preparing a volume takes some 20 bytes a voxel. A head at 0.5 mm has 100 million.
+MAX_VOXELS = 200_000_000
+MAX_VOXELS_IN_4D = 2**29
 MAX_EXTENT_MM = 1000
 MIN_EXTENT_MM = 5
 _GEOMETRY_FIELDS = (
@@ -80,7 +82,7 @@ def read_nifti(location: Path, name: Path | None = None) -> ImageFile:
             stream.seek(0)
             image: Any = (nib.Nifti2Image if is_nifti2 else nib.Nifti1Image).from_stream(stream)
             grid = _file_grid(image.header, path)
-            stored = np.asarray(image.dataobj.get_unscaled())
+            stored = _stored_values(image.dataobj, image.header)
             stream.read(1)  # gzip checks its checksum only at the end
         return _in_ras(path, image.header, grid, stored, float(image.dataobj.slope), float(image.dataobj.inter))
 
@@ -92,8 +94,16 @@ def from_nibabel(image: Any, name: Path) -> ImageFile:
         header = kind(image.dataobj, image.affine, image.header).header
         grid, data = _file_grid(header, name), image.dataobj
         if isinstance(data, nib.arrayproxy.ArrayProxy):
-            return _in_ras(name, header, grid, np.asarray(data.get_unscaled()), float(data.slope), float(data.inter))
+            return _in_ras(name, header, grid, _stored_values(data, image.header), float(data.slope), float(data.inter))
         return _in_ras(name, header, grid, np.asarray(data), 1.0, 0.0)
+
+
+def _stored_values(proxy: Any, header: Any) -> np.ndarray:
+    """Some programs leave ``vox_offset`` at 0. In a single file the voxels still follow the header."""
+    if not proxy.offset and getattr(header, "is_single", False):
+        offset = header.single_vox_offset + header.extensions.get_sizeondisk()
+        proxy = nib.arrayproxy.ArrayProxy(proxy.file_like, (proxy.shape, proxy.dtype, offset))
+    return np.asarray(proxy.get_unscaled())
 
 
 def from_array(values: np.ndarray, affine: np.ndarray, name: Path) -> ImageFile:
@@ -115,8 +125,9 @@ def require_content(location: Path, name: Path) -> None:
 
 
 def require_moderate_size(shape: Sequence[int], name: Path) -> None:
-    if math.prod(shape) > MAX_VOXELS:
-        raise InputError(f"{name} claims the size {list(shape)}, over the limit of {MAX_VOXELS:,} voxels.", name)
+    for count, limit in ((math.prod(shape[:3]), MAX_VOXELS), (math.prod(shape), MAX_VOXELS_IN_4D)):
+        if count > limit:
+            raise InputError(f"{name} claims the size {list(shape)}, over the limit of {limit:,} voxels.", name)
 
 
 @contextmanager

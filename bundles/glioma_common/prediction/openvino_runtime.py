@@ -7,12 +7,14 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from glioma_common.errors import DiskFull
 from glioma_common.prediction.model import weights_hash
 from glioma_common.prediction.runtime import Runtime
 from glioma_common.storage.files import atomic, content_hash, file_hash
@@ -86,7 +88,7 @@ class CompiledModule:
         threads = torch.get_num_threads()
         streams = min(threads, batch_size)
         options = {
-            "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 or float16 on some processors
+            "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 or float16 on ARM and on newer Xeons
             "INFERENCE_NUM_THREADS": threads,
             "NUM_STREAMS": streams,
             "ENABLE_CPU_PINNING": False,  # the threads that read and write share these cores
@@ -105,13 +107,18 @@ class CompiledModule:
         folder = private_cache_folder()
         path = folder and folder / f"{key[:32]}.xml"
         if path and path.exists() and path.with_suffix(".bin").exists():
-            return ov.Core().read_model(path)
+            with suppress(RuntimeError):  # a full disk cut it off
+                return ov.Core().read_model(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of tracing, about shapes that are fixed here anyway
             wrapped = ChannelsLastPorts(self.module, moved).eval()
             model = ov.convert_model(wrapped, example_input=tuple(example), input=shapes)
         if path:
-            with atomic(path) as graph, atomic(path.with_suffix(".bin")) as weights:
+            with (
+                suppress(OSError, RuntimeError, DiskFull),  # the cache only saves time
+                atomic(path) as graph,
+                atomic(path.with_suffix(".bin")) as weights,
+            ):
                 ov.serialize(model, graph, weights)
         return model
 
@@ -121,10 +128,10 @@ def _plain_settings(module: nn.Module) -> dict[str, Any]:
 
 
 def private_cache_folder() -> Path | None:
-    """Return this user's folder in the temporary folder, or ``None`` if it is not theirs alone."""
+    """Return this user's folder in the temporary folder, or ``None`` if it cannot be theirs alone."""
     posix = hasattr(os, "getuid")
-    folder = Path(tempfile.gettempdir()) / f"glioma-bundles-{os.getuid() if posix else getpass.getuser()}"
     try:
+        folder = Path(tempfile.gettempdir()) / f"glioma-bundles-{os.getuid() if posix else getpass.getuser()}"
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError:
         return None

@@ -1,5 +1,6 @@
 """The engine that runs a network's parts: PyTorch, or on a CPU the faster OpenVINO."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -10,6 +11,8 @@ import torch
 from torch import nn
 
 from glioma_common.errors import InputError, one_of
+
+logger = logging.getLogger(__name__)
 
 
 def channels_last(network: nn.Module) -> nn.Module:
@@ -67,7 +70,11 @@ def choose_device(device: object = None) -> torch.device:
     try:
         chosen = torch.device(str(device))
     except RuntimeError as error:
-        raise InputError(f"--device cannot be '{device}'. Give cpu, cuda or cuda:N.") from error
+        raise InputError(f"--device cannot be '{device}'. Give cpu, cuda, cuda:N or mps.") from error
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise InputError(f"--device is {device}, but PyTorch sees {torch.cuda.device_count()} GPUs. Try --device cpu.")
+    if chosen.type == "mps":
+        if not torch.backends.mps.is_available():
+            raise InputError("--device is mps, but this PyTorch has no Apple GPU. Try --device cpu.")
+        logger.warning("--device mps is untested. Compare a case with --device cpu before you rely on it.")
     return chosen

@@ -43,7 +43,7 @@ class AlignSequences:
     def __call__(self, exam: Exam) -> Iterator[Finding]:
         anchor = exam.anchor = exam.brain.host if exam.brain else exam.by_merit()[0]
         sequences = sorted(exam.by_merit(), key=lambda each: each is not anchor)
-        poses = self._place(sequences, exam.brain and exam.brain.mask)
+        poses = self._place(sequences, exam.brain.mask if exam.brain else None)
         for each, pose in poses.items():
             each.placement, each.preview = pose.placement, pose.preview
             if not each.volume.grid.coincides(anchor.volume.grid) and self.registration == "never":

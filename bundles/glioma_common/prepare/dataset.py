@@ -13,7 +13,7 @@ from tqdm import tqdm
 from glioma_common.cases.entries import as_case
 from glioma_common.core.case import Case
 from glioma_common.core.finding import ERROR, Finding
-from glioma_common.errors import InputError
+from glioma_common.errors import DiskFull, InputError
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +44,8 @@ class CaseDataset(Dataset):
         case = self.cases[index]
         try:
             return {**self.prepare(case), "case": case}
+        except DiskFull:
+            raise
         except Exception as error:  # one bad case costs no other
             return {"case": case, "error": failure(error)}
 

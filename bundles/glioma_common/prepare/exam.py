@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.volume import Volume
@@ -107,15 +109,26 @@ class Exam:
         """Return the sequence that ``file`` was drawn on."""
         candidates = [self.sequences[sequence] for sequence in REFERENCE_ORDER if sequence in self.sequences]
         hosts = [each for each in candidates if file.grid.coincides(each.file.grid)]
-        if file.segments is not None:  # these are often cropped, or finer than their image
-            hosts += [each for each in candidates if each.file.grid.shares_voxels_with(file.grid)]
-            if file.frame_of_reference:
-                hosts += [each for each in candidates if each.file.frame_of_reference == file.frame_of_reference]
-            else:
-                hosts += [each for each in candidates if each.file.grid.is_parallel_to(file.grid)]
-        if not hosts:
+        # A cropped or finer one is placed by its affine, which is of the world of the sequence that it was made from.
+        others = [each for each in candidates if not file.grid.is_displaced_copy_of(each.file.grid) or file.segments]
+        hosts += [each for each in others if each.file.grid.shares_voxels_with(file.grid)]
+        if file.frame_of_reference and any(each.file.frame_of_reference for each in candidates):
+            hosts += [each for each in others if each.file.frame_of_reference == file.frame_of_reference]
+        else:
+            hosts += sorted(others, key=lambda each: not each.file.grid.is_parallel_to(file.grid))
+        host = next(
+            (each for each in hosts if file.grid.coincides(each.file.grid) or _lies_in(file, each.volume)), None
+        )
+        if host is None:
             raise InputError(
-                f"{file.path} lies on another grid (size or affine) than each of the case's sequences in use.",
+                f"{file.path} lies on another grid than each of the case's sequences in use, and its affine does not "
+                "place it in their head.",
                 file.path,
             )
-        return hosts[0]
+        return host
+
+
+def _lies_in(file: ImageFile, volume: Volume) -> bool:
+    drawn = np.argwhere(np.nan_to_num(file.stored * file.slope + file.intercept).max(axis=3) >= 0.5)
+    places = apply_affine(np.linalg.solve(volume.affine, file.grid.affine), drawn[:: 1 + len(drawn) // 20_000])
+    return not len(drawn) or np.mean(ndimage.map_coordinates(volume.values, places.T, order=0) != 0) > 0.8

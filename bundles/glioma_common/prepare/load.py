@@ -5,8 +5,8 @@ from typing import Any
 
 from monai.transforms import MapTransform
 
+from glioma_common.cases.description import parse_channels
 from glioma_common.cases.entries import as_case
-from glioma_common.cases.numbered import parse_channels
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.scan import Scan
@@ -62,7 +62,7 @@ class LoadCased(MapTransform):
         case, given = as_case(data, self.channels), {} if isinstance(data, Case) else data
         sequences, findings = self._usable(case)
         # Which of two unmarked series is the T1c, only their images tell.
-        unsettled = [role for role, source in case.files.items() if source.is_guess and role not in sequences]
+        unsettled = [role for role in _guessed(case) if role not in sequences]
         roles = [*sequences, *(unsettled if {"t1", "t1c"} & set(self._wanted) else ()), BRAIN_MASK]
         exam, read = read_exam(case, [*roles, LABEL] if self.with_label else roles)
         exam.is_trusted = self.trust_inputs
@@ -91,7 +91,7 @@ class LoadCased(MapTransform):
         case.raise_problems()
         asked = [sequence for sequence in case.sequences if sequence in self.modalities]
         if {"t1", "t1c"} & set(self.modalities):
-            asked += [role for role, source in case.files.items() if source.is_guess and not asked]
+            asked += [] if asked else _guessed(case)
         if not asked:
             raise InputError(
                 f"It has {subset_name(case.sequences) or 'no sequence'}, and none of "
@@ -104,6 +104,10 @@ class LoadCased(MapTransform):
             raise InputError(f"It has only {unlearnt}, which the model has not learnt; it has learnt {learnt}.")
         left_out = warning("not_learnt", f"{unlearnt} was not used: the model has not learnt it.")
         return usable, [left_out] if unlearnt else []
+
+
+def _guessed(case: Case) -> list[str]:
+    return [sequence for sequence in case.sequences if case.files[sequence].is_guess]
 
 
 def _describe(case: Case, exam: Exam, reference: Acquisition, findings: list[Finding]) -> Scan:

@@ -28,7 +28,7 @@ def merge(exam: Exam, reference: Acquisition) -> dict[str, MetaTensor]:
     def towards(acquisition: Acquisition) -> np.ndarray:
         return acquisition.placement @ np.linalg.inv(reference.placement)
 
-    mask = exam.brain and exam.brain.mask.mask_on(grid, towards(exam.brain.host))
+    mask = exam.brain.mask.mask_on(grid, towards(exam.brain.host)) if exam.brain else None
     volumes = {}
     for sequence, each in exam.sequences.items():
         volume = each.volume.on_grid(grid, towards(each), mask if each.needs_mask else None)

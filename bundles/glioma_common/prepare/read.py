@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from glioma_common.core.box import Box
-from glioma_common.core.case import LABEL, Case, Source
+from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.labels import SCHEMES, decode_labels
 from glioma_common.core.segments import segment_depths
@@ -19,6 +19,8 @@ from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Acquisition, Exam
+
+LARGEST_TUMOUR_ML = 600
 
 
 def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
@@ -41,10 +43,12 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
     if not found:
         raise InputError(f"No usable sequence is left. {' '.join(map(str, left_out))}", left_out[0].file)
     exam = Exam(found, {role: file for role, file in files.items() if role not in SEQUENCES}, left_out=left_out)
+    if BRAIN_MASK in files and sources[BRAIN_MASK].is_guess and not _is_brain_mask(files[BRAIN_MASK], exam):
+        del exam.drawn[BRAIN_MASK]
     exam.is_one_study = all(isinstance(sources[role].content, Series) for role in found)
     exam.depths = _depths(case, files) if LABEL in roles else None
     findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out]
-    return exam, findings + [finding for file in files.values() for finding in file.findings]
+    return exam, findings + [finding for role in files for finding in (*sources[role].findings, *files[role].findings)]
 
 
 def _read(source: Source) -> ImageFile | Finding:
@@ -59,7 +63,12 @@ def _read(source: Source) -> ImageFile | Finding:
 
 def _acquisition(role: str, file: ImageFile, source: Source) -> Acquisition | None:
     volume = foreground(file, source.channel, source.channels)
-    return volume and Acquisition(role, file, volume, volume.fingerprint(), source.is_guess)
+    return Acquisition(role, file, volume, volume.fingerprint(), source.is_guess) if volume else None
+
+
+def _is_brain_mask(file: ImageFile, exam: Exam) -> bool:
+    is_on_a_grid = any(file.grid.coincides(each.file.grid) for each in exam.sequences.values())
+    return is_on_a_grid and np.count_nonzero(file.stored) * file.grid.voxel_ml > LARGEST_TUMOUR_ML
 
 
 def _depths(case: Case, files: dict[str, ImageFile]) -> np.ndarray:

@@ -62,7 +62,7 @@ class StripSkull:
     def _strip_best_head(self, exam: Exam) -> Iterator[Finding]:
         for head in (each for each in exam.by_merit(STRIPPER_ORDER) if each.needs_mask):
             brain = self.stripper(head.volume)
-            shape = brain and shape_of(brain)
+            shape = shape_of(brain) if brain else None
             if brain is None or shape is None or shape.is_misshapen or not shape.has_human_size:
                 size = f": what was found measures {shape}" if shape else ""
                 cause = (
@@ -82,7 +82,7 @@ class StripSkull:
 
 
 def _given_mask(file: ImageFile, is_trusted: bool) -> Volume:
-    inside = file.values() >= 0.5 if file.segments is None else file.stored.any(axis=3)
+    inside = file.values() >= 0.5 if file.segments is None else file.stored.max(axis=3) > 0
     mask = Volume(file.path, file.grid, Box.whole(file.grid.shape), inside).cropped()
     if mask is None:
         raise InputError(f"The brain mask {file.path} is empty, and leaves nothing of the images.", file.path)

@@ -15,7 +15,7 @@ from glioma_common.storage.files import atomic
 from glioma_common.storage.record import read_record
 
 WORST_CASES = 5
-_URGENCY = {"failed": 0, "warning": 1, "ok": 2}
+_URGENCY = {"failed": 0, "outdated": 1, "warning": 2, "ok": 3}
 
 
 def write_report(

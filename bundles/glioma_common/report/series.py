@@ -1,21 +1,18 @@
 """``series.csv``: every DICOM series that was seen, with its role or why it has none."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from glioma_common.core.case import Case, SeriesUse
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SEQUENCES
-from glioma_common.storage.tables import write_csv
 
-COLUMNS = ("case", "patient", "date", "series", "part", "description", "slices", "role", "reason", "series_uid")
+SERIES_COLUMNS = ("case", "patient", "date", "series", "part", "description", "slices", "role", "reason", "series_uid")
 
 
-def write_series(path: Path, cases: Sequence[Case], results: Sequence[CaseResult], others: Sequence[SeriesUse]) -> None:
+def series_rows(cases: Sequence[Case], results: Sequence[CaseResult], others: Sequence[SeriesUse]) -> list[dict]:
     rows = [row for case, result in zip(cases, results, strict=True) for row in _case_rows(case, result)]
-    if rows or others:
-        write_csv(path, COLUMNS, [*rows, *map(_row, others)])
+    return [*rows, *map(_row, others)]
 
 
 def _case_rows(case: Case, result: CaseResult) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The files that cover a whole cohort."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SUBSETS, subset_name
 from glioma_common.report.page import write_report
 from glioma_common.report.rows import case_row
+from glioma_common.report.series import SERIES_COLUMNS
 from glioma_common.scoring import table
 from glioma_common.scoring.challenge import METRICS
 from glioma_common.storage.files import write_text
-from glioma_common.storage.tables import write_csv
+from glioma_common.storage.tables import Table, write_csv, write_workbook
 
 logger = logging.getLogger(__name__)
 
@@ -31,34 +32,44 @@ CONFIDENCE_COLUMNS = (
 )
 
 
-def write_summaries(folder: Path, results: Sequence[CaseResult], provenance: Mapping[str, Any], scored: bool) -> None:
-    write_csv(folder / "cases.csv", CASE_COLUMNS, map(case_row, results))
-    done = [result for result in results if result.status != "failed"]
+def write_summaries(
+    folder: Path, results: Sequence[CaseResult], series: list[dict], provenance: Mapping[str, Any], scored: bool
+) -> None:
+    done = [result for result in results if result.volumes]
+    tables: dict[str, Table] = {"cases": (CASE_COLUMNS, list(map(case_row, results)))}
     if provenance["weights"]:
-        write_csv(folder / "confidence.csv", CONFIDENCE_COLUMNS, map(case_row, done))
+        tables["confidence"] = CONFIDENCE_COLUMNS, list(map(case_row, done))
+    if series:
+        tables["series"] = SERIES_COLUMNS, series
     subset_rows, remarks = [], []
     if scored:
-        metrics = (
-            {"case": result.name, "modalities": name, "region": region, **scores}
-            for result in done
-            for name in map(subset_name, SUBSETS)
-            for region, scores in result.subsets.get(name, {}).get("scores", {}).items()
-        )
-        write_csv(folder / "metrics.csv", METRIC_COLUMNS, metrics)
+        tables["metrics"] = METRIC_COLUMNS, list(_metric_rows(done))
     if scored and done:
         subset_rows, remarks = table.subset_table(done), _remarks(results, done)
-        write_csv(folder / "table.csv", table.COLUMNS, subset_rows)
+        tables["table"] = table.COLUMNS, subset_rows
         write_text(folder / "table.md", table.markdown_tables(subset_rows, remarks))
         logger.info(
             "Mean Dice (%%): %s. The tables are in table.md.", table.format_figure(subset_rows[-1], "dice_mean")[0]
         )
+    for name, (columns, rows) in tables.items():
+        write_csv(folder / f"{name}.csv", columns, rows)
+    write_workbook(folder / "results.xlsx", tables)
     write_report(folder, results, provenance, subset_rows, remarks)
+
+
+def _metric_rows(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:
+    for result in results:
+        for name in map(subset_name, SUBSETS):
+            for region, scores in result.subsets.get(name, {}).get("scores", {}).items():
+                yield {"case": result.name, "modalities": name, "region": region, **scores}
 
 
 def _remarks(results: Sequence[CaseResult], done: Sequence[CaseResult]) -> list[str]:
     remarks = []
     if len(done) < len(results):
-        remarks.append(f"{len(results) - len(done)} of {len(results)} cases failed, and are in none of these figures.")
+        remarks.append(
+            f"{len(results) - len(done)} of {len(results)} cases failed or are gone, and are in none of these figures."
+        )
     if seen := sum(result.trained_on for result in done):
         remarks.append(f"The model was trained on {seen} of these {len(done)} cases, so the figures flatter it.")
     if ranking := table.confidence_ranking(done):

@@ -1,30 +1,46 @@
 """Writing that a kill cannot leave half done, and hashes."""
 
+import errno
 import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from glioma_common.errors import InputError
+from glioma_common.errors import DiskFull, InputError
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same ending, which takes the place of ``path`` once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    except Exception as error:
+        if _is_for_want_of_space(error):
+            message = f"The disk is full, so {path} could not be written. Free some space, and repeat the command."
+            raise DiskFull(f"{message} What was finished is whole, and will not be done again.", path) from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _is_for_want_of_space(error: BaseException | None) -> bool:
+    """Libraries raise errors of their own while they handle the system's."""
+    while error and not isinstance(error, DiskFull):
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        error = error.__context__
+    return False
 
 
 def write_text(path: Path, text: str) -> None:

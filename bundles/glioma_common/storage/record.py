@@ -11,15 +11,19 @@ RECORD_FORMAT = 2  # format 1 differs only in ``result``, which is read only by 
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """Return the folder's record, or an empty one. ``files`` maps names to hashes, ``None`` while being written."""
+    """Return the folder's record, or an empty one. ``files`` maps names to hashes; in format 1, or to ``None``."""
     try:
         return dict(read_json(folder / RECORD_NAME))
     except (InputError, TypeError, ValueError):
         return {}
 
 
+def as_record(files: Any, **content: Any) -> dict[str, Any]:
+    return {"format_version": RECORD_FORMAT, "files": files, **content}
+
+
 def write_record(folder: Path, files: Any, **content: Any) -> None:
-    write_json(folder / RECORD_NAME, {"format_version": RECORD_FORMAT, "files": files, **content})
+    write_json(folder / RECORD_NAME, as_record(files, **content))
 
 
 def own_outputs(folder: Path) -> set[Path]:

@@ -1,4 +1,4 @@
-"""CSV files, as spreadsheets save them and as they open rightly there."""
+"""Tables, as spreadsheets save them and as they open rightly there."""
 
 import csv
 import io
@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from xlsxwriter import Workbook
+
 from glioma_common.errors import InputError
 from glioma_common.storage.files import atomic
 
+Table = tuple[Sequence[str], Sequence[Mapping[str, Any]]]  # the columns and the rows
 Row = list[tuple[str, str]]  # each cell with its heading
 
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing"}
@@ -54,6 +57,25 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
         writer = csv.writer(stream)
         writer.writerow(columns)
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def write_workbook(path: Path, tables: Mapping[str, Table]) -> None:
+    """Write a sheet for each table. Text stays text, whatever it looks like, and so needs no apostrophe."""
+    stream = io.BytesIO()
+    with Workbook(stream, {"in_memory": True, "nan_inf_to_errors": True}) as workbook:
+        for name, (columns, rows) in tables.items():
+            sheet = workbook.add_worksheet(name)
+            sheet.write_row(0, 0, columns, workbook.add_format({"bold": True}))
+            sheet.freeze_panes(1, 1)
+            for line, row in enumerate(rows, start=1):
+                for place, value in enumerate(map(row.get, columns)):
+                    if isinstance(value, str) and value:
+                        sheet.write_string(line, place, value.encode(errors="backslashreplace").decode())
+                    elif isinstance(value, int | float):
+                        sheet.write(line, place, _cell(value))
+            sheet.autofit(400)
+    with atomic(path) as partial:
+        partial.write_bytes(stream.getvalue())
 
 
 def _cell(value: object) -> object:

@@ -19,12 +19,12 @@ def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
         return orthogonalise(matrix.T, steps).T
     a, b, c = _QUINTIC
     matrix = matrix / matrix.norm().clamp(min=1e-12)
-    gram = (matrix @ matrix.T).double()
+    gram = (matrix @ matrix.T).to("cpu" if matrix.is_mps else matrix.device).double()  # Apple's GPUs have no float64
     product = identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
     for _ in range(steps):
         factor = a * identity + b * gram + c * gram @ gram
         product, gram = factor @ product, factor @ gram @ factor
-    return product.to(matrix.dtype) @ matrix
+    return product.to(matrix.dtype).to(matrix.device) @ matrix
 
 
 class Muon(torch.optim.AdamW):

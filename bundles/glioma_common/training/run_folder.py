@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from filelock import FileLock, Timeout
 from torch import Tensor
 
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import save_model
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.storage.lock import FolderLock
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only
 
@@ -37,7 +37,7 @@ class RunFolder:
             raise InputError(f"--output_dir: {self.path} is inside the bundle's folder. Choose one outside it.")
         self.cache_dir = self.path / "preprocessed_cache" if cache_dir is None else as_path("cache_dir", cache_dir)
         self._keeps_cache = cache_dir is not None
-        self._lock = FileLock(self.path / ".lock")
+        self._lock = FolderLock(self.path)
 
     def refuse_other_run(self, settings: Mapping[str, Any], changed_settings: Mapping[str, Any]) -> None:
         """Raise unless the folder is free, or holds a run with these settings.
@@ -67,18 +67,10 @@ class RunFolder:
 
     @first_rank_only
     def lock(self) -> None:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(timeout=0)
-        except Timeout as error:
-            raise InputError(f"Another process is training in {self.path}.") from error
-        except OSError as error:
-            raise InputError(f"--output_dir: cannot write to {self.path}: {error.strerror}.") from error
-        for leftover in self.path.glob(".partial-*"):
-            leftover.unlink()
+        self._lock.acquire()
 
     def unlock(self) -> None:
-        self._lock.release(force=True)
+        self._lock.release()
 
     @first_rank_only
     def claim(self, settings: Mapping[str, Any], split: Mapping[str, list[str]]) -> None:

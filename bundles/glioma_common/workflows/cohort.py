@@ -1,23 +1,26 @@
 """The ``inference`` and ``evaluation`` run ids: do the cases that are not done, then sum up them all."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from glioma_common import __version__
 from glioma_common.cases.hashes import case_hashes, input_hash
 from glioma_common.core.case import LABEL, Case, SeriesUse
+from glioma_common.core.finding import warning
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
-from glioma_common.report.series import write_series
+from glioma_common.report.series import series_rows
 from glioma_common.report.summaries import write_summaries
 from glioma_common.scoring.ready_made import ReadyMadeMasks
 from glioma_common.storage.files import content_hash, write_json
 from glioma_common.storage.paths import as_path
-from glioma_common.storage.ranks import gather, join_ranks, rank, share_of, wait_for_all
+from glioma_common.storage.ranks import first_rank_only, gather, join_ranks, rank, share_of, wait_for_all
 from glioma_common.workflows.engine import SegmentingEngine
+from glioma_common.workflows.folder import OutputFolder
 from glioma_common.workflows.provenance import describe_run
-from glioma_common.workflows.writer import ResultWriter
+from glioma_common.workflows.writer import ResultWriter, outdated_findings
 
 logger = logging.getLogger(__name__)
 
@@ -54,46 +57,63 @@ def run_cases(
     cases, folder, model = evaluator.cases.dataset.cases, writer.folder, evaluator.model
     masks = evaluator.predictions if isinstance(evaluator.predictions, ReadyMadeMasks) else None
     folder.prepare(cases, as_path("dataset_dir", dataset_dir), writes_masks=masks is None, scored=scored)
-    wait_for_all()
     recipe = {key: value for key, value in {**config, **settings}.items() if key.split("#")[0] not in _PLACES}
     recipe |= {"version": __version__, "model": model and [model.weights_sha256, model.description]}
-    recipe_hash = content_hash(recipe)
+    stated = {**changed_settings, **settings}
+    if any(case.series for case in cases):
+        stated.pop("dataset_dir", None)  # an export's folders are often named after patients
 
-    inputs, unchanged, pending = {}, {}, []
+    with ExitStack() as cleanup:
+        first_rank_only(folder.lock.acquire)()
+        cleanup.callback(folder.lock.release)
+        results, inputs = _do_pending(evaluator, writer, masks, content_hash(recipe), scored)
+        if rank() == 0:
+            provenance = describe_run(bundle, model, stated, inputs, results)
+            write_json(folder.path / "provenance.json", provenance)
+            series = series_rows(cases, results, other_series)
+            write_summaries(folder.path, [*results, *_gone(folder, cases)], series, provenance, scored=scored)
+            folder.record_summaries(scored)
+            logger.info("Open %s to see the results.", folder.path / "report.html")
+        wait_for_all()  # torchrun ends every rank as soon as one fails
+    if failed := [result for result in results if result.status == "failed"]:
+        raise InputError(
+            f"{len(failed)} of {len(cases)} cases failed; {folder.path / 'cases.csv'} lists them. "
+            f"{failed[0].name}: {failed[0].findings[0]}"
+        )
+
+
+def _do_pending(
+    evaluator: SegmentingEngine, writer: ResultWriter, masks: ReadyMadeMasks | None, recipe: str, scored: bool
+) -> tuple[list[CaseResult], dict[str, Any]]:
+    """Do this rank's cases whose results are not current. Return every case's result, and its inputs."""
+    cases, inputs, unchanged, pending = evaluator.cases.dataset.cases, {}, {}, []
     for index in share_of(range(len(cases))):
         case = cases[index]
         inputs[case.name] = _inputs(case, masks, scored)
         hashes = {role: file["sha256"] for role, file in inputs[case.name].items()}
-        found = [case.problems, case.findings, case.patient, scored and case.scheme, _guesses(case)]
-        writer.keys[case.name] = content_hash([recipe_hash, hashes, found])
-        if result := folder.current_result(case, writer.keys[case.name]):
+        about_files = {
+            role: [source.is_guess, source.findings] for role, source in case.files.items() if role in hashes
+        }
+        found = [case.problems, case.findings, case.patient, scored and case.scheme, about_files]
+        writer.keys[case.name] = content_hash([recipe, hashes, found])
+        if result := writer.folder.current_result(case, writer.keys[case.name]):
             unchanged[case.name] = result
         else:
             pending.append(index)
     if unchanged:
         logger.info("%d of %d cases are unchanged since the last run, and are skipped.", len(unchanged), len(inputs))
     if rank() == 0:
-        folder.clear_summaries(scored)
+        writer.folder.clear_summaries(scored)
     evaluator.run_on(pending)
-
     by_name: dict[str, CaseResult] = _from_all_ranks(unchanged | writer.results)
-    results, inputs = [by_name[case.name] for case in cases], _from_all_ranks(inputs)
-    if rank() == 0:
-        stated = {**changed_settings, **settings}
-        if any(case.series for case in cases):
-            stated.pop("dataset_dir", None)  # an export's folders are often named after patients
-        provenance = describe_run(bundle, model, stated, inputs, results)
-        write_series(folder.path / "series.csv", cases, results, other_series)
-        write_json(folder.path / "provenance.json", provenance)
-        write_summaries(folder.path, results, provenance, scored=scored)
-        folder.record_summaries(scored)
-        logger.info("Open %s to see the results.", folder.path / "report.html")
-    wait_for_all()  # torchrun ends every rank as soon as one fails
-    if failed := [result for result in results if result.status == "failed"]:
-        raise InputError(
-            f"{len(failed)} of {len(cases)} cases failed; {folder.path / 'cases.csv'} lists them. "
-            f"{failed[0].name}: {failed[0].findings[0]}"
-        )
+    return [by_name[case.name] for case in cases], _from_all_ranks(inputs)
+
+
+def _gone(folder: OutputFolder, cases: Sequence[Case]) -> Iterator[CaseResult]:
+    for name in folder.vanished(cases):
+        if kept := outdated_findings(folder.mark_outdated(name)):
+            logger.warning("%s is no longer in the input. %s", name, kept[0])
+            yield CaseResult(name, "", (), [warning("input_gone", "It is no longer in the input."), *kept])
 
 
 def _inputs(case: Case, masks: ReadyMadeMasks | None, scored: bool) -> dict[str, dict[str, Any]]:
@@ -104,10 +124,6 @@ def _inputs(case: Case, masks: ReadyMadeMasks | None, scored: bool) -> dict[str,
     for number, path in enumerate(masks.candidates(case) if masks else ()):
         inputs[f"prediction{number or ''}"] = {"path": path, "sha256": input_hash(path)}
     return inputs
-
-
-def _guesses(case: Case) -> list[str]:
-    return sorted(role for role, source in case.files.items() if source.is_guess)
 
 
 def _from_all_ranks(share: dict[str, Any]) -> dict[str, Any]:

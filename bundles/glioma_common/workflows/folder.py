@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +10,29 @@ from glioma_common.cases.names import is_image
 from glioma_common.core.case import Case
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
-from glioma_common.storage.files import atomic, content_hash, file_hash
+from glioma_common.storage.files import atomic, content_hash, file_hash, write_json
+from glioma_common.storage.lock import FolderLock
 from glioma_common.storage.paths import as_path
-from glioma_common.storage.record import own_outputs, read_record, write_record
+from glioma_common.storage.record import RECORD_NAME, as_record, own_outputs, read_record, write_record
 
 logger = logging.getLogger(__name__)
 
-SUMMARIES = ("cases.csv", "confidence.csv", "series.csv", "report.html", "provenance.json")
+SUMMARIES = ("cases.csv", "confidence.csv", "series.csv", "results.xlsx", "report.html", "provenance.json")
+OUTDATED = "outdated-"
 SCORES = ("metrics.csv", "table.csv", "table.md")
 
 
 class OutputFolder:
-    """Holds a folder for each case, and never overwrites or removes an image that the product did not write."""
+    """Holds a folder for each case. It removes a mask only for a newer one, and never touches the user's files."""
 
     def __init__(self, output_dir: object) -> None:
         self.path = as_path("output_dir", output_dir)
+        self.lock = FolderLock(self.path)
+        self._dataset = ""
 
     def prepare(self, cases: Sequence[Case], dataset: Path, *, writes_masks: bool, scored: bool) -> None:
         """Refuse a folder where something could be lost."""
+        self._dataset = content_hash(dataset.resolve())
         if dataset.resolve() in (self.path.resolve(), *((self.path / name).resolve() for name in SUMMARIES + SCORES)):
             raise InputError(f"--output_dir: the results would overwrite parts of {dataset}. Choose another folder.")
         if not scored and (own_outputs(self.path) & {self.path / name for name in SCORES}):
@@ -40,10 +46,6 @@ class OutputFolder:
                 raise InputError(f"--output_dir: {folder} holds images that are not results. Choose another folder.")
             if record.get("files") and not writes_masks:
                 raise InputError(f"--output_dir: {self.path} holds an earlier run's masks. Choose another folder.")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"--output_dir: cannot write to {self.path}: {error.strerror}.") from error
 
     def clear_summaries(self, scored: bool) -> None:
         """A run that is killed must not leave an earlier run's figures beside its own masks."""
@@ -61,9 +63,9 @@ class OutputFolder:
         return None
 
     def replace(
-        self, case: Case, images: Mapping[str, Callable[[Path], object]], voxels: Collection[str] = (), **content: Any
+        self, case: Case, files: Mapping[str, Callable[[Path], object]], voxels: Collection[str], **content: Any
     ) -> None:
-        """Replace the case's results by a new record and ``images``, which maps each file's name to what saves it.
+        """Replace the case's results by a new record and ``files``, which maps each name to what saves that file.
 
         ``voxels`` are the fingerprints of its sequences. Results from another place and other voxels are another
         patient's, whose case had the same name.
@@ -72,20 +74,40 @@ class OutputFolder:
         source = content_hash(case.folder)
         other_patients = earlier.get("source", source) != source and not set(voxels) & set(earlier.get("voxels", []))
         disposable = set(folder.glob(".partial-*")) | (set() if other_patients else own_outputs(folder))
-        _make_room(folder, {*earlier.get("files", {}), *images}, disposable)
-        content |= {"source": source, "voxels": list(voxels)}
-        if images:
-            write_record(folder, dict.fromkeys(images))
-        for name, save in images.items():
-            with atomic(folder / name) as partial:
-                save(partial)
-        write_record(folder, {name: file_hash(folder / name) for name in images}, **content)
+        content |= {"source": source, "voxels": list(voxels), "dataset": self._dataset}
+        # The old files go only once the new ones are on the disk. The record takes its place before them, so that
+        # after a kill they are either missing or known as ours.
+        with ExitStack() as staged:
+            partials = {name: staged.enter_context(atomic(folder / name)) for name in files}
+            for name, save in files.items():
+                save(partials[name])
+            hashes = {name: file_hash(partial) for name, partial in partials.items()}
+            write_json(staged.enter_context(atomic(folder / RECORD_NAME)), as_record(hashes, **content))
+            _make_room(folder, {*earlier.get("files", {}), *files}, disposable - set(partials.values()))
+
+    def mark_outdated(self, name: str) -> list[str]:
+        """Rename the case's files, which no run deletes, so that none passes for current. Return the new names."""
+        folder, record = self.path / name, read_record(self.path / name)
+        ours = {path: f"{OUTDATED}{path.name.removeprefix(OUTDATED)}" for path in sorted(own_outputs(folder))}
+        if ours:
+            files = record["files"] | {new: record["files"][path.name] for path, new in ours.items()}
+            kept = {key: record[key] for key in ("source", "voxels", "dataset", "scheme") if key in record}
+            write_record(folder, files, **kept)
+            for path, new in ours.items():
+                path.replace(folder / new)
+        return list(ours.values())
+
+    def vanished(self, cases: Sequence[Case]) -> list[str]:
+        """Name the cases that an earlier run found in this same input, and that are there no longer."""
+        names = {case.name.casefold() for case in cases}
+        folders = (path for path in sorted(self.path.iterdir()) if path.is_dir() and path.name.casefold() not in names)
+        return [folder.name for folder in folders if read_record(folder).get("dataset") == self._dataset]
 
 
 def _make_room(folder: Path, names: Collection[str], disposable: set[Path]) -> None:
     """Remove the ``disposable`` files, and rename any others that have these ``names``."""
     for path in disposable:
-        path.unlink()
+        path.unlink(missing_ok=True)
     for path in (folder / name for name in names if Path(name).name == name):
         if path.exists():
             kept = path.replace(folder / f"kept-{file_hash(path)[:8]}-{path.name}")

@@ -51,7 +51,7 @@ class BundleSegmenter:
             self._engine, self._preprocessing = map(parser.get_parsed_content, ("evaluator", "preprocessing"))
         except RuntimeError as error:
             raise input_error_behind(error) or error from None
-        self._finding = {key: settings.get(key) for key in ("channels", "series_roles")}
+        self._channels, self._series_roles = settings.get("channels"), settings.get("series_roles")
 
     def __call__(self, **images: Image | None) -> CaseResult:
         """Segment one case: any of ``flair``, ``t1``, ``t1c``, ``t2`` and ``brain_mask``, as paths or nibabel images.
@@ -70,7 +70,7 @@ class BundleSegmenter:
 
     def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:
         """Segment each case in a folder or list. One that fails has the status ``failed``, and costs no other."""
-        return self._results(find_cases(dataset_dir, **self._finding))
+        return self._results(find_cases(dataset_dir, channels=self._channels, series_roles=self._series_roles))
 
     def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
         for data in CaseLoader(CaseDataset(cases, self._preprocessing)):

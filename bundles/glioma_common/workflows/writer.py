@@ -1,7 +1,7 @@
 """The handler that writes each case's files."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -10,10 +10,11 @@ import numpy as np
 from ignite.engine import Events
 from nibabel import Nifti1Image
 
-from glioma_common.core.finding import WARNING, warning
+from glioma_common.core.finding import WARNING, Finding, note, warning
 from glioma_common.core.labels import ENHANCING, decode_labels
 from glioma_common.core.result import CaseResult
 from glioma_common.core.series import Series, redact
+from glioma_common.errors import DiskFull
 from glioma_common.formats.dicom.files import cause_of
 from glioma_common.formats.nifti import image_like
 from glioma_common.prediction.trust import uncertainty
@@ -50,20 +51,23 @@ class ResultWriter:
         self._writing = self._thread.submit(self._write, engine.state.output, engine.scheme)
 
     def _wait(self) -> None:
-        if self._writing:
-            self._writing.result()
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def _write(self, output: Any, scheme: str) -> None:
         case, result = output["case"], output["result"]
         if result.status != "failed":
             try:
                 self._write_files(output, scheme)
+            except DiskFull:
+                raise
             except Exception as error:  # one bad case costs no other
                 result = failed_result(case, failure(error))
         if result.status == "failed":
             logger.error("%s failed: %s", case.name, result.findings[0])
             with suppress(OSError):  # the tables still list it
-                self.folder.replace(case, {}, result=result.to_record())
+                result.findings += outdated_findings(self.folder.mark_outdated(case.name))
         else:
             for finding in result.findings:
                 if finding.severity == WARNING:
@@ -92,6 +96,11 @@ class ResultWriter:
             result=result.to_record(),
             pictures={key: draw_case(output, key) for key in ("pred", "truth") if key in output},
         )
+
+
+def outdated_findings(names: Sequence[str]) -> list[Finding]:
+    message = f"The results of an earlier run are out of date, and are kept as {', '.join(names)}."
+    return [note("outdated", message)] if names else []
 
 
 def _dicom_seg(output: Mapping[str, Any], scheme: str) -> Any:

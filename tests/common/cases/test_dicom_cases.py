@@ -130,10 +130,10 @@ def test_a_label_map_belongs_to_the_case_that_it_is_named_after_or_lies_beside(t
     export(tmp_path / "Müller" / "T2", series("T2"))
     export(tmp_path / "other", series("T2", PatientID="P2"))
     beside = save(tmp_path / "Müller" / "Müller_seg.nii", np.ones((4, 4, 4)))
-    named = save(tmp_path / "labels" / "p2-seg.nii", np.ones((4, 4, 4)))
+    named = save(tmp_path / "labels" / "p2_seg.nii", np.ones((4, 4, 4)))
     first, second = find_cases(tmp_path)
     assert (first.files["label"].content, str(first.files["label"].path)) == (beside, "…_seg.nii")
-    assert (second.files["label"].content, second.scheme) == (named, "brats2023")
+    assert (second.files["label"].content, second.scheme) == (named, "brats2018")
 
 
 def test_a_list_names_a_series_by_its_folder_or_one_of_its_files(tmp_path):

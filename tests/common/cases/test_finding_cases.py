@@ -5,14 +5,7 @@ import pytest
 
 from glioma_common.cases import find_cases, split_cases
 from glioma_common.core.sequences import SEQUENCES, parse_sequences
-from helpers import refused, save
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-    return root
+from helpers import refused, save, touch
 
 
 def found(root, **settings):
@@ -30,7 +23,7 @@ def test_case_folders_at_any_depth_with_their_schemes(tmp_path, caplog):
         "b": {"flair": "b-t2f.nii", "label": "b-seg.nii"},
         "Ü 患者": {"t2": "T2.NII"},
     }
-    assert [record.args[0].name for record in caplog.records] == ["b_adc.nii"]
+    assert [record.args[0].name for record in caplog.records if record.levelname == "WARNING"] == ["b_adc.nii"]
     assert [case.scheme for case in find_cases(tmp_path)] == ["brats2018", "brats2023", None]
     assert {case.scheme for case in find_cases(tmp_path, labels="Decathlon")} == {"decathlon"}
     assert list(found(tmp_path / "HGG" / "a")) == ["a"]
@@ -54,12 +47,6 @@ def test_flat_folders(tmp_path, files, expected):
     assert {name: len(parts) for name, parts in found(tmp_path).items()} == expected
 
 
-def test_a_case_folder_with_scanner_names_is_one_case_with_a_warning(tmp_path):
-    (case,) = find_cases(touch(tmp_path, "p/3_AX_FLAIR.nii", "p/5_t1_mprage.nii", "p/9_t1_mprage_gd.nii"))
-    assert (case.name, case.sequences) == ("p", ("flair", "t1", "t1c"))
-    assert "taken as one visit" in case.findings[0].message
-
-
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
@@ -70,7 +57,7 @@ def test_a_case_folder_with_scanner_names_is_one_case_with_a_warning(tmp_path):
         ("Smith/flair Smith/t2 Smith/Jones_t1c", {"Smith": "flair t1c t2 warned"}),
         ("P1/P1_flair P1/P1_T1_something", {"P1": "flair t1 warned"}),
         ("P1/P1_flair_3 P1/P1_t1_5 P1/P1_t2_9", {"P1": "flair t1 t2 warned"}),
-        ("P1/3_flair P1/9_t2 P1/10_t2", {"P1": "flair t2 warned failed"}),
+        ("P1/flair P1/t2_20200101 P1/t2_20210101", {"P1": "flair", "20200101": "t2", "20210101": "t2"}),
         ("P1/P1_flair P1/t2 P1/seg", {"P1": "flair t2"}),
         ("P1/FLAIR/P1_flair P1/T1c/P1_t1c", {"P1": "flair t1c"}),
         ("P1/P1_flair_post P1/P1_t1_post", {"P1": "flair failed"}),
@@ -139,8 +126,8 @@ def test_a_case_name_that_holds_a_sequence_word_says_nothing(tmp_path):
     assert found(tmp_path) == {"T2_study": {"t1": "T2_study_t1.nii", "flair": "T2_study_flair.nii"}}
 
 
-@pytest.mark.parametrize("twin", ["p_t1.nii", "p_t1_repeat.nii", "T1w.nii", "old_t1.nii", "p_t1 (1).nii"])
-def test_two_candidates_fail_that_case_alone_naming_both(tmp_path, twin):
+@pytest.mark.parametrize("twin", ["old_t1.nii", "p_t1_Jones.nii"])
+def test_two_candidates_that_may_be_of_two_visits_fail_that_case_alone_naming_both(tmp_path, twin):
     bad, good = find_cases(touch(tmp_path, "p/p_t1.nii.gz", "p/p_flair.nii.gz", f"p/{twin}", "q/q_t1.nii"))
     with refused("p_t1.nii.gz", twin):
         bad.sources(SEQUENCES)

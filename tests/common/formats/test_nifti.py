@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from glioma_common.core.geometry import grid_of
-from glioma_common.formats.nifti import image_like, read_nifti
+from glioma_common.formats.nifti import from_nibabel, image_like, read_nifti
 from helpers import refused
 from loading import FLAIR, ORIENTATIONS, load, loader, warnings_of
 from phantoms import AFFINE
@@ -80,6 +80,7 @@ DAMAGE = {
     "flipped bit": (GOOD[:5000] + b"\x01" + GOOD[5001:], "damaged"),
     "text": (b"not an image", "not NIfTI"),
     "huge": (altered(dim=[3, 30000, 30000, 30000, 1, 1, 1, 1]), "over the limit"),
+    "800 cubed": (altered(dim=[3, 800, 800, 800, 1, 1, 1, 1], srow_x=[0.3, 0, 0, 0]), "over the limit"),
     "flat": (altered(dim=[2, 44, 52, 1, 1, 1, 1, 1]), "no 3D image"),
     "4D": (altered(dim=[4, 44, 52, 20, 2, 1, 1, 1]), "--channels"),
     "vast voxels": (altered(srow_x=[500, 0, 0, 0]), "no head"),
@@ -95,6 +96,12 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, kind):
     (tmp_path / "bad.nii.gz").write_bytes(DAMAGE[kind][0])
     with refused("bad.nii.gz", DAMAGE[kind][1]):
         loader()({"flair": tmp_path / "bad.nii.gz"})
+
+
+def test_a_voxel_offset_of_0_means_after_the_header(tmp_path):
+    (tmp_path / "a.nii.gz").write_bytes(altered(vox_offset=0))
+    for file in (read_nifti(tmp_path / "a.nii.gz"), from_nibabel(nib.load(tmp_path / "a.nii.gz"), tmp_path)):
+        assert np.array_equal(file.values(), FLAIR[::-1, ::-1])
 
 
 @pytest.mark.parametrize("name", ["A.NII.GZ", "a.Nii.Gz", "a.NII"])

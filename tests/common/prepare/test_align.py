@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 import torch
 
+from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill, grid_of
 from glioma_common.formats.nifti import read_nifti
 from glioma_common.prepare.fit import SAME_HEAD, Detail, fit, has_moved
 from glioma_common.prepare.read import foreground
 from glioma_common.prepare.registration import register
-from helpers import save
+from helpers import refused, save
 from loading import FLAIR, ORIENTATIONS, T1, VOLUMES, codes_of, load, moved, warnings_of
 from phantoms import AFFINE
 
@@ -71,3 +72,15 @@ def test_the_fit_is_the_blocks_squared_correlation_less_chance(tmp_path):
 
     assert fit(first, second) == pytest.approx(plain(0) - (plain(2) + plain(-2)) / 2, abs=1e-5)
     assert fit(first, second) > SAME_HEAD and not has_moved(first, second)
+
+
+def test_a_cropped_or_finer_label_map_is_placed_by_its_affine_and_a_displaced_one_is_refused(tmp_path):
+    label, clean = nib.Nifti1Image(VOLUMES["seg"], AFFINE), load(tmp_path, flair=FLAIR, label=VOLUMES["seg"])
+    cropped = label.slicer[Box.around(VOLUMES["seg"]).slices]
+    halved = AFFINE @ nib.affines.from_matvec(np.diag([0.5, 1, 1]), [-0.25, 0, 0])
+    for image in (cropped, nib.Nifti1Image(VOLUMES["seg"].repeat(2, axis=0), halved)):
+        assert torch.equal(load(tmp_path, flair=FLAIR, label=image)["label"], clean["label"])
+    elsewhere = nib.Nifti1Image(cropped.dataobj, nib.affines.from_matvec(4 * np.eye(3), [90, 0, 0]))
+    for image in (moved(VOLUMES["seg"])[0], elsewhere):
+        with refused("label.nii.gz lies on another grid"):
+            load(tmp_path, flair=FLAIR, label=image)

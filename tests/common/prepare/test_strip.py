@@ -6,10 +6,11 @@ import pytest
 import torch
 from scipy import ndimage
 
+from glioma_common.cases import find_cases
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill
-from helpers import refused
-from loading import FLAIR, T1, codes_of, load, moved
+from helpers import refused, save
+from loading import FLAIR, T1, VOLUMES, codes_of, load, loader, moved
 from phantoms import AFFINE
 
 BRAIN = FLAIR > 0
@@ -96,3 +97,12 @@ def test_a_haze_around_a_brain_is_cleared_without_the_stripper(tmp_path, haze):
     data = stripped(tmp_path, stripper, flair=FLAIR + haze * ~BRAIN)
     assert codes_of(data) == ["background_cleared"] and not stripper.seen
     torch.testing.assert_close(data["image"], load(tmp_path, flair=FLAIR)["image"], atol=1e-3, rtol=0)
+
+
+def test_a_file_called_mask_counts_if_it_has_the_size_of_a_brain(tmp_path):
+    save(tmp_path / "p_flair.nii", head(FLAIR))
+    for mask, is_used in ((BRAIN, True), (VOLUMES["seg"] > 0, False)):
+        stripper = Stripper()
+        save(tmp_path / "p_flair_mask.nii", mask.astype(np.uint8))
+        loader(**{"strip#stripper": stripper.__call__})(*find_cases(tmp_path))
+        assert bool(stripper.seen) != is_used

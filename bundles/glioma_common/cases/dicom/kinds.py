@@ -86,7 +86,7 @@ def _other_kind(series: Series) -> str | None:
 
 
 def _by_description(description: str) -> str | None:
-    found = {read_name(word).role for word in re.findall(r"[^\W_]+", description)}
+    found = {read_name(word).role for word in re.findall(r"[^\W_]+", description) if word.lower() != "fl"}  # FLASH
     if found & {"t1", "t1c"}:  # T1 FLAIR is T1-weighted
         return None if "t2" in found else "t1"
     if "flair" in found or words("dark fluid|da fl").search(description):

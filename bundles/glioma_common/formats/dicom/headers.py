@@ -4,12 +4,13 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import pairwise
 from pathlib import PurePath
 from typing import IO, Any
 
 import pydicom
-from pydicom.datadict import tag_for_keyword
+from pydicom.tag import Tag
 from tqdm import tqdm
 
 from glioma_common.core.series import DicomFile, Frame, Series, Study, redact
@@ -21,6 +22,7 @@ logging.getLogger("pydicom").setLevel(logging.ERROR)  # its warnings quote patie
 _TYPE_TAGS = ("ImageType", "FrameType", "ComplexImageComponent")
 _TECHNIQUE_TAGS = (*_TYPE_TAGS, "ScanningSequence", "AcquisitionContrast", "PhotometricInterpretation")
 _MOMENT_TAGS = ("TemporalPositionIdentifier", "TemporalPositionIndex", "AcquisitionNumber", "AcquisitionTime")
+_tag = cache(Tag)  # looking a keyword up takes longer than reading its value
 _NO_AGENT = ("", "no", "none", "n", "0", "unknown", "n/a")
 
 
@@ -32,9 +34,9 @@ class Tags:
 
     def values(self, *keywords: str) -> list[Any]:
         """Return the values of the first of these attributes that has any."""
-        for tag in map(tag_for_keyword, keywords):
+        for tag in map(_tag, keywords):
             for place in self.places:
-                if tag in place and not (element := place[tag]).is_empty:  # type: ignore[index]
+                if tag in place and not (element := place[tag]).is_empty:
                     return list(element.value) if element.VM > 1 or element.VR == "SQ" else [element.value]
         return []
 

@@ -1,0 +1,144 @@
+"""Making a case of one visit's files, of which several may be candidates for one role."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+
+from glioma_common.cases.names import AMBIGUOUS, Reading, read_name, stem, words
+from glioma_common.cases.patients import without_visit
+from glioma_common.cases.schemes import scheme_by_name
+from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
+from glioma_common.core.finding import note, warning
+from glioma_common.errors import InputError
+from glioma_common.storage.files import read_json
+from glioma_common.storage.tables import is_blank
+
+AUTOMATIC = words("automated(?: approx)?|auto|brain tumor mask sri")
+_WARPED = re.compile("mni|warped", re.IGNORECASE)  # which changes volumes
+_STRIPPED = words("brain|bet|ss|stripped|skull strip(?:ped)?|masked")
+_REGISTERED = words("to sri|(?:co)?reg(?:istered)?")
+_SERIES_NUMBER = re.compile(r"^(\d{1,4})[-_ .]|[-_](\d{1,4})(?:_(?:e\d|Eq_1|Tilt_1|Crop_1))*$")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """``name`` is the file's stem, or its folder's name if that is what says its role."""
+
+    path: Path
+    name: str
+    reading: Reading
+    is_derivative: bool = False
+
+
+def series_number(name: str) -> int | None:
+    match = _SERIES_NUMBER.search(name)
+    return int(match[1] or match[2]) if match else None
+
+
+def choose(role: str, candidates: Sequence[Candidate], folder_key: tuple[str, ...]) -> Candidate | None:
+    """Return the best of the candidates, or ``None`` if they may be of two patients, two visits or two raters."""
+    if role == LABEL:
+        drawn = [each for each in candidates if not AUTOMATIC.search(each.name)]
+        of_tumour = [each for each in drawn if re.search("tumou?r|lesion", each.name, re.IGNORECASE)]
+        return next((found[0] for found in (drawn, of_tumour) if len(found) == 1), None)
+    if len({_visit_of(each, folder_key) for each in candidates}) > 1:
+        return None
+    if role == BRAIN_MASK:  # a stripper made one for each sequence
+        return min(candidates, key=lambda each: (_mask_rank(each), len(each.name), each.name))
+    headers = {each: _header(each.path) for each in candidates}
+    has_wide_values = any(header and header.get_data_dtype().itemsize > 1 for header in headers.values())
+    return max(candidates, key=lambda each: _merit(each, role, headers[each], has_wide_values))
+
+
+def _visit_of(candidate: Candidate, folder_key: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the words that could tell one visit from another."""
+    key, rest = candidate.reading.key, _SERIES_NUMBER.sub("", candidate.reading.rest)
+    if key[: len(folder_key)] == folder_key:
+        key = key[len(folder_key) :]
+    if (
+        key
+        and series_number(candidate.name) is not None
+        and without_visit(candidate.reading.rest) == candidate.reading.rest
+    ):
+        # A scanner's protocol may be called anything. A date or a patient's number has many digits.
+        return ("series", *re.findall(r"\d{5,8}", rest))
+    return key
+
+
+def _merit(candidate: Candidate, role: str, header: Any, has_wide_values: bool) -> tuple:
+    """Rank by the rule that docs/inputs.md states."""
+    name = candidate.name
+    # SPM puts a letter before a name for each step: w for warped, and r for resliced.
+    spm = "".join(re.findall(rf"^[wrm]{{1,3}}(?=(?i:t[12]|flair|{re.escape(candidate.path.parent.name)}_))", name))
+    # HD-BET 2 calls its mask what HD-BET 1 calls its image.
+    may_be_mask = header and has_wide_values and header.get_data_dtype().itemsize == 1 and name.endswith("_bet")
+    echo = int(match[1]) if (match := re.search(r"(?:_e|_echo-)(\d+)(?![^_])", name)) else 1
+    run = re.search(r"run-(\d+)", name)
+    return (
+        not (may_be_mask or candidate.is_derivative or "w" in spm or _WARPED.search(name)),
+        bool(_STRIPPED.search(name)),
+        "r" in spm or bool(_REGISTERED.search(name)),
+        -round(2 * max(header.get_zooms()[:3])) if header else 0,
+        "_Eq_" in name,
+        -echo if role in ("t1", "t1c") else echo,
+        int(run[1]) if run else series_number(name) or 0,
+        bool(re.search("repeat", name, re.IGNORECASE)),
+        -len(candidate.path.name),
+        candidate.path,
+    )
+
+
+def _mask_rank(candidate: Candidate) -> int:
+    sequence = read_name(re.sub("mask", "", candidate.name, flags=re.IGNORECASE)).role
+    return {"t1c": 1, "t1": 2, "flair": 3, "t2": 4}.get(str(sequence), 0)
+
+
+def _header(path: Path) -> Any:
+    try:
+        return nib.load(path).header
+    except Exception:  # another format, or damage, which reading the case reports
+        return None
+
+
+def make_case(name: str, folder: Path, candidates: Sequence[Candidate]) -> Case:
+    case, by_role = Case(name, folder), defaultdict(list)
+    for each in sorted(candidates, key=lambda each: each.path):
+        is_enhanced = each.reading.role == "t1" and _sidecar_names_an_agent(each.path)
+        by_role["t1c" if is_enhanced else str(each.reading.role)].append(each)
+    for each in by_role.get(AMBIGUOUS, []):
+        case.problems[WHOLE_CASE] = (
+            f"The name of {each.path} fits more than one sequence. Rename it, or name the files in a CSV."
+        )
+    for role, rivals in by_role.items():
+        add_candidates(case, role, rivals)
+    case.scheme = scheme_by_name(case)
+    return case
+
+
+def add_candidates(case: Case, role: str, rivals: Sequence[Candidate]) -> None:
+    """Give the case the best of these files. If that cannot be told, all are added, which fails it on need."""
+    chosen = rivals[0] if len(rivals) == 1 else choose(role, rivals, Reading(None, case.name).key)
+    for each in [chosen] if chosen else rivals:
+        findings = []
+        if chosen and len(rivals) > 1:
+            others = ", ".join(other.path.name for other in rivals if other is not chosen)
+            findings.append(note("chosen_file", f"{each.path.name} was preferred to {others} as {role}.", each.path))
+        if role == LABEL and AUTOMATIC.search(each.name):
+            findings.append(warning("automatic_label", f"{each.path.name} is a program's, and no rater's.", each.path))
+        is_guess = role == BRAIN_MASK and not re.search("brain|bet", each.name, re.IGNORECASE)
+        case.add(role, Source(each.path, is_guess=is_guess, findings=tuple(findings)))
+    case.passed_over += [each.path for each in rivals if each is not chosen]
+
+
+def _sidecar_names_an_agent(path: Path) -> bool:
+    sidecar = path.with_name(f"{stem(path)}.json")
+    try:
+        agent = read_json(sidecar).get("ContrastBolusIngredient") if sidecar.is_file() else None
+    except (InputError, AttributeError):  # the checks still see whether it is a T1c
+        return False
+    return not is_blank(agent) and bool(agent)

@@ -1,0 +1,63 @@
+"""Folders whose names say how files were made, and not whose they are."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from glioma_common.cases.names import read_name, stem
+from glioma_common.core.case import LABEL
+from glioma_common.core.sequences import SEQUENCES
+
+Names = dict[Path, str]  # each file with the name that it goes by
+
+_LABELS = r"labels?(?:T[rs])?|(?:(?:images|automated|manual|tumou?r)[-_])?seg(?:m|s|mentations?)?|ground[-_ ]?truth|gt"
+_PLAIN = re.compile(
+    rf"{_LABELS}|anat|data|images(?:T[rs])?|imaging|mri?|nii|nifti(?:[-_]files)?|scans|raw|original|native|derivatives"
+    r"|(?:pre)?processed|(?:co)?registered|(?:skull[-_ ]?)?strip(?:ped)?|bet|images_structural(?:_unstripped)?",
+    re.IGNORECASE,
+)
+_LUMIERE_TOOLS = {"DeepBraTumIA-segmentation", "HD-GLIO-AUTO-segmentation"}
+
+
+def is_plain_folder(name: str) -> bool:
+    return bool(_PLAIN.fullmatch(name))
+
+
+def is_label_folder(name: str) -> bool:
+    return bool(re.fullmatch(_LABELS, name, re.IGNORECASE))
+
+
+def home_of(folder: Path, root: Path) -> tuple[str, ...]:
+    """Return the folders below ``root`` that say whose visit it is."""
+    return tuple(name for name in folder.relative_to(root).parts if not is_plain_folder(name))
+
+
+def is_tools_copy(folder: Path, root: Path) -> bool:
+    """LUMIERE keeps two tools' copies of each visit's images in it, with labels that mean other things."""
+    return not _LUMIERE_TOOLS.isdisjoint(folder.relative_to(root).parts)
+
+
+def gather_series_folders(images: dict[Path, list[Path]], root: Path) -> dict[Path, Names]:
+    """List the files by the folder of their visit, which is the one above if each series has a folder of its own."""
+    sequences = {
+        folder: role for folder in images if folder != root and (role := read_name(folder.name).role) in SEQUENCES
+    }
+    beside: dict[Path, set[str | None]] = defaultdict(set)
+    for folder, role in sequences.items():
+        beside[folder.parent].add(role)
+    gathered: dict[Path, Names] = defaultdict(dict)
+    for folder, paths in images.items():
+        names = {path: stem(path) for path in paths}
+        lifted = _in_series_folder(folder, names, len(beside[folder.parent]) > 1) if folder in sequences else None
+        gathered[folder.parent if lifted else folder] |= lifted or names
+    return gathered
+
+
+def _in_series_folder(folder: Path, names: Names, has_other_series: bool) -> Names | None:
+    """Tell P1/FLAIR and P1/4_COR_FLAIR from a time point that is named T2, or a case that is named P1_T2."""
+    series, roles = read_name(folder.name), {path: read_name(name).role for path, name in names.items()}
+    images = [path for path, role in roles.items() if role != LABEL]
+    if len(images) == 1 and roles[images[0]] is None:
+        return names | {images[0]: stem(folder)}
+    is_series = images and all(roles[path] == series.role for path in images) and (has_other_series or not series.key)
+    return names if is_series else None
