@@ -111,6 +111,9 @@ def _join_strays(groups: dict[Key, Group], own_key: Key) -> None:
     """Join P1_t1_repeat to P1, where it is a second candidate or the missing sequence, and not another patient."""
     if () in groups and own_key and own_key in groups:
         groups[own_key] |= groups.pop(())
+    if len(groups) == 2 and () in groups and not _has_image(groups[()]):  # Slicer calls it just Segmentation
+        unnamed = groups.pop(())
+        next(iter(groups.values())).update(unnamed)
     for key in sorted(groups, key=len, reverse=True):
         homes = [key[:length] for length in reversed(range(len(key)))] + ([own_key] if key != own_key else [])
         home = next((home for home in homes if home in groups), None)

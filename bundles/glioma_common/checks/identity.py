@@ -7,13 +7,13 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, classify
+from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, brain_slices, classify
 from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
 from glioma_common.prepare.exam import Acquisition, Exam
 
 # The odds, as logarithms, that the image must give against a file's role.
-AGAINST_A_NAME = math.log(30)
+AGAINST_A_NAME = math.log(8)
 AGAINST_A_GUESS = math.log(2)
 SECOND_COPY = 0.5  # a file is rather used for what it is than left out
 
@@ -23,8 +23,9 @@ def check_sequences(exam: Exam) -> Iterator[Finding]:
     given = {each: sequence for sequence, each in exam.sequences.items() if each.preview}
     if not given:
         return
-    scores = classify([each.preview.values for each in given if each.preview])
-    exam.has_anatomy = bool((scores[:, CLASSES.index(NO_ANATOMY)] < math.log(0.1)).any())
+    brains = [each.preview.values for each in given if each.preview]
+    scores = classify(brains)
+    exam.has_anatomy = _are_real(brains, scores)
     roles = _most_likely_roles(given, scores) if exam.has_anatomy else list(given.values())
     for (each, named), role, score in zip(given.items(), roles, scores, strict=True):
         seen = CLASSES[score.argmax()]
@@ -38,6 +39,19 @@ def check_sequences(exam: Exam) -> Iterator[Finding]:
         found = dict(zip(roles, given, strict=True))
         exam.sequences = {sequence: found[sequence] for sequence in SEQUENCES if sequence in found}
     yield from _twins(exam)
+
+
+def _are_real(brains: Sequence[np.ndarray], scores: np.ndarray) -> bool:
+    return bool(scores[:, CLASSES.index(NO_ANATOMY)].min() < math.log(0.01)) and not any(map(_is_ellipsoid, brains))
+
+
+def _is_ellipsoid(brain: np.ndarray) -> bool:
+    """Of a real brain's slices, 2.8% or more lie outside the ellipses that fit them best."""
+    outside = []
+    for points in (np.argwhere(section) for section in brain_slices(brain) if np.count_nonzero(section) > 20):
+        offsets = points - points.mean(axis=0)
+        outside.append(np.mean((offsets @ np.linalg.pinv(np.cov(points.T)) * offsets).sum(axis=1) > 4))
+    return bool(outside) and bool(np.mean(outside) < 0.012)
 
 
 def _most_likely_roles(given: dict[Acquisition, str], scores: np.ndarray) -> Sequence[str | None]:

@@ -101,7 +101,7 @@ def from_nibabel(image: Any, name: Path) -> ImageFile:
 def _stored_values(proxy: Any, header: Any) -> np.ndarray:
     """Some programs leave ``vox_offset`` at 0. In a single file the voxels still follow the header."""
     if not proxy.offset and getattr(header, "is_single", False):
-        offset = header.single_vox_offset + header.extensions.get_sizeondisk()
+        offset = int(header.single_vox_offset + header.extensions.get_sizeondisk())
         proxy = nib.arrayproxy.ArrayProxy(proxy.file_like, (proxy.shape, proxy.dtype, offset))
     return np.asarray(proxy.get_unscaled())
 

@@ -11,7 +11,7 @@ from glioma_common.core.box import Box
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML
 
-LARGEST_SECTION_CM2 = 235
+SMALLEST_SECTION_CM2, LARGEST_SECTION_CM2 = 50, 235  # of any head, and of any brain
 RAY_SPACING_MM = 6
 BONE = 0.5  # as a share of the scalp or the brain, whichever is darker
 SKULL_DEPTH_MM = 24
@@ -38,7 +38,8 @@ class Surface:
 
     @property
     def is_head(self) -> bool:
-        return self.skull > 0.22 or self.tissue_ml > LARGEST_BRAIN_ML or self.section_cm2 > LARGEST_SECTION_CM2
+        has_skull = self.skull > 0.22 and self.section_cm2 > SMALLEST_SECTION_CM2
+        return has_skull or self.tissue_ml > LARGEST_BRAIN_ML or self.section_cm2 > LARGEST_SECTION_CM2
 
     @property
     def is_hazy(self) -> bool:
@@ -47,7 +48,7 @@ class Surface:
 
 def look_at_surface(volume: Volume) -> Surface:
     sample = volume.values[::3, ::3, ::3]
-    background, level = _levels(sample)
+    background, level = _levels(volume)
     floor = min(float(np.percentile(sample, 0.2)), background)  # below the background in a standardised brain
     skull, haze = [], []
     for rays, step_mm, starts_inside in _rays(volume):
@@ -60,16 +61,19 @@ def look_at_surface(volume: Volume) -> Surface:
             depths = np.minimum(entry + np.arange(round(SKULL_DEPTH_MM / step_mm)), rays.shape[2] - 1)
             profiles = np.take_along_axis((rays - floor) * (rays != 0), depths, axis=2)
             # Bone lies at the same depth under neighbouring rays, and sulci do not.
-            profiles = ndimage.uniform_filter(profiles, (3, 3, 1))[ndimage.binary_erosion(usable, iterations=2)]
+            profiles = ndimage.uniform_filter(profiles, (3, 3, 1))[
+                ndimage.binary_erosion(usable, iterations=2, border_value=1)
+            ]
             skull += list(_darkest_gap(profiles) < BONE)
     tissue, sides = np.abs(sample - background) > FAINT * level, 3 * np.array(volume.grid.spacing)
     sections = (tissue.sum(axis=axes).max() * sides[list(axes)].prod() / 100 for axes in combinations(range(3), 2))
     return Surface(np.mean(skull or [0]), np.mean(haze or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
 
 
-def _levels(sample: np.ndarray) -> tuple[float, float]:
-    """Return the background's value, and how far from it tissue usually is."""
-    background = float(np.median(sample[np.ix_(*([0, -1],) * 3)]))
+def _levels(volume: Volume) -> tuple[float, float]:
+    """Return the background's value, which noise can hide from the reader, and how far from it tissue usually is."""
+    sample, is_all_noisy = volume.values[::3, ::3, ::3], volume.box.shape == volume.grid.shape
+    background = float(np.median(sample[np.ix_(*([0, -1],) * 3)])) if is_all_noisy else 0.0
     strength = np.abs(sample - background)
     strength = strength[strength > 0.15 * np.percentile(strength, 99)]
     return background, float(np.median(strength)) if strength.size else 1.0
@@ -97,19 +101,19 @@ def _darkest_gap(profiles: np.ndarray) -> np.ndarray:
 
 def without_haze(volume: Volume) -> Volume | None:
     """Set to 0 the noise or ringing around a stripped brain."""
-    background, level = _levels(volume.values[::3, ::3, ::3])
+    background, level = _levels(volume)
     values = volume.values - background
     strong = np.abs(values) > TISSUE * level
     inner = Box.around(ndimage.binary_opening(strong[::2, ::2, ::2]), margin=4) or Box.whole(values.shape)
     near = tuple(slice(2 * start, 2 * stop) for start, stop in zip(inner.start, inner.stop, strict=True))
     values, brain = values[near], np.zeros(values.shape, dtype=bool)
-    # Rays that pass the brain by show how strong the haze is, but for ringing, which is strongest at the edge.
-    outside = ~ndimage.binary_dilation(strong[near][::2, ::2, ::2], iterations=3)
-    noise = 2 * np.abs(values[::2, ::2, ::2][outside]).max(initial=0)
+    outside = np.abs(values[::2, ::2, ::2][~ndimage.binary_fill_holes(strong[near][::2, ::2, ::2])])
+    noise = 8 * np.median(outside[outside > 0]) if outside.any() else 0  # over five deviations
     is_standardised = np.count_nonzero(values < -TISSUE * level) > 0.1 * np.count_nonzero(strong)
     if is_standardised:
         tissue = np.abs(values) > min(noise, TISSUE * level)
     else:
+        # Ringing is strongest at the edge, where it shows as the lowest value.
         tissue = values > min(max(noise, -values.min()), 1.5 * FAINT * level)
     pieces, _ = ndimage.label(tissue)
     large = np.bincount(pieces.ravel()) * volume.grid.voxel_ml > 20

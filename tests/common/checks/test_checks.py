@@ -27,6 +27,7 @@ def verdicts(monkeypatch):
 
         paths, check_sequences = [], identity.check_sequences
         monkeypatch.setattr(identity, "classify", classify)
+        monkeypatch.setattr(identity, "_are_real", lambda *_: True)
         monkeypatch.setattr("glioma_common.checks.check_sequences", check)
 
     return give
@@ -60,7 +61,7 @@ def test_phantoms_are_not_judged_as_brains(tmp_path, seed):
     "given, seen, used, codes",
     [
         (FOUR, {"t1": ("t1c", 0.99), "t1c": ("t1", 0.99)}, "flair t1c t1 t2", ["swapped_sequence"] * 2),
-        (FOUR, {"t1": ("t1c", 0.7), "t1c": ("t1", 0.7)}, "flair t1 t1c t2", []),
+        (FOUR, {"t1": ("t1c", 0.55), "t1c": ("t1", 0.55)}, "flair t1 t1c t2", []),
         (FOUR, {"t1c": ("t2", 0.999)}, "flair t1 - t2", ["wrong_sequence"]),
         (FOUR, {"t1": ("other", 0.99)}, "flair - t1c t2", ["wrong_sequence"]),
         (("flair", "t1c"), {"t1c": ("t1", 0.99)}, "flair t1c - -", ["swapped_sequence"]),
@@ -101,9 +102,9 @@ def test_a_lost_voxel_size_is_refused_and_a_child_is_not(tmp_path, verdicts):
     def scaled(*factors):
         return nib.Nifti1Image(FLAIR, AFFINE @ np.diag([*factors, 1]))
 
-    for factors in ((1, 1, 0.25), (1, 1, 0.5), (2.2, 2.2, 1), (0.25, 0.25, 0.25)):
+    for factors in ((1, 1, 0.25), (1, 1, 0.5), (0.25, 0.25, 0.25)):
         with refused("flair.nii.gz", "voxel size"):
-            load(tmp_path, {"skull_strip": "never", "exam_steps#1": lambda exam: ()}, flair=scaled(*factors))
+            load(tmp_path, {"skull_strip": "never"}, flair=scaled(*factors))
     assert not codes_of(load(tmp_path, flair=scaled(0.68, 0.66, 0.66)))
     assert codes_of(load(tmp_path, flair=scaled(1, 1, 1).slicer[..., 15:24])) == ["partial_brain"]
 

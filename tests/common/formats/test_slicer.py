@@ -36,7 +36,7 @@ def test_other_formats_give_what_nifti_gives(tmp_path, ending):
 
 def segmentation(folder, layers, segments):
     """Write a .seg.nrrd as Slicer does: cropped to its segments, with those that overlap in layers."""
-    flair, part = sitk.ReadImage(save(folder / "p_flair.nii", FLAIR)), np.s_[2:-2, 3:-3, 1:-1]
+    flair, part = sitk.ReadImage(save(folder / f"{folder.name}_flair.nii", FLAIR)), np.s_[2:-2, 3:-3, 1:-1]
     image = sitk.GetImageFromArray(np.stack([layer[part].T for layer in layers], axis=-1).astype(np.uint8).squeeze())
     image.CopyInformation(flair[part])
     for number, fields in enumerate(segments):

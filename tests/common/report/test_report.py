@@ -90,7 +90,7 @@ def test_the_page_needs_no_other_file_and_says_how_far_to_trust_it(page):
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert page.execute_script("return [...document.images].map(i => i.src.slice(0, 10))") == ["data:image"] * 9
     text = page.find_element(By.TAG_NAME, "body").get_attribute("textContent")
-    for words in ("enhancing volume is a guess", "(n = 2)", "would help most", "1 of 4 cases failed", "not NIfTI"):
+    for words in ("enhancing volume is only an estimate", "(n = 2)", "would help most", "1 of 4 cases failed", "not NIfTI"):
         assert words in text
     assert len(page.find_elements(By.CSS_SELECTOR, "#subsets tbody tr")) == 16
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from glioma_common.core.result import CaseResult
-from glioma_common.prediction.trust import confidence, expectation, uncertainty
+from glioma_common.prediction.trust import expectation, expected_dice, uncertainty
 from glioma_common.scoring.challenge import METRICS, score_masks
 from glioma_common.scoring.table import markdown_table, subset_table
 
@@ -90,8 +90,8 @@ def test_intervals_match_theory_and_resample_patients_not_visits():
 
 def test_confidence_is_the_expected_dice_and_uncertainty_the_entropy():
     probabilities = torch.tensor([1.0, 0.75, 0.5, 0.0]).expand(3, 1, 1, 4)
-    assert confidence(probabilities.logit()) == pytest.approx(2 * 1.75 / (2.25 + 2))
-    assert confidence((0.2 * probabilities).logit()) == pytest.approx(0.8)  # that an empty mask is right
+    assert expected_dice(probabilities.logit())["WT"] == pytest.approx(2 * 1.75 / (2.25 + 2))
+    assert expected_dice((0.2 * probabilities).logit())["ET"] == pytest.approx(0.8)  # that an empty mask is right
     assert uncertainty(probabilities.numpy()).flatten().tolist() == pytest.approx([0, 0.8113, 1, 0], abs=1e-4)
 
 
