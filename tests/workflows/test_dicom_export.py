@@ -118,5 +118,6 @@ def test_exports_with_segs_train_and_are_scored(graph_run, tmp_path):
     settings = {"dataset_dir": tmp_path / "in", "all_subsets": False}
     run("graph", "evaluation", **settings, model_dir=graph_run, output_dir=tmp_path / "scores")
     assert {row["dice"] for row in rows(tmp_path / "scores" / "metrics.csv")} == {"1.0"}
+    assert "automatic_label" in cases_of(tmp_path / "scores")["P0"]["findings"]
     run("graph", "training", dataset_dir=tmp_path / "in", output_dir=tmp_path / "run", **BRIEF)
     assert len(description(tmp_path / "run")["trained_on"]) == 4

@@ -94,13 +94,6 @@ def test_a_rerun_redoes_only_what_changed_and_leaves_no_mask_that_passes_for_cur
     assert "a_t2.nii.gz is empty" in cases_of(tmp_path / "out")["a"]["message"]
 
 
-def test_a_corrected_mask_is_never_lost(segment):
-    folder = segment() / "a"
-    corrected = save(folder / "a_seg.nii.gz", phantom(3)["seg"]).read_bytes()
-    segment()
-    assert [path.read_bytes() for path in folder.glob("kept-*")] == [corrected]
-
-
 def test_the_users_own_tables_and_a_namesakes_mask_are_never_lost(segment, graph_run, tmp_path):
     (tmp_path / "out").mkdir()
     for name in ("cases.csv", "metrics.csv"):

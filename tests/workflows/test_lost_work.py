@@ -120,3 +120,15 @@ def test_the_workbook_has_each_table_with_text_as_text(graph_run, tmp_path):
     names, volumes = book["cases"]["A"][1:], book["cases"]["D"][1:]
     assert [(cell.value, cell.data_type) for cell in names] == [("007", "s"), ("=1+1", "s"), ("患者", "s")]
     assert [cell.value for cell in volumes] == [float(row["wt_ml"]) for row in rows(tmp_path / "out" / "cases.csv")]
+
+
+def test_another_patient_in_the_same_place_or_with_the_same_name_costs_no_mask(segment, tmp_path):
+    folder = segment() / "a"
+    first = (folder / "a_seg.nii.gz").read_bytes()
+    (write_phantom(tmp_path / "other" / "a", 1, ["t2"]) / "a_t2.nii.gz").write_bytes(b"")
+    with refused("1 of 1 cases failed"):
+        segment(dataset_dir=tmp_path / "other")
+    assert (folder / "a_seg.nii.gz").read_bytes() == first
+    write_phantom(tmp_path / "in" / "a", 2)
+    segment()
+    assert [path.read_bytes() for path in folder.glob("kept-*")] == [first]

@@ -1,11 +1,14 @@
 """The shipped weights and checks on a real patient whose files are spoilt. tools/assess.py does it for many."""
 
+import numpy as np
 import pytest
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from faults import TO_MEND, TO_NOTICE, Patient
 from glioma_common.cases import find_cases
 from glioma_graph import Segmenter
-from helpers import refused
+from helpers import refused, rows, run, save
 from loading import codes_of, loader
 
 REFUSED = "4 mm slices that count as 1 mm"
@@ -61,3 +64,22 @@ def test_a_tumour_that_does_not_enhance_and_a_brain_without_one(real_data, segme
     assert result.volumes["ET"] < 0.1 < result.volumes["WT"]
     (result,) = segmenter.cohort(real_data / "tumour_free" / "ms-cross07")
     assert result.volumes["WT"] < 1 and result.status == "ok"
+
+
+def test_a_moved_visit_with_fewer_sequences_shows_no_change_and_an_added_lesion_shows(patients, tmp_path):
+    patient, turn = patients[0], Rotation.from_euler("xyz", (5, -4, 7), degrees=True).as_matrix()
+    fewer = {name: patient.values[name] for name in ("flair", "t1c")}
+    # The tumour's mirror image in the other hemisphere, well away from the midline.
+    far = np.abs(np.arange(240) - 120)[:, None, None] > 12
+    copied = (ndimage.binary_dilation(patient.tumour, iterations=2) & far)[::-1] & (fewer["flair"] > 0)
+    grown = {name: np.where(copied, values[::-1], values) for name, values in fewer.items()}
+    for number, volumes in enumerate((patient.values, fewer, grown), start=1):
+        for name, values in volumes.items():
+            if number > 1:  # a turn within the scanner's grid
+                middle = np.divide(values.shape, 2)
+                values = ndimage.affine_transform(values, turn, middle - turn @ middle + (3, -4, 2), order=1)
+            save(tmp_path / "in" / "P1" / f"visit{number}" / f"{name}.nii", values, patient.affine)
+    run("graph", "inference", dataset_dir=tmp_path / "in", output_dir=tmp_path / "out", engine="auto")
+    still, added = rows(tmp_path / "out" / "changes.csv")
+    assert max(abs(float(still[f"{region}_change_pct"])) for region in ("wt", "et")) <= 5
+    assert (still["modalities"], still["new_lesions"], added["new_lesions"]) == ("flair+t1c", "0", "1")

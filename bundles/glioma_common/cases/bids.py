@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glioma_common.cases.candidates import Candidate, make_case
 from glioma_common.cases.names import Reading, read_name, states_contrast, stem
-from glioma_common.core.case import BRAIN_MASK, LABEL, Case
+from glioma_common.core.case import LABEL, Case
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
@@ -23,7 +23,7 @@ def is_bids(path: Path, root: Path) -> bool:
 
 
 def bids_cases(paths: list[Path], root: Path) -> list[Case]:
-    """Sequences come from one ``anat`` folder. ``derivatives`` add label maps and brain masks."""
+    """Sequences come from one ``anat`` folder. ``derivatives`` add what that lacks."""
     groups: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
     derived: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
     with_tissue_maps = {path.parent for path in paths if re.search(r"_label-(GM|WM|CSF)_", path.name)}
@@ -37,21 +37,17 @@ def bids_cases(paths: list[Path], root: Path) -> list[Case]:
             groups[_visit(path), path.parent.parent].append(candidate)
         else:
             derived[_visit(path), root.joinpath(*folders[:depth])].append(candidate)
+    visits = {name for name, _ in groups}
+    for (name, above), group in derived.items():  # a data set that was shared without its raw images
+        if name not in visits and any(each.reading.role in SEQUENCES for each in group):
+            groups[name, above / name] = []
     for (name, folder), group in groups.items():
-        wanted, spaces = (
-            {LABEL, BRAIN_MASK, *(each.reading.role for each in group)},
-            {_space(each.path) for each in group},
-        )
-        group += [
-            each for above in folder.parents for each in derived.get((name, above), []) if each.reading.role in wanted
-        ]
+        spaces = {_space(each.path) for each in group}
+        group += [each for above in folder.parents for each in derived.get((name, above), [])]
+        spaces = spaces or {_space(each.path) for each in group if each.reading.role in SEQUENCES}
         # What was drawn in a template's space does not fit the patient's own images.
         space = None if None in spaces else min(map(str, spaces))
-        group[:] = [
-            each
-            for each in group
-            if _space(each.path) == space or (each.is_derivative and each.reading.role in SEQUENCES)
-        ]
+        group[:] = [each for each in group if _space(each.path) == space]
     return [make_case(name, folder, group) for (name, folder), group in groups.items()]
 
 
@@ -70,7 +66,11 @@ def role_of(path: Path) -> str | None:
     if role == "t1" and "ce" in entities:
         return "t1" if states_contrast(f"ce {entities['ce']}") is False else "t1c"
     others = [entities.get("acq", ""), entities.get("rec", ""), *(part for part in parts[1:] if "-" not in part)]
-    return "t1c" if role == "t1" and states_contrast(re.sub("(?<=[a-z])(?=[A-Z])", " ", " ".join(others))) else role
+    return (
+        "t1c"
+        if role == "t1" and states_contrast(re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=post|pre)", " ", " ".join(others)))
+        else role
+    )
 
 
 def _space(path: Path) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import nibabel as nib
 
-from glioma_common.cases.names import AMBIGUOUS, Reading, read_name, stem, words
+from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem, words
 from glioma_common.cases.patients import without_visit
 from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
@@ -63,6 +63,7 @@ def _visit_of(candidate: Candidate, folder_key: tuple[str, ...]) -> tuple[str, .
     if (
         key
         and series_number(candidate.name) is not None
+        and (has_scanner_words(candidate.name) or not re.search(r"(?<!\d)0\d", candidate.name))  # 001 is a patient
         and without_visit(candidate.reading.rest) == candidate.reading.rest
     ):
         # A scanner's protocol may be called anything. A date or a patient's number has many digits.
@@ -114,10 +115,22 @@ def make_case(name: str, folder: Path, candidates: Sequence[Candidate]) -> Case:
         case.problems[WHOLE_CASE] = (
             f"The name of {each.path} fits more than one sequence. Rename it, or name the files in a CSV."
         )
+    pair = [] if "t1c" in by_role else _before_and_after(by_role.get("t1", []))
+    for role, each in zip(("t1", "t1c"), pair, strict=False):
+        case.add(role, Source(each.path, is_guess=True))
     for role, rivals in by_role.items():
-        add_candidates(case, role, rivals)
+        if role != "t1" or not pair:
+            add_candidates(case, role, rivals)
     case.scheme = scheme_by_name(case)
     return case
+
+
+def _before_and_after(rivals: Sequence[Candidate]) -> list[Candidate]:
+    """One T1 protocol that was run twice, with other series between, is most likely without and then with contrast."""
+    numbered = sorted((series_number(each.name) or 0, index) for index, each in enumerate(rivals))
+    protocols = {_SERIES_NUMBER.sub("", each.name) for each in rivals}
+    is_pair = len(rivals) == 2 and numbered[0][0] and numbered[1][0] > numbered[0][0] + 1 and len(protocols) == 1
+    return [rivals[index] for _, index in numbered] if is_pair and has_scanner_words(rivals[0].name) else []
 
 
 def add_candidates(case: Case, role: str, rivals: Sequence[Candidate]) -> None:

@@ -12,6 +12,8 @@ from glioma_common.errors import InputError
 
 def tell_apart(cases: list[Case]) -> None:
     """Give each case its patient, in one spelling, and a name of its own."""
+    for case in cases:
+        case.is_patient_stated = bool(case.patient)
     infer_patients([case for case in cases if not case.patient])
     spellings: dict[str, str] = {}
     for case in cases:

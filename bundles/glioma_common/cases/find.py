@@ -8,23 +8,20 @@ from pathlib import Path
 from glioma_common.cases.bids import bids_cases, is_bids
 from glioma_common.cases.description import Description, description_near, parse_channels
 from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
-from glioma_common.cases.dicom.chosen import read_series_roles
+from glioma_common.cases.dicom.export import add_exported_cases
 from glioma_common.cases.dicom.roles import reasons
-from glioma_common.cases.dicom.visits import dicom_cases
 from glioma_common.cases.distinct import tell_apart
 from glioma_common.cases.folders import Names, gather_series_folders, is_label_folder, is_tools_copy
 from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
 from glioma_common.cases.numbered import is_numbered, numbered_cases
+from glioma_common.cases.order import name_visits
 from glioma_common.cases.versions import attach_labels, join_versions, label_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
 from glioma_common.core.labels import SCHEMES
 from glioma_common.core.segments import parse_segments
-from glioma_common.core.series import DicomFile
 from glioma_common.errors import InputError, one_of
-from glioma_common.formats.dicom.files import candidate_files
-from glioma_common.formats.dicom.headers import sort_into_series
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import existing_path
 from glioma_common.storage.record import own_outputs
@@ -74,10 +71,12 @@ def find_cases(
     else:
         raise InputError(f"--{key}: {root} is neither a folder, a zip, a CSV file nor a JSON datalist.")
     if not cases:
-        raise InputError(f"--{key}: no cases in {root}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
+        place = "this export" if cases.other_series else root  # whose folder may be named after a patient
+        raise InputError(f"--{key}: no cases in {place}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
     for case in cases:
         case.scheme, case.segments = scheme or case.scheme, parts
     tell_apart(cases)
+    name_visits(cases)
     logger.info("Found %d visits of %d patients in --%s.", len(cases), len({case.patient for case in cases}), key)
     cases.sort(key=lambda case: case.name)
     return cases
@@ -99,9 +98,8 @@ def _search(root: Path, channels: tuple[str, ...] | None, series_roles: object) 
             listing[folder] = [path for path in paths if path not in ours]
     images = image_files(listing)
     converted = _converted_cases(images, channels, root)
-    cases = _exported_cases(listing, converted, root, series_roles)
-    add_files_beside(cases, _unused(images, converted))
-    cases += converted
+    cases = add_exported_cases(converted, listing, root, series_roles)
+    add_files_beside([case for case in cases if case.series], _unused(images, cases))
     _report_unused(_unused(images, cases), [case for case in cases if case.series])
     return cases
 
@@ -134,24 +132,6 @@ def _converted_cases(images: dict[Path, list[Path]], channels: tuple[str, ...] |
     cases = join_versions([case for case in cases if _has_image(case)], root)
     attach_labels(cases, _unused(others, cases), root)
     return cases + [case for case in bids_cases(sorted(bids), root) if _has_image(case)]
-
-
-def _exported_cases(listing: dict[Path, list[Path]], converted: list[Case], root: Path, series_roles: object) -> Cohort:
-    """Make cases of the DICOM files, other than those that the ``converted`` cases were made from."""
-    homes = {case.folder for case in converted}
-    taken = (homes - {root}) | ({root / "sourcedata"} if converted else set())
-    paths = [path for folder, paths in listing.items() if taken.isdisjoint((folder, *folder.parents)) for path in paths]
-    files: list[DicomFile] = []
-    for path in paths:
-        try:
-            files += candidate_files([path])
-        except InputError as error:
-            if not converted:
-                raise
-            logger.warning("Not used: %s", error)  # most likely the download of the converted cases
-    found = sort_into_series(files)
-    cases = dicom_cases(found, read_series_roles(series_roles, found))
-    return Cohort() if root in homes and len(cases) == 1 else cases
 
 
 def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from glioma_common.cases.names import read_name, stem
-from glioma_common.core.case import LABEL
+from glioma_common.core.case import BRAIN_MASK, LABEL
 from glioma_common.core.sequences import SEQUENCES
 
 Names = dict[Path, str]  # each file with the name that it goes by
@@ -16,6 +16,7 @@ _PLAIN = re.compile(
     r"|(?:pre)?processed|(?:co)?registered|(?:skull[-_ ]?)?strip(?:ped)?|bet|images_structural(?:_unstripped)?",
     re.IGNORECASE,
 )
+_GENERIC = re.compile(r"(?:image|img|im|data|scan|series|vol|volume|out|output|nifti|mri?)?\d?", re.IGNORECASE)
 _LUMIERE_TOOLS = {"DeepBraTumIA-segmentation", "HD-GLIO-AUTO-segmentation"}
 
 
@@ -56,8 +57,11 @@ def gather_series_folders(images: dict[Path, list[Path]], root: Path) -> dict[Pa
 def _in_series_folder(folder: Path, names: Names, has_other_series: bool) -> Names | None:
     """Tell P1/FLAIR and P1/4_COR_FLAIR from a time point that is named T2, or a case that is named P1_T2."""
     series, roles = read_name(folder.name), {path: read_name(name).role for path, name in names.items()}
-    images = [path for path, role in roles.items() if role != LABEL]
-    if len(images) == 1 and roles[images[0]] is None:
-        return names | {images[0]: stem(folder)}
+    images = [path for path, role in roles.items() if role not in (LABEL, BRAIN_MASK) and names[path].lower() != "mask"]
+    if images and not any(roles[path] for path in images):
+        if len(images) == 1 and (series.rest or _GENERIC.fullmatch(names[images[0]])):
+            return names | {images[0]: stem(folder)}
+        if not series.rest:  # T1/p1 and T1/p2
+            return names | {path: f"{names[path]}_{folder.name}" for path in images}
     is_series = images and all(roles[path] == series.role for path in images) and (has_other_series or not series.key)
     return names if is_series else None

@@ -10,6 +10,7 @@ from typing import Any
 from glioma_common.cases.description import SKIP, Description, describe
 from glioma_common.cases.dicom.beside import unnamed_source
 from glioma_common.cases.dicom.chosen import SeriesAt
+from glioma_common.cases.dicom.roles import series_source
 from glioma_common.cases.dicom.visits import file_name, patient_of
 from glioma_common.cases.names import is_image, read_name, stem
 from glioma_common.cases.numbered import add_stacked, order_needed
@@ -17,7 +18,7 @@ from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesU
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError, nearest
-from glioma_common.storage.files import read_json
+from glioma_common.storage.files import content_hash, read_json
 from glioma_common.storage.tables import is_blank, plain_heading, read_table
 
 IMAGE = "image"
@@ -25,12 +26,15 @@ _FILE_COLUMNS = (*SEQUENCES, LABEL, BRAIN_MASK, IMAGE)
 _OTHER_COLUMNS = {
     "case": "case( ?(id|name))?|id",
     "patient": "(patient|subject|participant|pat|subj)( ?(id|no|nr|number|code))?|pid",
+    "person": "(patient|subject) name",
     "mrn": "(patient )?mrn|medical record (no|number)|hospital (no|number)",
-    "split": "(data )?split|partition|subset|set",
+    "date": "((study|scan|exam|visit|mri?) )?date",
+    "visit": "visit|session|time ?point",
+    "split": "(data )?split|partition|subset|set|train( val)? test",
     IMAGE: "images?",
 }
 _SECTIONS = {"training": "training", "train": "training", "validation": "validation", "val": "validation"}
-_SECTIONS |= {"valid": "validation", "test": "test", "testing": "test", "holdout": "test", "hold out": "test"}
+_SECTIONS |= {"valid": "validation", "test": "test", "testing": "test", "holdout": "test", "hold": "test"}
 
 
 def csv_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
@@ -82,7 +86,7 @@ def listed_case(
     entry: Sequence[tuple[str, Any]], base: Path, description: Description, where: str, series_at: SeriesAt
 ) -> Case:
     """Make a case of one row's headings and values. Paths start from ``base``."""
-    case, record_number = Case("", base), ""
+    case, record_number, person = Case("", base), "", ""
     for heading, value in entry:
         column = _column(heading)
         if is_blank(value):
@@ -91,12 +95,16 @@ def listed_case(
             case.name = str(value)
         elif column == "patient":
             case.patient = str(value)
+        elif column == "date":
+            case.date_text = str(value)
+        elif column == "visit":
+            case.visit = str(value)
+        elif column == "person":
+            person = f"patient-{content_hash(plain_heading(str(value)))[:8]}"  # a name is not for the tables
         elif column == "mrn":
             record_number = str(value)  # which names no folder
         elif column == "split":
-            if plain_heading(str(value)) not in _SECTIONS and "split" in heading.lower():
-                case.problems["split"] = f"{where}: the split '{value}' is none of train, validation and test."
-            case.section = _SECTIONS.get(plain_heading(str(value)), case.section)
+            _set_section(case, heading, str(value), where)
         elif column == IMAGE:
             paths = [_path(item, base) for item in (value if isinstance(value, list) else [value])]
             _add_images(case, _channel_files(paths, description.channels), description.channels)
@@ -124,9 +132,17 @@ def listed_case(
     else:
         case.problems.setdefault(WHOLE_CASE, " ".join(case.problems.values()) or f"{where} names no image.")
         case.name = case.name or case.patient or where.rpartition(", ")[2]
-    case.patient = record_number or case.patient
+    case.patient = record_number or case.patient or person
     description.apply_to(case)
     return case
+
+
+def _set_section(case: Case, heading: str, value: str, where: str) -> None:
+    sections = {_SECTIONS[word] for word in plain_heading(value).split() if word in _SECTIONS}
+    if len(sections) == 1:
+        case.section = sections.pop()
+    elif plain_heading(heading) not in ("set", "subset"):  # which may be about anything
+        case.problems["split"] = f"{where}: the split '{value}' is none of train, validation and test."
 
 
 def _add_listed_series(case: Case, role: str, find: Callable[[], Series]) -> None:
@@ -136,7 +152,7 @@ def _add_listed_series(case: Case, role: str, find: Callable[[], Series]) -> Non
         case.problems[WHOLE_CASE if role in SEQUENCES else role] = str(error)
         return
     case.series.append(SeriesUse(series, role, "As the list says."))
-    case.add(role, Source(series.name, content=series))
+    case.add(role, series_source(series))
 
 
 def _name_by_study(case: Case) -> None:

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from glioma_common.cases.candidates import Candidate, make_case, series_number
-from glioma_common.cases.folders import Names
-from glioma_common.cases.names import AMBIGUOUS, Reading, has_protocol_words, read_name, stem
+from glioma_common.cases.folders import Names, is_plain_folder
+from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
 from glioma_common.core.sequences import SEQUENCES
@@ -36,12 +36,18 @@ def folder_cases(folder: Path, names: Names, *, is_root: bool) -> list[Case]:
     )
     in_own_folder = bool(own_key) and all(key[: len(own_key)] == own_key for key in groups)
     unclear &= in_own_folder or not _numbered_alike(list(groups))
-    is_exam = _has_series_numbers(names, readings, strictly=is_root)
+    is_exam = _has_series_numbers(names, readings)
     if len(groups) == 1 or is_exam or (unclear and (in_own_folder or not is_root)):
         groups = {own_key: readings}
     cases = []
     for group in groups.values():
         alone = len(groups) == 1 and (not is_root or is_exam or _named_after(folder_name, group))
+        # A flat images/ that holds one case so far is not that case's own folder.
+        alone &= (
+            not is_plain_folder(folder_name)
+            or is_exam
+            or any(_named_after(above, group) for above in folder.parts[-3:])
+        )
         name = folder_name if alone else _shared_name(group) or folder_name
         candidates = [Candidate(path, names[path], reading) for path, reading in group.items()]
         case = make_case(name, folder if name == folder_name else folder / name, candidates)
@@ -60,7 +66,7 @@ def folder_cases(folder: Path, names: Names, *, is_root: bool) -> list[Case]:
     return cases
 
 
-def _has_series_numbers(names: Names, readings: Group, strictly: bool) -> bool:
+def _has_series_numbers(names: Names, readings: Group) -> bool:
     """Tell one exam's ``5_AX_FLAIR`` and ``13_AX_T1`` from the patients 5 and 13, who would have several files each."""
     images = {names[path]: reading for path, reading in readings.items() if reading.role in SEQUENCES}
     roles = {reading.role for reading in images.values()}
@@ -73,10 +79,7 @@ def _has_series_numbers(names: Names, readings: Group, strictly: bool) -> bool:
         without_visit(each.rest) != each.rest for each in images.values()
     ):
         return False
-    from_scanner = 2 * sum(map(has_protocol_words, images)) >= len(images)
-    return from_scanner or (
-        len(roles) == len(numbers) > 1 + strictly and not _numbered_alike([each.key for each in images.values()])
-    )
+    return 2 * sum(map(has_scanner_words, images)) >= len(images)
 
 
 def _read_names(names: Names, folder_name: str) -> Group:
@@ -99,6 +102,10 @@ def _read_names(names: Names, folder_name: str) -> Group:
     for path, name in names.items():
         if lead := next((name[:end] for end in range(len(name), 0, -1) if name[:end] in misleading), None):
             readings[path] = read_name(name, lead)
+    # Beside a FLAIR, "T1 FLAIR" is GE's name for its T1.
+    if any(reading.role == "flair" for reading in readings.values()):
+        for path in (path for path, reading in readings.items() if reading.role == AMBIGUOUS):
+            readings[path] = read_name(re.sub(r"(?i)(t1)[\W_]*flair", r"\1", names[path]), folder_name)
     # Beside P1_flair_post, the post of P1_t1_post may be the visit and not the contrast.
     posts = {reading.key[:-1] for reading in readings.values() if reading.key[-1:] == ("post",)}
     for path, reading in readings.items():

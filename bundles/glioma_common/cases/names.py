@@ -20,7 +20,7 @@ _WEIGHTED = "(?: w(?:i|eighted)?)?"
 _AGENT = (
     r"(?:contrast(?:e| enhanced)?|con|gd|gad|gado[a-z]*|gadavist|dotarem|multihance|prohance|magnevist"
     r"|clariscan|omniscan|optimark|artirem|dotagraf|elucirem|vueway|cyclolux|primovist|eovist"
-    r"|km|cm|ce|增强|造影)\d?"
+    r"|km|(?<!\d\d.)(?<!\d\d)cm|mdc|ce|增强|造影)\d?"
 )
 _BRAIN_MASK = words(r"(?:brain|bet) mask|mask brain")
 _LABEL = words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:brain )?(?:tumou?r|lesion) mask|truth")
@@ -39,19 +39,24 @@ _SEQUENCES = {  # the longer spellings come first, and use up their words
     "t2": words(f"(?:[23]d)?t2{_WEIGHTED}"),
 }
 _NO_CONTRAST = words(
-    f"(?:pre|before|non?|without|wo|w o|sans|ohne|sin|senza) (?:{_AGENT}|c)|ce (?:none?|no|pre)|unenhanced|non enhanced"
-    "|(?:c|gd)-"
+    "(?:pre|before|non?|without|wo|w o|sans|ohne|sin|senza|sem|zonder|vor|voor|avant|antes|prima)"
+    f"(?: de| del)? (?:{_AGENT}|c)"
+    "|ce (?:none?|no|pre)|unenhanced|non enhanced"
+    r"|(?:c|gd)-|(?<=\s-)c$"
 )
-_CONTRAST = words(f"(?:(?:post|after|with|mit|con) )?{_AGENT}(?: {_AGENT})?|enh(?:anced)?|post c")
+_CONTRAST = words(f"(?:(?:post|after|with|mit|nach|con|com|avec) )?{_AGENT}(?: {_AGENT})?|enh(?:anced)?|post c")
 _TRAILING_C = words("c$")
 _PLUS_C = re.compile(r"\+\s*c(?![^\W_])|(?<![^\W_])c\s*\+", re.IGNORECASE)
-_POST = words(r"post\d?(?! (?:op|treat|surg|rt|radi|resect|ther|proc))")
+_POST = words(r"post\d?(?! (?:op|treat|surg|rt|radi|resect|ther|proc|biop|chemo))")
 _PROTOCOL = words(
     "ax|axial|tra|sag|sagittal|cor|coronal|[23]d|iso|mprage|mpr|spgr|fspgr|bravo|tse|fse|se|space|cube|fs|native"
     "|brain|bet|ss|stripped|skull stripped|masked|reg|registered|coreg|n4|norm|resampled|img|image|mri?"
     r"|skull strip|unstripped|bias(?: corr(?:ected)?)?|raw|rai|(?:to )?sri(?:24)?|nifti|repeat|run \d+"
     r"|(?<=_)(?:e\d|eq 1|tilt 1|crop 1)"
 )
+_RUN_TOGETHER = re.compile(r"(?:(?<=Ax)|(?<=Sag)|(?<=Cor)|(?<=AX)|(?<=SAG)|(?<=COR))(?:T[12]W?|FLAIR)")
+_T1_PROTOCOL = words("mp rage|f?spgr|bravo")
+_SCANNER = words("ax|axial|tra|sag|sagittal|cor|coronal|[23]d|mprage|mpr|f?spgr|bravo|[tf]?se|tfe|space|cube|tirm?")
 _COPY = re.compile(r"\(\d\)$")
 # SPM's resliced, warped and corrected images, and Philips's kinds of reconstruction.
 _PREFIX = re.compile(r"(?<![^\W_])(?:[wrm]{1,3}|[sed])(?=(?i:t[12](?!\d)|flair))")
@@ -86,8 +91,8 @@ def stem(path: Path) -> str:
     return re.sub(_IMAGE_ENDING, "", unicodedata.normalize("NFC", path.name))
 
 
-def has_protocol_words(name: str) -> bool:
-    return bool(_PROTOCOL.search(name))
+def has_scanner_words(name: str) -> bool:
+    return bool(_SCANNER.search(_RUN_TOGETHER.sub(r"_\g<0>", name)))
 
 
 def read_name(name: str, case_name: str = "") -> Reading:
@@ -107,6 +112,8 @@ def read_name(name: str, case_name: str = "") -> Reading:
     role, rest = _find_role(bare)
     if role is None and _PREFIX.search(bare):
         role, rest = _find_role(_PREFIX.sub("", bare))
+    if role is None and (parted := _T1_PROTOCOL.sub("T1_mprage", _RUN_TOGETHER.sub(r"_\g<0>_", bare))) != bare:
+        role, rest = _find_role(parted)
     return Reading(role, _tidy(f"{identity}_{rest}"))
 
 

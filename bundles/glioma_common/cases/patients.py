@@ -17,12 +17,15 @@ _COUNTED = r"(?:v|mri?|scan|study|exam)[\W_]?\d\d?"  # a visit's name within a p
 _VISIT = re.compile(
     r"(?:^|[\W_]+)(?:ses-[\w-]+|(?:visit|session|ses|time ?point|tp|week|month|day|follow[\W_]?up|fu)"
     rf"[\W_]?\d+(?:d|-\d)?|{_COUNTED}|baseline|follow[\W_]?up|primary|recurren(?:ce|t)\d?"
-    r"|relapse|progression|(?:pre|post)(?:[\W_]?(?:op|operative|treatment|rt))?"
+    r"|relapse|progression|initial|early|late|\d+ ?(?:m|mo|months?|w|wk|weeks?)"
+    r"|(?:pre|post)(?:[\W_]?(?:op|operative|treatment|rt)\d?)?"
     rf"|{_DATE})$|(?<=^brats-...-\d{{5}})-\d{{3}}$|(?<=^upenn-gbm-\d{{5}})_\d\d$",
     re.IGNORECASE,
 )
 _NUMBERED = r"(?:p|pt|pat|patient|subj?|subject|case|id|mrn)[\W_]?\d+"
 _PATIENT = re.compile(rf"{_NUMBERED}|sub-[^_]+|(?:brats|upenn|ucsf)\S*[-_]\d{{3,5}}", re.IGNORECASE)
+_ID = re.compile(r"[^\W\d_]{2,}[-_ ]?\d+|\d{4}")
+_DATA_SETS = re.compile("brats|upenn|ucsf|tcga|sub-", re.IGNORECASE)  # whose names hold several numbers
 _GROUP = re.compile(
     r"(?:hgg|lgg|gbm|(?:low|high)[\W_]?grade|gliomas?|glioblastomas?|controls?|train(?:ing)?|val(?:idation)?|test(?:ing)?"
     r"|(?:19|20)\d\d|y\d|year\W?\d+|(?:site|cent(?:re|er)|hospital|clinic|scanner|batch|fold|cohort|group|grade).*"
@@ -45,26 +48,38 @@ def infer_patients(cases: Sequence[Case]) -> None:
             children[chain[:depth]].add(chain[depth])
     levels = {}  # how many children a folder has, how many they have, and how many names those go by
     for above in children:
-        below = [name for parent in children[above] for name in children.get((*above, parent), ())]
+        below = [name for parent in children[above] for name in set(map(_id_in, children.get((*above, parent), ())))]
         levels[above] = len(children[above]), len(below), len(set(below))
 
     def is_patients(chain: tuple[str, ...], depth: int) -> bool:
         (parent, child), (parents, visits, names) = chain[depth : depth + 2], levels[chain[:depth]]
-        if not without_visit(parent):
+        is_whole_data_set, few = depth == 0 and parents == 1, len(children[chain[: depth + 1]]) <= MOST_VISITS
+        if not without_visit(parent) or (is_whole_data_set and re.fullmatch(_COUNTED, child, re.IGNORECASE)):
             return False
-        if depth == 0 and parents == 1 and (_PATIENT.match(child) or re.fullmatch(_COUNTED, child, re.IGNORECASE)):
-            return False  # the folder of the whole data set, whatever it is called
-        if not without_visit(child) or _PATIENT.fullmatch(parent):
-            return True
-        if _PATIENT.match(child) or re.match("brats", child, re.IGNORECASE) or parents == 1:
+        if _PATIENT.fullmatch(parent):
+            return not (is_whole_data_set and _PATIENT.match(child) and _id_in(child) != parent)
+        if not without_visit(child):
+            return bool(_ID.match(parent)) or not any(_ID.match(without_visit(name)) for name in chain[depth + 2 :])
+        if _PATIENT.match(child) or _DATA_SETS.match(child) or parents == 1:
             return False
-        if names < visits:  # the names recur, and there are more patients than kinds of visit
-            return parents >= names or not re.search(r"\d", child)
-        return 1 < len(children[chain[: depth + 1]]) <= MOST_VISITS
+        if names < visits and bool(_ID.match(parent)) != bool(_ID.match(child)):
+            return bool(_ID.match(parent))
+        if names < visits:  # the names recur, as those of visits do, or of patients under their visits
+            return parents >= names or few
+        return few and len(children[chain[: depth + 1]]) > 1
 
-    for case, chain in zip(cases, chains, strict=True):
-        own = next((chain[depth] for depth in range(len(chain) - 1) if is_patients(chain, depth)), chain[-1])
-        case.patient = _bare(own) or case.name
+    owners = [
+        next((chain[depth] for depth in range(len(chain) - 1) if is_patients(chain, depth)), chain[-1])
+        for chain in chains
+    ]
+    sharing: dict[str, set[str]] = defaultdict(set)
+    for owner in owners:
+        sharing[_id_in(owner)].add(owner)
+    for case, owner in zip(cases, owners, strict=True):
+        # What many names, or all, begin with is the data set's name.
+        shared = _id_in(owner)
+        is_id = 1 < len(sharing[shared]) <= MOST_VISITS and (len(sharing) > 1 or _PATIENT.fullmatch(shared))
+        case.patient = (shared if is_id or _PATIENT.fullmatch(shared) else without_visit(owner)) or case.name
 
 
 def _chains(cases: Sequence[Case]) -> list[tuple[str, ...]]:
@@ -82,7 +97,8 @@ def _chains(cases: Sequence[Case]) -> list[tuple[str, ...]]:
     return chains
 
 
-def _bare(name: str) -> str:
-    """``P7_anything`` is a visit of P7."""
-    numbered = re.fullmatch(rf"({_NUMBERED})[\W_]+[^\W\d_].*", name, re.IGNORECASE)
-    return without_visit(numbered[1] if numbered else name)
+def _id_in(name: str) -> str:
+    """Return a name up to the end of its first number, since ``GBM07_anything`` may be a visit of GBM07."""
+    name = without_visit(re.sub(rf"^(?:{_DATE})[\W_]+(?=.)", "", name))
+    match = re.match(r"\D*\d+(?=[\W_].|[a-f]$)", name, re.IGNORECASE)
+    return match[0] if match and not (_DATA_SETS.match(name) or _GROUP.fullmatch(match[0])) else name

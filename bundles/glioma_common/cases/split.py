@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from glioma_common.cases.find import find_cases
+from glioma_common.cases.reviewed import reviewed_cases
 from glioma_common.core.case import Case
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
@@ -34,16 +35,23 @@ def split_cases(
     val_fraction: float = 0.2,
     seed: int = 0,
     output_dir: object = None,
+    review_dir: object = None,
     **reading: Any,
 ) -> Split:
     """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw.
 
-    A run in ``output_dir`` keeps the draw that it began with. ``reading`` holds the settings of :func:`find_cases`.
+    A run in ``output_dir`` keeps the draw that it began with. With ``review_dir``, the cases are those that were
+    accepted or corrected there. ``reading`` holds the settings of :func:`find_cases`.
     """
-    cases = find_cases(dataset_dir, **reading)
+    cases: list[Case] = find_cases(dataset_dir, **reading)
     if not cases:
         return Split([], [])
+    if review_dir is not None:
+        cases = reviewed_cases(cases, review_dir)
     training = [case for case in cases if case.section == "training"]
+    _refuse_shared_patients(
+        training, [case for case in cases if case.section == "test" and case.is_patient_stated], "test"
+    )
     validation: list[Case] = [case for case in cases if case.section == "validation"]
     if unknown := [case.problems["split"] for case in cases if "split" in case.problems]:
         raise InputError(unknown[0])
@@ -106,12 +114,14 @@ def _image_hashes(case: Case) -> list[str]:
     return hashes
 
 
-def _refuse_shared_patients(training: list[Case], validation: list[Case]) -> None:
-    # Equal names alone prove nothing, since two folders may both count from 1; equal voxels are caught on reading.
+def _refuse_shared_patients(training: list[Case], validation: list[Case], side: str = "validation") -> None:
+    # Equal names alone prove nothing, since two folders may both count from 1; reading shows twins.
     visits = {case.patient_key: case for case in training}
     for case in validation:
-        if case.patient_key in visits and visits[case.patient_key].name.casefold() != case.name.casefold():
+        if case.patient_key in visits and (
+            case.is_patient_stated or visits[case.patient_key].name.casefold() != case.name.casefold()
+        ):
             raise InputError(
-                f"{visits[case.patient_key].name} (training) and {case.name} (validation) are visits of one patient. "
+                f"{visits[case.patient_key].name} (training) and {case.name} ({side}) are visits of one patient. "
                 "Keep a patient on one side, or say who is who in a CSV's patient column."
             )

@@ -56,7 +56,9 @@ def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path) -> None:
     found: dict[int, tuple[Case, list[Candidate]]] = {}
     for path, reading in ((path, reading) for path in paths if (reading := label_name(path))):
         home = home_of(path.parent, root)
-        named = by_name[reading.key] if reading.key else []
+        named = [
+            case for case in by_name[reading.key] if reading.key and home_of(case.folder, root)[: len(home)] == home
+        ]
         owners = named if len(named) == 1 else [case for case in by_home[home] if not reading.key or case in named]
         if len(owners) == 1 and LABEL not in owners[0].files and _may_hold_labels(path.parent, root):
             found.setdefault(id(owners[0]), (owners[0], []))[1].append(Candidate(path, stem(path), reading))

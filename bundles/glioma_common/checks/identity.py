@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, brain_slices, classify
-from glioma_common.core.finding import Finding, note, warning
+from glioma_common.core.finding import NOTE, Finding, note, warning
 from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
 from glioma_common.prepare.exam import Acquisition, Exam
 
@@ -32,7 +33,9 @@ def check_sequences(exam: Exam) -> Iterator[Finding]:
         if role is None:
             looks = "none of the four sequences" if seen in (OTHER, NO_ANATOMY) else f"a second {DISPLAY_NAMES[seen]}"
             cause = f"{each.name} was given as {DISPLAY_NAMES[named]}, but its image shows {looks}."
-            yield exam.leave_out(each, "wrong_sequence", cause)
+            finding = exam.leave_out(each, "wrong_sequence", cause)
+            # Two unmarked T1 series may well be of one kind.
+            yield replace(finding, severity=NOTE) if each.is_guess and seen in ("t1", "t1c") else finding
         elif role != named:
             yield _renamed(each, named, role, exam.is_trusted)
     if not exam.is_trusted:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glioma_common.core.case import LABEL
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.labels import CORE
 from glioma_common.formats.nifti import ImageFile
@@ -22,11 +21,11 @@ def check_values(exam: Exam) -> Iterator[Finding]:
                 intensities = "one intensity" if levels == 1 else f"{levels} intensities"
                 cause = f"{each.name} has only {intensities}, so it is a mask or a label map, and no {sequence} image."
                 yield exam.leave_out(each, "few_intensities", cause)
-    if exam.depths is not None:
-        yield from check_labels(exam.depths, exam.drawn[LABEL])
+    for role, depths in exam.depths.items():
+        yield from _check_labels(depths, exam.drawn[role])
 
 
-def check_labels(depths: np.ndarray, file: ImageFile) -> Iterator[Finding]:
+def _check_labels(depths: np.ndarray, file: ImageFile) -> Iterator[Finding]:
     if file.segments is None and 0 < np.count_nonzero(depths == CORE) == np.count_nonzero(depths):
         message = f"{file.path.name} has one label only, which its scheme takes as core. Is it of the whole tumour?"
         yield warning("single_label", message, file.path)

@@ -14,7 +14,7 @@ from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 from glioma_common.commands.configs import caller
 from glioma_common.errors import InputError
 
-RUN_IDS = ("run", "check", "inference", "evaluation", "training")
+RUN_IDS = ("run", "check", "inference", "evaluation", "measurement", "training")
 _TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
 # The runner, its tracking or MONAI's applications set these, and read them themselves.
 _MONAI_KEYS = {"_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", *_TRACKING["configs"]}

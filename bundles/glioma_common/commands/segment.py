@@ -21,8 +21,8 @@ folder for each case, with one to four NIfTI files, with or without the skull:
   IN/p1/p1_flair.nii.gz   IN/p1/p1_t1ce.nii.gz   IN/p2/p2_t2.nii.gz
 
 BIDS, nnU-Net and Decathlon folders and CSV lists work too. Afterwards, open
-OUT/report.html and look at every mask. The volumes are in OUT/cases.csv, and
-OUT/series.csv says which DICOM series were used.
+OUT/report.html, and pass every mask in OUT/review.html. The tables of volumes,
+lesions, changes and DICOM series are in OUT/results.xlsx, and in CSV files.
 Repeat the command to do only the cases that are new or have changed.
 
 Any other key of the bundle's inference.json can be given as --key value.

@@ -1,5 +1,6 @@
 """One visit of one patient."""
 
+import datetime
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 
 LABEL, BRAIN_MASK = "label", "brain_mask"
+MASK = "prediction"  # one that is given in the network's stead: another tool's, or a correction
 WHOLE_CASE = "case"
 
 
@@ -22,6 +24,8 @@ class Source:
         path: the file, as messages name it.
         content: what to read in its stead: a nibabel image, a DICOM series, or a path that may not be shown.
         is_guess: only circumstances tell whether it is T1 or T1c, or a brain's mask and not a tumour's.
+        scheme: the label scheme of a given mask.
+        drawn_on: if a correction may be of other images, the fingerprints of those that it was made on.
         findings: what is to be said if it is read.
     """
 
@@ -30,6 +34,8 @@ class Source:
     channels: int = 1
     content: Any = field(default=None, compare=False, repr=False)
     is_guess: bool = False
+    scheme: str | None = None
+    drawn_on: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
     @property
@@ -63,6 +69,10 @@ class Case:
     folder: Path
     patient: str = ""
     files: dict[str, Source] = field(default_factory=dict)
+    is_patient_stated: bool = False  # by a list or a tag, and not read off folders
+    visit: str = ""
+    date_text: str = ""  # as a list or a tag has it
+    date: datetime.date | None = None
     scheme: str | None = None
     segments: dict[str, int] = field(default_factory=dict)  # the depths that the user gave to segments' names
     section: str = "training"  # or "validation" or "test", where the data set says so

@@ -9,6 +9,7 @@ from typing import Any
 from nibabel import Nifti1Image
 
 from glioma_common.core.finding import Finding, status_of
+from glioma_common.core.lesion import Lesion
 from glioma_common.core.sequences import Subset, subset_name
 
 
@@ -21,8 +22,13 @@ class CaseResult:
         patient: whose visit it is.
         sequences: the sequences that were used.
         findings: doubts and notes, or why the case failed.
+        visit: which of their visits, as its folder, its list or its date says.
         given_as: for each sequence, the role under which the case lists its file.
         volumes: millilitres of ``WT``, ``TC`` and ``ET``. Where no T1c shows it, ``ET_estimate`` replaces ``ET``.
+        lesions: the mask's connected pieces, the largest first.
+        mask_source: ``model``, ``corrected`` or ``given``.
+        mask_version: a hash of the mask and its images, to which a verdict belongs.
+        review: that verdict, and ``review_comment`` its comment.
         region_confidence: the Dice to expect of each region.
         is_calibrated: that was fitted to patients whom the model never saw, and is not just the model's own opinion.
         expectation: the model's validation figures for these sequences.
@@ -37,8 +43,14 @@ class CaseResult:
     patient: str
     sequences: Subset
     findings: list[Finding]
+    visit: str = ""
     given_as: dict[str, str] = field(default_factory=dict, repr=False)
     volumes: dict[str, float] = field(default_factory=dict)
+    lesions: list[Lesion] = field(default_factory=list, repr=False)
+    mask_source: str = ""
+    mask_version: str = field(default="", repr=False)
+    review: str = ""
+    review_comment: str = ""
     region_confidence: dict[str, float] = field(default_factory=dict)
     is_calibrated: bool = False
     expectation: dict[str, Any] = field(default_factory=dict)
@@ -70,9 +82,10 @@ class CaseResult:
     def to_record(self) -> dict[str, Any]:
         """Return all but the images, as JSON can hold it."""
         record = {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
-        return {**record, "findings": [asdict(finding) for finding in self.findings]}
+        return record | {key: list(map(asdict, record[key])) for key in ("findings", "lesions")}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "CaseResult":
         findings = [Finding(**finding) for finding in record["findings"]]
-        return cls(**{**record, "sequences": tuple(record["sequences"]), "findings": findings})
+        lesions = [Lesion(**lesion) for lesion in record["lesions"]]
+        return cls(**{**record, "sequences": tuple(record["sequences"]), "findings": findings, "lesions": lesions})

@@ -22,6 +22,7 @@ class Scan:
         given_as: for each, the role under which the case lists its file.
         reference: the sequence whose grid it is.
         partial: the sequences that cover only a part of the brain.
+        has_anatomy: it is a real brain, and no phantom.
     """
 
     name: str
@@ -34,3 +35,4 @@ class Scan:
     given_as: dict[str, str]
     reference: str
     partial: Subset
+    has_anatomy: bool

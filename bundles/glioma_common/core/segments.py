@@ -9,22 +9,24 @@ from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, PARTS
 from glioma_common.errors import InputError, one_of
 
 _PARTS = {**PARTS, "whole": OEDEMA, "edema": OEDEMA}
-_NECROSIS = r"non.?enh|un.?enh|necro|nekro|ncr|\bnetc?\b"
-_MEANINGS = (  # the first that fits counts
-    (r"background|cavity|resection|\brc\b|ventric|^(brain|cerebrum)$", 0),
-    (r"snfh|flair|edema|ödem", OEDEMA),
-    (rf"{_NECROSIS}|core|cyst|\b(tc|cc)\b", CORE),
-    (r"whole|\bed\b|\bwt\b", OEDEMA),
-    (r"enh|\bet\b", ENHANCING),
+_NECROSIS = r"(?:non|not|un) ?enh(?:ancing|anced)?|ne[ck]ro(?:sis|tic|se)|ncr|netc?"
+_FILLERS = re.compile(
+    r"\b(?:tumou?r(?:al)?|glioma|lesion|region|part|component|tissue|area|volume|label|mask|seg\w*|estimate|and|or|gd"
+    r"|contrast|peritumou?ral|surrounding|residual|hyperintens\w+|abnormality|invaded|rim|t2|left|right|\d+"
+    r"|(?:pre|post) ?(?:resection|op\w*))\b"
 )
+_MEANINGS = {  # of all that is left of a name, so that "whole brain" or "enhancing without necrosis" is not misread
+    r"background|(?:(?:resection|surgical) )?cavity(?: rc)?|rc|ventricles?|(?:whole )?brain|cerebrum": 0,
+    r"(?:(?:non ?enhancing )?flair|snfh|o?edema(?:tous)?|ödem|whole|ed|wt| )+": OEDEMA,
+    rf"(?:{_NECROSIS}|core|cyst(?:ic)?|tc|cc| )+": CORE,
+    r"(?:enh(?:ancing|anced|ancement)?|et| )+(?: core)?": ENHANCING,  # BraTS once called it the enhancing core
+}
 
 
 def depth_by_name(name: str) -> int | None:
-    """Return the depth that a label's or a segment's name states, if it states one."""
-    words = _plain(name)
-    if re.search(r"\benhancing (tumou?r )?core", words) and not re.search(_NECROSIS, words):
-        return ENHANCING  # BraTS's older name for it
-    return next((depth for pattern, depth in _MEANINGS if re.search(pattern, words)), None)
+    """Return the depth that a label's or a segment's name states beyond doubt."""
+    words = " ".join(_FILLERS.sub(" ", re.sub(r"[\W_]+", " ", name.casefold())).split())
+    return next((depth for pattern, depth in _MEANINGS.items() if re.fullmatch(pattern, words)), None)
 
 
 def parse_segments(value: object) -> dict[str, int]:
@@ -46,13 +48,12 @@ def segment_depths(
     """Merge ``masks`` ``(X, Y, Z, segments)`` into depths. A segment is known by its name, or else by its code."""
     layers, unknown = [], []
     for names, mask in zip(segments, np.moveaxis(masks, 3, 0), strict=True):
-        stated = (given.get(_plain(names[0])), *map(depth_by_name, names))
-        depth = next((depth for depth in stated if depth is not None), None)
+        depth = _depth(names, given)
         if depth is None and mask.any():
             unknown.append(names[0])
         elif depth:
             # Necrosis is often drawn on top of a filled outline of the enhancing rim.
-            layers.append((depth == CORE and bool(re.search(_NECROSIS, _plain(names[0]))), depth, mask))
+            layers.append((depth == CORE and bool(re.search(r"necro|nekro|ncr", _plain(names[0]))), depth, mask))
     if unknown:
         example = ",".join(f"{name}=whole" for name in unknown)
         raise InputError(
@@ -64,6 +65,16 @@ def segment_depths(
     for _, depth, mask in sorted(layers, key=lambda layer: layer[:2]):
         depths[mask != 0] = depth
     return depths
+
+
+def describe_segments(segments: Sequence[Sequence[str]], given: Mapping[str, int]) -> str:
+    parts = ((names[0], _depth(names, given)) for names in segments)
+    return ", ".join(f"'{name}' as {list(PARTS)[depth] if depth else 'no tumour'}" for name, depth in parts)
+
+
+def _depth(names: Sequence[str], given: Mapping[str, int]) -> int | None:
+    stated = (given.get(_plain(names[0])), *map(depth_by_name, names))
+    return next((depth for depth in stated if depth is not None), None)
 
 
 def _plain(name: str) -> str:

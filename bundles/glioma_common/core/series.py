@@ -1,6 +1,7 @@
 """What the headers of a DICOM series say."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,10 +96,20 @@ class Series:
 def redact(text: str, identifiers: Iterable[str]) -> str:
     """Blank out the identifiers. A short one counts only as a whole word, since it is part of so many others."""
     patterns = [
-        re.escape(word) if len(word) > 3 else rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])"
+        _any_spelling(word) if len(word) > 3 else rf"(?<![^\W\d_]){_any_spelling(word)}(?![^\W\d_])"
         for word in sorted(identifiers, key=len, reverse=True)
     ]
-    return re.sub("|".join(patterns), "…", text, flags=re.IGNORECASE) if patterns else text
+    return re.sub("|".join(patterns), "…", unicodedata.normalize("NFC", text), flags=re.I) if patterns else text
+
+
+def _any_spelling(word: str) -> str:
+    """Match Müller as Mueller or Muller too, and a date with its parts in any usual order."""
+    if date := re.fullmatch(r"((?:19|20)\d\d)(\d\d)(\d\d)", word):
+        year, month, day = date.groups()
+        orders = ((year, month, day), (day, month, year), (month, day, year))
+        return f"(?:{'|'.join('[-_./ ]?'.join(order) for order in orders)})"
+    letters = ((letter, unicodedata.normalize("NFKD", letter)[0]) for letter in word)
+    return "".join(re.escape(letter) if letter == bare else f"(?:{letter}|{bare}e?)" for letter, bare in letters)
 
 
 def _parts(name: str) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel.affines import apply_affine
 
+from glioma_common.core.box import Box
 from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.volume import Volume
 from glioma_common.errors import one_of
@@ -84,6 +85,24 @@ class AlignSequences:
                 is_better = given.fit < max(CLEAR_GAIN * best.fit, SAME_HEAD)
             poses[each] = best if is_better else given
         return poses
+
+
+def align_brains(moving: Volume, fixed: Volume) -> tuple[np.ndarray, float]:
+    """Return the map from positions in one stripped brain to those in another, and how well they then fit."""
+    previewer = Previewer(fixed, None)
+
+    def preview_of(volume: Volume, placement: np.ndarray) -> Volume:
+        return Volume(volume.path, previewer.grid, Box.whole(previewer.grid.shape), previewer.sample(volume, placement))
+
+    def pose_of(placement: np.ndarray) -> Pose:
+        detail = Detail(preview := preview_of(moving, placement))
+        return Pose(placement, preview, detail, fit(target_detail, detail))
+
+    target_detail = Detail(target := preview_of(fixed, np.eye(4)))
+    given, best = pose_of(np.eye(4)), _first_good(map(pose_of, register(moving, target)))
+    # Where nothing fits, the headers are all that there is to go by.
+    chosen = best if best and best.fit > max(given.fit, SAME_HEAD) else given
+    return chosen.placement, chosen.fit
 
 
 def _first_good(poses: Iterable[Pose]) -> Pose | None:

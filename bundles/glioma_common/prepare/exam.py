@@ -66,8 +66,8 @@ class Exam:
 
     Attributes:
         sequences: those in use, by what they are.
-        drawn: the files of the label map and the user's brain mask, by role.
-        depths: the label map, on its own file's grid.
+        drawn: the files of the label map, a given mask and the user's brain mask, by role.
+        depths: those of the first two, each on its own file's grid.
         is_one_study: DICOM's tags say that all sequences are of one patient.
         is_trusted: the user vouches for the files, so that none is left out or taken for another sequence.
         has_anatomy: it looks like a real brain. Phantoms cannot be judged as one.
@@ -79,7 +79,7 @@ class Exam:
 
     sequences: dict[str, Acquisition]
     drawn: dict[str, ImageFile] = field(default_factory=dict)
-    depths: np.ndarray | None = None
+    depths: dict[str, np.ndarray] = field(default_factory=dict)
     is_one_study: bool = False
     is_trusted: bool = False
     has_anatomy: bool = True

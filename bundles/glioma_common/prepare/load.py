@@ -7,7 +7,7 @@ from monai.transforms import MapTransform
 
 from glioma_common.cases.description import parse_channels
 from glioma_common.cases.entries import as_case
-from glioma_common.core.case import BRAIN_MASK, LABEL, Case
+from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
@@ -27,6 +27,7 @@ class LoadCased(MapTransform):
 
     - ``image``: a ``MetaTensor`` ``(4, X, Y, Z)`` around the brain, in RAS order. What is absent or background is 0.
     - ``scan``: a :class:`Scan`.
+    - ``given``, if the case has a mask already: its depths.
     - ``brain``, if the skull was stripped here: the brain's mask.
     - ``label`` and ``truth``, if asked for: depths. ``label`` has the image's shape, and is there to be transformed
       with it. ``truth`` stays as it is, for scoring.
@@ -63,7 +64,7 @@ class LoadCased(MapTransform):
         sequences, findings = self._usable(case)
         # Which of two unmarked series is the T1c, only their images tell.
         unsettled = [role for role in _guessed(case) if role not in sequences]
-        roles = [*sequences, *(unsettled if {"t1", "t1c"} & set(self._wanted) else ()), BRAIN_MASK]
+        roles = [*sequences, *(unsettled if {"t1", "t1c"} & set(self._wanted) else ()), BRAIN_MASK, MASK]
         exam, read = read_exam(case, [*roles, LABEL] if self.with_label else roles)
         exam.is_trusted = self.trust_inputs
         findings = list(dict.fromkeys([*case.findings, *findings, *read, *self._examine(exam)]))
@@ -123,4 +124,5 @@ def _describe(case: Case, exam: Exam, reference: Acquisition, findings: list[Fin
         given_as={sequence: each.given_as for sequence, each in sequences.items()},
         reference=next(sequence for sequence, each in sequences.items() if each is reference),
         partial=tuple(sequence for sequence, each in sequences.items() if each.coverage < WHOLE),
+        has_anatomy=exam.has_anatomy,
     )

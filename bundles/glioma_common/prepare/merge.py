@@ -22,7 +22,7 @@ def reference_of(exam: Exam) -> Acquisition:
 
 
 def merge(exam: Exam, reference: Acquisition) -> dict[str, MetaTensor]:
-    """Return ``image``; ``label`` and ``truth`` if there is a label map; and ``brain`` if that mask was made here."""
+    """Return ``image``, and those of ``label``, ``truth``, ``given`` and ``brain`` that the exam has."""
     grid = reference.volume.grid
 
     def towards(acquisition: Acquisition) -> np.ndarray:
@@ -42,12 +42,13 @@ def merge(exam: Exam, reference: Acquisition) -> dict[str, MetaTensor]:
     merged, files = {"image": place(image, box, grid)}, {"image": reference.file}
     if mask and exam.brain and exam.brain.is_made:
         merged["brain"] = place(mask.values[None].astype(np.uint8), mask.box, grid)
-    if exam.depths is not None:
-        file = files["label"] = exam.drawn[LABEL]
-        depths = regrid(exam.depths, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
+    for role, drawn in exam.depths.items():
+        file = exam.drawn[role]
+        depths = regrid(drawn, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
         tumour = Box.around(depths[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
-        merged["label"] = place(depths[:, *box.slices].copy(), box, grid)
-        merged["truth"] = place(depths[:, *tumour.slices].copy(), tumour, grid)
+        merged["truth" if role == LABEL else "given"] = place(depths[:, *tumour.slices].copy(), tumour, grid)
+        if role == LABEL:
+            merged["label"], files["label"] = place(depths[:, *box.slices].copy(), box, grid), file
     own = reference.file.file_grid
     for key, file in files.items():  # what MONAI's own loader would have noted, and its applications read
         merged[key].meta.update(

@@ -24,15 +24,15 @@ class Previewer:
         start, stop = np.floor(low - MARGIN_MM / spacing), np.ceil(high + MARGIN_MM / spacing)
         shape = np.ceil((stop - start) / steps).astype(int)
         self.grid = Grid(tuple(shape.tolist()), anchor.grid.affine @ from_matvec(np.diag(steps), start))
-        self.inside = mask and self._sample(mask, np.eye(4)) >= 0.5
+        self.inside = mask and self.sample(mask, np.eye(4)) >= 0.5
 
     def __call__(self, acquisition: Acquisition, placement: np.ndarray) -> Volume:
-        values = self._sample(acquisition.volume, placement)
+        values = self.sample(acquisition.volume, placement)
         if acquisition.needs_mask and self.inside is not None:
             values *= self.inside
         return Volume(acquisition.file.path, self.grid, Box.whole(self.grid.shape), values)
 
-    def _sample(self, volume: Volume, placement: np.ndarray) -> np.ndarray:
+    def sample(self, volume: Volume, placement: np.ndarray) -> np.ndarray:
         matrix = np.linalg.solve(volume.affine, placement @ self.grid.affine)
         steps, start = np.rint(np.diag(matrix)[:3]).astype(int), np.rint(matrix[:3, 3]).astype(int)
         if steps.min() < 1 or not np.allclose(matrix, from_matvec(np.diag(steps), start), atol=1e-3):

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from glioma_common.core.box import Box
-from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
-from glioma_common.core.finding import Finding, warning
+from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source
+from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.labels import SCHEMES, decode_labels
-from glioma_common.core.segments import segment_depths
+from glioma_common.core.segments import describe_segments, segment_depths
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.series import Series
 from glioma_common.core.volume import Volume
@@ -46,8 +46,20 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
     if BRAIN_MASK in files and sources[BRAIN_MASK].is_guess and not _is_brain_mask(files[BRAIN_MASK], exam):
         del exam.drawn[BRAIN_MASK]
     exam.is_one_study = all(isinstance(sources[role].content, Series) for role in found)
-    exam.depths = _depths(case, files) if LABEL in roles else None
-    findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out]
+    left_out_mask = []
+    if LABEL in roles:
+        exam.depths[LABEL] = _depths(case, files)
+    if MASK in files and _is_of_other_images(sources[MASK], exam):
+        message = f"{files[MASK].path.name} was corrected on other images than the case now has, and was set aside."
+        left_out_mask = [warning("correction_set_aside", message, exam.drawn.pop(MASK).path)]
+    elif MASK in files:
+        exam.depths[MASK] = label_depths(files[MASK], sources[MASK].scheme, case.segments, "output_labels")
+    findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out] + left_out_mask
+    findings += [
+        note("segments_read", f"In {file.path.name}: {describe_segments(file.segments, case.segments)}.", file.path)
+        for role, file in exam.drawn.items()
+        if file.segments and role != BRAIN_MASK
+    ]
     return exam, findings + [finding for role in files for finding in (*sources[role].findings, *files[role].findings)]
 
 
@@ -64,6 +76,10 @@ def _read(source: Source) -> ImageFile | Finding:
 def _acquisition(role: str, file: ImageFile, source: Source) -> Acquisition | None:
     volume = foreground(file, source.channel, source.channels)
     return Acquisition(role, file, volume, volume.fingerprint(), source.is_guess) if volume else None
+
+
+def _is_of_other_images(source: Source, exam: Exam) -> bool:
+    return bool(source.drawn_on) and all(each.fingerprint not in source.drawn_on for each in exam.sequences.values())
 
 
 def _is_brain_mask(file: ImageFile, exam: Exam) -> bool:

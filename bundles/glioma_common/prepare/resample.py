@@ -15,7 +15,7 @@ class ResampleToSpacingd(MapTransform):
     """Resample ``image``, and ``label`` with it, along its own axes to voxels of about ``spacing`` mm.
 
     The new voxels divide the reference sequence's whole field of view. Unlike with MONAI's ``Spacingd``, how far one
-    sequence reaches therefore cannot shift another's samples.
+    sequence reaches therefore cannot shift another's samples. The image stays as ``unresampled``, for pictures.
     """
 
     def __init__(self, spacing: Sequence[float]) -> None:
@@ -34,4 +34,4 @@ class ResampleToSpacingd(MapTransform):
             moved["label"] = place(fill(resample_depths(data["label"], grid), grid, box), box, grid)
         for key, image in moved.items():
             image.meta = {**data[key].meta, "affine": image.affine}
-        return {**data, **moved}
+        return {**data, **moved, "unresampled": data["image"]}

@@ -1,13 +1,16 @@
 """``report.html``: one file, which needs nothing else to open."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
+from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import DISPLAY_NAMES
+from glioma_common.report.chart import chart
 from glioma_common.report.picture import COLOURS, SIDE
 from glioma_common.report.rows import case_row
 from glioma_common.scoring import table
@@ -21,33 +24,48 @@ _URGENCY = {"failed": 0, "outdated": 1, "warning": 2, "ok": 3}
 def write_report(
     folder: Path,
     results: Sequence[CaseResult],
+    changes: Sequence[Change],
     provenance: Mapping[str, Any],
     subset_rows: Sequence[dict[str, Any]] = (),
     remarks: Sequence[str] = (),
 ) -> None:
     """Write the page case by case, so that no more than one case's pictures are in memory."""
-    cases = [{**case_row(result), "findings": result.findings, **_own_scores(result)} for result in results]
+    cases = [
+        {**case_row(result), "findings": result.findings, "lesions": result.lesions, **_own_scores(result)}
+        for result in results
+    ]
     cases.sort(key=lambda case: (_URGENCY[case["status"]], case.get("dice", case.get("confidence", 0))))
     for number, case in enumerate(cases):
         case["anchor"] = f"case-{number}"
+    patients = [list(own) for _, own in groupby(changes, key=lambda change: change.patient)]
+    page = (
+        templates()
+        .get_template("report.html.jinja")
+        .stream(
+            cases=cases,
+            patients=patients,
+            chart=chart,
+            worst=sorted((case for case in cases if "dice" in case), key=lambda case: case["dice"])[:WORST_CASES],
+            pictures=lambda case: read_record(folder / case["case"]).get("pictures", {}),
+            provenance=provenance,
+            subset_rows=subset_rows,
+            remarks=remarks,
+            table=table,
+            colours=COLOURS,
+            side=SIDE,
+            sequence_names=DISPLAY_NAMES,
+        )
+    )
+    with atomic(folder / "report.html") as partial:
+        page.dump(str(partial), encoding="utf-8", errors="backslashreplace")
+
+
+def templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["sequences"] = lambda name: " + ".join(DISPLAY_NAMES.get(part, "") for part in name.split("+"))
-    page = environment.get_template("report.html.jinja").stream(
-        cases=cases,
-        worst=sorted((case for case in cases if "dice" in case), key=lambda case: case["dice"])[:WORST_CASES],
-        pictures=lambda case: read_record(folder / case["case"]).get("pictures", {}),
-        provenance=provenance,
-        subset_rows=subset_rows,
-        remarks=remarks,
-        table=table,
-        colours=COLOURS,
-        side=SIDE,
-        sequence_names=DISPLAY_NAMES,
-    )
-    with atomic(folder / "report.html") as partial:
-        page.dump(str(partial), encoding="utf-8", errors="backslashreplace")
+    return environment
 
 
 def _own_scores(result: CaseResult) -> dict[str, Any]:

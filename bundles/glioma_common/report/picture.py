@@ -37,8 +37,16 @@ PLANES = (Plane("axial", 2, 0, 1, "R", "L"), Plane("coronal", 1, 0, 2, "R", "L")
 
 def draw_case(data: Mapping[str, Any], key: str) -> str:
     """Return :func:`case_picture` as a data URL."""
+    return as_data_url(case_picture(data, key))
+
+
+def sharpest_image(data: Mapping[str, Any]) -> MetaTensor:
+    return data.get("unresampled", data["image"])
+
+
+def as_data_url(picture: Image.Image, quality: int = 72, optimize: bool = True) -> str:
     encoded = io.BytesIO()
-    case_picture(data, key).save(encoded, "JPEG", quality=72, subsampling=0, optimize=True)
+    picture.save(encoded, "JPEG", quality=quality, subsampling=0, optimize=optimize)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
@@ -55,7 +63,7 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
     panels = [(plane, shown[0]) for plane in PLANES] + [(PLANES[0], sequence) for sequence in shown[1:]]
 
     # Positions are indices of the reference's grid.
-    grid, image = scan.grid, data["image"]
+    grid, image = scan.grid, sharpest_image(data)
     first, last = grid_of(image).extent_in(grid)
     middle, span = (first + last) / 2, ((last - first) * grid.spacing).max()
     steps = np.linspace(0.56, -0.56, SIDE) * span / np.reshape(grid.spacing, (3, 1))
@@ -66,13 +74,21 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
         positions[plane.normal] = through[plane.normal]
         positions[plane.across] = middle[plane.across] + steps[plane.across][None, :]
         positions[plane.down] = middle[plane.down] + steps[plane.down][:, None]
-        smooth, nearest = (_sample(image, SEQUENCES.index(sequence), grid, positions, order) for order in (1, 0))
-        grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
-        panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
-        _outline(panel, _sample(data[key], 0, grid, positions, 0))
-        _mark(panel, plane, sequence)
+        panel = draw_panel(image, data[key], sequence, plane, grid, positions)
         picture.paste(panel, (index * SIDE, 0))
     return picture
+
+
+def draw_panel(
+    image: MetaTensor, depths: MetaTensor, sequence: str, plane: Plane, grid: Grid, positions: np.ndarray
+) -> Image.Image:
+    """Draw a sequence and the regions' outlines at ``positions``, which are indices of ``grid``."""
+    smooth, nearest = (_sample(image, SEQUENCES.index(sequence), grid, positions, order) for order in (1, 0))
+    grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
+    panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
+    _outline(panel, _sample(depths, 0, grid, positions, 0))
+    _mark(panel, plane, sequence)
+    return panel
 
 
 def _thickest_place(data: Mapping[str, Any], otherwise: np.ndarray) -> np.ndarray:

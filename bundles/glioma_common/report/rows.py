@@ -1,5 +1,7 @@
 """A case's result under the names of the tables' columns."""
 
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from glioma_common.core.result import CaseResult
@@ -12,6 +14,11 @@ def case_row(result: CaseResult) -> dict[str, Any]:
     return {
         "case": result.name,
         "patient": result.patient,
+        "visit": result.visit,
+        "mask_source": result.mask_source,
+        "mask_version": result.mask_version,
+        "review": result.review,
+        "review_comment": result.review_comment,
         "status": result.status,
         "modalities": result.modalities,
         "message": " ".join(finding.message for finding in result.findings),
@@ -23,3 +30,9 @@ def case_row(result: CaseResult) -> dict[str, Any]:
         **{f"confidence_{region}": value for region, value in result.region_confidence.items()},
         **result.expectation,
     }
+
+
+def lesion_rows(result: CaseResult) -> Iterator[dict[str, Any]]:
+    for lesion in result.lesions:
+        centre = dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre, strict=True))
+        yield {"case": result.name, "lesion": lesion.number, **asdict(lesion), **centre}

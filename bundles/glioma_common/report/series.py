@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from glioma_common.cases.dicom.visits import patient_of
 from glioma_common.core.case import Case, SeriesUse
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SEQUENCES
@@ -31,7 +32,7 @@ def _case_rows(case: Case, result: CaseResult) -> Iterator[dict[str, Any]]:
 def _row(use: SeriesUse) -> dict[str, Any]:
     series = use.series
     return {
-        "patient": series.study.patient_id,
+        "patient": patient_of(series.study),
         "date": series.study.date,
         "series": series.number,
         "part": series.part,

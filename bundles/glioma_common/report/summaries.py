@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SUBSETS, subset_name
 from glioma_common.report.page import write_report
-from glioma_common.report.rows import case_row
+from glioma_common.report.rows import case_row, lesion_rows
 from glioma_common.report.series import SERIES_COLUMNS
 from glioma_common.scoring import table
 from glioma_common.scoring.challenge import METRICS
@@ -20,8 +22,13 @@ logger = logging.getLogger(__name__)
 
 CASE_COLUMNS = (
     *("case", "status", "modalities", "wt_ml", "tc_ml", "et_ml", "message"),
-    *("patient", "findings", "et_ml_estimate"),
+    *("patient", "visit", "findings", "et_ml_estimate", "mask_source", "review", "review_comment", "mask_version"),
 )
+LESION_COLUMNS = (
+    *("case", "lesion", "wt_ml", "tc_ml", "et_ml", "long_mm", "short_mm", "measurable", "side"),
+    *("x_mm", "y_mm", "z_mm", "measured_on"),
+)
+CHANGE_COLUMNS = tuple(column.name for column in fields(Change) if column.repr)
 METRIC_COLUMNS = ("case", "modalities", "region", *METRICS)
 CONFIDENCE_COLUMNS = (
     *("case", "modalities", "confidence", "validation_n"),
@@ -33,10 +40,17 @@ CONFIDENCE_COLUMNS = (
 
 
 def write_summaries(
-    folder: Path, results: Sequence[CaseResult], series: list[dict], provenance: Mapping[str, Any], scored: bool
+    folder: Path,
+    results: Sequence[CaseResult],
+    changes: Sequence[Change],
+    series: list[dict],
+    provenance: Mapping[str, Any],
+    scored: bool,
 ) -> None:
     done = [result for result in results if result.volumes]
     tables: dict[str, Table] = {"cases": (CASE_COLUMNS, list(map(case_row, results)))}
+    tables["lesions"] = LESION_COLUMNS, [row for result in done for row in lesion_rows(result)]
+    tables["changes"] = CHANGE_COLUMNS, list(map(asdict, changes))
     if provenance["weights"]:
         tables["confidence"] = CONFIDENCE_COLUMNS, list(map(case_row, done))
     if series:
@@ -54,7 +68,7 @@ def write_summaries(
     for name, (columns, rows) in tables.items():
         write_csv(folder / f"{name}.csv", columns, rows)
     write_workbook(folder / "results.xlsx", tables)
-    write_report(folder, results, provenance, subset_rows, remarks)
+    write_report(folder, results, changes, provenance, subset_rows, remarks)
 
 
 def _metric_rows(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:

@@ -22,6 +22,7 @@ from glioma_common.storage.files import content_hash, read_tensors, write_tensor
 from glioma_common.storage.ranks import gather, rank, share_of
 
 logger = logging.getLogger(__name__)
+_ONLY_SHOWN = ("brain", "unresampled")
 torch.serialization.add_safe_globals([Finding, Grid, Scan])
 
 
@@ -73,7 +74,7 @@ class CachedCases(CaseDataset):
         key = content_hash([case.name, case.problems, case.findings, self.input_hashes[case.name], self._recipe])
         path = self.cache_dir / f"{key[:32]}.pt"
         if not path.exists():
-            data = {key: value for key, value in super().prepare(case).items() if key != "brain"}
+            data = {key: value for key, value in super().prepare(case).items() if key not in _ONLY_SHOWN}
             write_tensors(path, _plain({**data, "image": data["image"].half() if self.half else data["image"]}))
         data = read_tensors(path, mmap=True)
         return data | {key: MetaTensor(data[key], affine=affine) for key, affine in data.pop("affines").items()}

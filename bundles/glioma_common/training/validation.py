@@ -23,7 +23,9 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
         if used is None or sequence in used
     }
     before = earlier.description if earlier else {}
+    model_labelled = sum(any(each.code == "model_labelled" for each in scan.findings) for scan in training.scans)
     return {
+        **({"model_labelled_cases": model_labelled} if model_labelled else {}),
         "sequences": in_order([*(sequence for sequence, _ in seen), *before.get("sequences", [])]),
         "trained_on": sorted({fingerprint for _, fingerprint in seen}.union(before.get("trained_on", []))),
     }

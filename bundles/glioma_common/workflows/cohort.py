@@ -6,17 +6,21 @@ from contextlib import ExitStack
 from typing import Any
 
 from glioma_common import __version__
-from glioma_common.cases.hashes import case_hashes, input_hash
+from glioma_common.cases.hashes import case_hashes
+from glioma_common.cases.reviewed import add_correction
 from glioma_common.core.case import LABEL, Case, SeriesUse
-from glioma_common.core.finding import warning
+from glioma_common.core.finding import note, warning
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
+from glioma_common.report.review import write_colour_tables, write_review
 from glioma_common.report.series import series_rows
 from glioma_common.report.summaries import write_summaries
 from glioma_common.scoring.ready_made import ReadyMadeMasks
 from glioma_common.storage.files import content_hash, write_json
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only, gather, join_ranks, rank, share_of, wait_for_all
+from glioma_common.storage.verdicts import Verdict, read_verdicts
+from glioma_common.workflows.changes import compare_visits
 from glioma_common.workflows.engine import SegmentingEngine
 from glioma_common.workflows.folder import OutputFolder
 from glioma_common.workflows.provenance import describe_run
@@ -60,20 +64,30 @@ def run_cases(
     recipe = {key: value for key, value in {**config, **settings}.items() if key.split("#")[0] not in _PLACES}
     recipe |= {"version": __version__, "model": model and [model.weights_sha256, model.description]}
     stated = {**changed_settings, **settings}
-    if any(case.series for case in cases):
-        stated.pop("dataset_dir", None)  # an export's folders are often named after patients
+    if any(case.series for case in cases):  # an export's folders are often named after patients
+        stated = {
+            key: value for key, value in stated.items() if key not in ("dataset_dir", "output_dir", "series_roles")
+        }
 
     with ExitStack() as cleanup:
         first_rank_only(folder.lock.acquire)()
         cleanup.callback(folder.lock.release)
-        results, inputs = _do_pending(evaluator, writer, masks, content_hash(recipe), scored)
+        verdicts = read_verdicts(folder.path)
+        for case in cases if masks is None else ():
+            add_correction(case, folder.path / case.name)
+        results, inputs = _do_pending(evaluator, writer, content_hash(recipe), scored)
+        keys = _from_all_ranks(writer.keys)
         if rank() == 0:
+            _add_verdicts(results, verdicts)
+            changes = compare_visits(evaluator, results, keys, folder.path)
             provenance = describe_run(bundle, model, stated, inputs, results)
             write_json(folder.path / "provenance.json", provenance)
-            series = series_rows(cases, results, other_series)
-            write_summaries(folder.path, [*results, *_gone(folder, cases)], series, provenance, scored=scored)
+            listed, series = [*results, *_gone(folder, cases)], series_rows(cases, results, other_series)
+            write_summaries(folder.path, listed, changes, series, provenance, scored=scored)
+            write_review(folder.path, listed, verdicts.values())
+            write_colour_tables(folder.path, evaluator.scheme)
             folder.record_summaries(scored)
-            logger.info("Open %s to see the results.", folder.path / "report.html")
+            logger.info("Open %s to see the results, and review.html to pass them.", folder.path / "report.html")
         wait_for_all()  # torchrun ends every rank as soon as one fails
     if failed := [result for result in results if result.status == "failed"]:
         raise InputError(
@@ -83,19 +97,20 @@ def run_cases(
 
 
 def _do_pending(
-    evaluator: SegmentingEngine, writer: ResultWriter, masks: ReadyMadeMasks | None, recipe: str, scored: bool
+    evaluator: SegmentingEngine, writer: ResultWriter, recipe: str, scored: bool
 ) -> tuple[list[CaseResult], dict[str, Any]]:
     """Do this rank's cases whose results are not current. Return every case's result, and its inputs."""
     cases, inputs, unchanged, pending = evaluator.cases.dataset.cases, {}, {}, []
     for index in share_of(range(len(cases))):
         case = cases[index]
-        inputs[case.name] = _inputs(case, masks, scored)
+        inputs[case.name] = _inputs(case, scored)
         hashes = {role: file["sha256"] for role, file in inputs[case.name].items()}
         about_files = {
             role: [source.is_guess, source.findings] for role, source in case.files.items() if role in hashes
         }
-        found = [case.problems, case.findings, case.patient, scored and case.scheme, about_files]
+        found = [case.problems, case.findings, case.patient, case.visit, scored and case.scheme, about_files]
         writer.keys[case.name] = content_hash([recipe, hashes, found])
+        writer.input_hashes[case.name] = [hashes[sequence] for sequence in case.sequences]
         if result := writer.folder.current_result(case, writer.keys[case.name]):
             unchanged[case.name] = result
         else:
@@ -109,6 +124,15 @@ def _do_pending(
     return [by_name[case.name] for case in cases], _from_all_ranks(inputs)
 
 
+def _add_verdicts(results: Sequence[CaseResult], verdicts: Mapping[str, Verdict]) -> None:
+    judged = {verdict.case for verdict in verdicts.values() if verdict.verdict}
+    for result in results:
+        if verdict := verdicts.get(result.mask_version):
+            result.review, result.review_comment = verdict.verdict, verdict.comment
+        elif result.name in judged and result.mask_source in ("model", "given"):
+            result.findings.append(note("review_outdated", "Its mask has changed since it was reviewed."))
+
+
 def _gone(folder: OutputFolder, cases: Sequence[Case]) -> Iterator[CaseResult]:
     for name in folder.vanished(cases):
         if kept := outdated_findings(folder.mark_outdated(name)):
@@ -116,13 +140,11 @@ def _gone(folder: OutputFolder, cases: Sequence[Case]) -> Iterator[CaseResult]:
             yield CaseResult(name, "", (), [warning("input_gone", "It is no longer in the input."), *kept])
 
 
-def _inputs(case: Case, masks: ReadyMadeMasks | None, scored: bool) -> dict[str, dict[str, Any]]:
+def _inputs(case: Case, scored: bool) -> dict[str, dict[str, Any]]:
     hashes = {role: digest for role, digest in case_hashes(case).items() if scored or role != LABEL}
     inputs = {role: {"path": case.files[role].path, "sha256": digest} for role, digest in hashes.items()}
     for use in (use for use in case.series if use.role in inputs):
         inputs[str(use.role)]["series_uid"] = use.series.uid
-    for number, path in enumerate(masks.candidates(case) if masks else ()):
-        inputs[f"prediction{number or ''}"] = {"path": path, "sha256": input_hash(path)}
     return inputs
 
 

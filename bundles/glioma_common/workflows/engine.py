@@ -10,26 +10,23 @@ from nibabel import Nifti1Image
 
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, WARNING, Finding, note
-from glioma_common.core.geometry import fill, grid_of, resample, resample_depths
+from glioma_common.core.geometry import fill, resample
 from glioma_common.core.labels import REGION_DEPTH, REGIONS, SCHEMES
 from glioma_common.core.result import CaseResult
 from glioma_common.core.scan import Scan
-from glioma_common.core.sequences import subset_name
+from glioma_common.core.sequences import Subset, subset_name
 from glioma_common.errors import one_of
 from glioma_common.formats.nifti import image_like
-from glioma_common.measure.volumes import volumes_ml
+from glioma_common.measure.case import add_measurements
 from glioma_common.prediction.calibration import calibrated
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.prediction.model import Model
-from glioma_common.prediction.partial import gap_of
 from glioma_common.prediction.postprocess import labels_on, probabilities_on
 from glioma_common.prediction.trust import expectation, expected_dice
 from glioma_common.prepare.dataset import failure
 from glioma_common.scoring.challenge import score_regions
 from glioma_common.scoring.dice import prediction_and_truth
 
-UNSEEN_SHARE = 0.02  # of the tumour may lie beyond the end of a short T1c
-NO_T1C = "No T1c shows the whole tumour, so the enhancing volume is only an estimate."
 NOT_CALIBRATED = "The model has no calibration, so its confidence is its own opinion, and probably too high."
 TRAINED_ON = "The model was trained on this patient, so its mask is better than a new patient's would be."
 
@@ -75,23 +72,38 @@ class SegmentingEngine(CaseEvaluator):
             if prediction["subset"] == data["scan"].sequences:
                 whole, whole_confidence = prediction, confidence
         case, scan = data["case"], whole["scan"]
-        result = CaseResult(case.name, case.patient or case.name, scan.sequences, list(scan.findings), scan.given_as)
-        result.volumes, result.region_confidence, result.subsets = volumes_ml(whole["pred"]), whole_confidence, subsets
-        if not result.volumes["WT"]:
-            result.findings.append(note("no_tumour", "No tumour was found."))
-        if not _t1c_shows_the_tumour(whole):
-            result.volumes["ET_estimate"] = result.volumes.pop("ET")
-            result.findings.append(note("no_t1c", NO_T1C))
+        result = CaseResult(case.name, case.patient or case.name, scan.sequences, list(scan.findings), case.visit)
+        result.given_as, result.subsets, output = scan.given_as, subsets, {**whole, "result": result}
+        result.mask_source = "given" if self.model is None else "corrected" if "given" in data else "model"
         if self.model:
+            self._add_images(result, whole)
             self._add_what_the_model_knows(result, scan, self.model)
-            result.mask = image_like(labels_on(whole["pred"], scan.file_grid, self.scheme)[0], scan.header)
-        if self.model and "brain" in data:
-            result.brain_mask = image_like(
-                fill(resample(data["brain"], scan.file_grid), scan.file_grid)[0], scan.header
-            )
-        if "logits" in whole:
-            result.make_probabilities = partial(_probability_images, whole["logits"], scan)
-        return {**whole, "result": result}
+        if result.mask_source == "corrected":
+            output |= {"pred": data["given"], "model_mask": result.mask}
+            result.mask = self._mask_image(data["given"], scan)
+        else:
+            result.region_confidence = whole_confidence
+        add_measurements(result, output)
+        return output
+
+    def mask_from(self, data: dict[str, Any], subset: Subset) -> dict[str, Any]:
+        """Return a case's data with the ``pred`` of these sequences alone, or with the mask that it was given."""
+        if "given" in data:
+            return {**data, "pred": data["given"]}
+        (prediction,) = self.predict_subsets(data, [subset])
+        return prediction
+
+    def _add_images(self, result: CaseResult, prediction: Mapping[str, Any]) -> None:
+        scan = prediction["scan"]
+        result.mask = self._mask_image(prediction["pred"], scan)
+        if "brain" in prediction:
+            brain = fill(resample(prediction["brain"], scan.file_grid), scan.file_grid)
+            result.brain_mask = image_like(brain[0], scan.header)
+        if "logits" in prediction:
+            result.make_probabilities = partial(_probability_images, prediction["logits"], scan)
+
+    def _mask_image(self, depths: MetaTensor, scan: Scan) -> Nifti1Image:
+        return image_like(labels_on(depths, scan.file_grid, self.scheme)[0], scan.header)
 
     def _confidence(self, prediction: Mapping[str, Any]) -> dict[str, float]:
         if "logits" not in prediction or self.model is None:
@@ -100,10 +112,8 @@ class SegmentingEngine(CaseEvaluator):
         return calibrated(expected, prediction["subset"], calibration) if calibration else expected
 
     def _add_what_the_model_knows(self, result: CaseResult, scan: Scan, model: Model) -> None:
-        result.expectation, result.is_calibrated = (
-            expectation(model.description, scan.sequences),
-            bool(model.calibration),
-        )
+        result.expectation = expectation(model.description, scan.sequences)
+        result.is_calibrated = bool(model.calibration)
         result.trained_on = not set(scan.fingerprints.values()).isdisjoint(model.description.get("trained_on", []))
         if result.trained_on:
             result.findings.append(Finding("trained_on", WARNING if result.subsets else NOTE, TRAINED_ON))
@@ -111,16 +121,8 @@ class SegmentingEngine(CaseEvaluator):
             result.findings.append(note("not_calibrated", NOT_CALIBRATED))
 
 
-def _t1c_shows_the_tumour(data: Mapping[str, Any]) -> bool:
-    scan, image = data["scan"], data["image"]
-    if "t1c" not in scan.partial:
-        return "t1c" in scan.sequences
-    tumour = fill(resample_depths(data["pred"], grid_of(image)), grid_of(image))[0] > 0
-    return (gap_of(image.as_tensor(), "t1c") & tumour).sum() <= UNSEEN_SHARE * tumour.sum()
-
-
 def failed_result(case: Case, error: Finding) -> CaseResult:
-    return CaseResult(case.name, case.patient or case.name, case.sequences, [error, *case.findings])
+    return CaseResult(case.name, case.patient or case.name, case.sequences, [error, *case.findings], case.visit)
 
 
 def _probability_images(logits: MetaTensor, scan: Scan) -> dict[str, Nifti1Image]:

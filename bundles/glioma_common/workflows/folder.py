@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.cases.names import is_image
-from glioma_common.core.case import Case
+from glioma_common.core.case import MASK, Case
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
+from glioma_common.report.view import VIEW_NAME
 from glioma_common.storage.files import atomic, content_hash, file_hash, write_json
 from glioma_common.storage.lock import FolderLock
 from glioma_common.storage.paths import as_path
@@ -17,7 +18,15 @@ from glioma_common.storage.record import RECORD_NAME, as_record, own_outputs, re
 
 logger = logging.getLogger(__name__)
 
-SUMMARIES = ("cases.csv", "confidence.csv", "series.csv", "results.xlsx", "report.html", "provenance.json")
+SUMMARIES: tuple[str, ...] = (
+    "cases.csv",
+    "confidence.csv",
+    "series.csv",
+    "results.xlsx",
+    "report.html",
+    "provenance.json",
+)
+SUMMARIES += ("lesions.csv", "changes.csv", "review.html", "labels_itksnap.txt", "labels_slicer.ctbl")
 OUTDATED = "outdated-"
 SCORES = ("metrics.csv", "table.csv", "table.md")
 
@@ -44,7 +53,7 @@ class OutputFolder:
             record = read_record(folder)
             if folder.resolve() in inputs or (not record and any(is_image(path) for path in folder.glob("[!.]*"))):
                 raise InputError(f"--output_dir: {folder} holds images that are not results. Choose another folder.")
-            if record.get("files") and not writes_masks:
+            if record.get("files", {}).keys() - {VIEW_NAME} and not writes_masks:
                 raise InputError(f"--output_dir: {self.path} holds an earlier run's masks. Choose another folder.")
 
     def clear_summaries(self, scored: bool) -> None:
@@ -67,13 +76,16 @@ class OutputFolder:
     ) -> None:
         """Replace the case's results by a new record and ``files``, which maps each name to what saves that file.
 
-        ``voxels`` are the fingerprints of its sequences. Results from another place and other voxels are another
-        patient's, whose case had the same name.
+        ``voxels`` are the fingerprints of its sequences. Results of other files and other voxels may be another
+        patient's, whose case had the same name, and are kept.
         """
         folder, earlier = self.path / case.name, read_record(self.path / case.name)
         source = content_hash(case.folder)
-        other_patients = earlier.get("source", source) != source and not set(voxels) & set(earlier.get("voxels", []))
-        disposable = set(folder.glob(".partial-*")) | (set() if other_patients else own_outputs(folder))
+        other_patients = not {*voxels, *content["inputs"]} & {
+            *earlier.get("voxels", voxels),
+            *earlier.get("inputs", []),
+        }
+        disposable = set(folder.glob(".partial-*")) | ({folder / VIEW_NAME} if other_patients else own_outputs(folder))
         content |= {"source": source, "voxels": list(voxels), "dataset": self._dataset}
         # The old files go only once the new ones are on the disk. The record takes its place before them, so that
         # after a kill they are either missing or known as ours.
@@ -83,15 +95,29 @@ class OutputFolder:
                 save(partials[name])
             hashes = {name: file_hash(partial) for name, partial in partials.items()}
             write_json(staged.enter_context(atomic(folder / RECORD_NAME)), as_record(hashes, **content))
-            _make_room(folder, {*earlier.get("files", {}), *files}, disposable - set(partials.values()))
+            corrected = {case.files[MASK].path.name} if content["correction_scheme"] else set()
+            _make_room(folder, {*earlier.get("files", {}), *files} - corrected, disposable - set(partials.values()))
+
+    def is_of(self, case: Case) -> bool:
+        """Tell the case's own earlier results from those of another input's case of that name."""
+        record = read_record(self.path / case.name)
+        return record.get("dataset") == self._dataset or record.get("source") == content_hash(case.folder)
 
     def mark_outdated(self, name: str) -> list[str]:
         """Rename the case's files, which no run deletes, so that none passes for current. Return the new names."""
         folder, record = self.path / name, read_record(self.path / name)
-        ours = {path: f"{OUTDATED}{path.name.removeprefix(OUTDATED)}" for path in sorted(own_outputs(folder))}
+        ours = {
+            path: f"{OUTDATED}{path.name.removeprefix(OUTDATED)}"
+            for path in sorted(own_outputs(folder))
+            if path.name != VIEW_NAME
+        }
         if ours:
             files = record["files"] | {new: record["files"][path.name] for path, new in ours.items()}
-            kept = {key: record[key] for key in ("source", "voxels", "dataset", "scheme") if key in record}
+            kept = {
+                key: record[key]
+                for key in ("source", "voxels", "inputs", "dataset", "scheme", "correction_scheme")
+                if key in record
+            }
             write_record(folder, files, **kept)
             for path, new in ours.items():
                 path.replace(folder / new)

@@ -105,6 +105,10 @@ def check_training_data(training: CachedCases, validation: CachedCases, earlier:
         raise InputError("\n".join(faults))
     trained = {fingerprint: scan.name for scan in training.scans for fingerprint in scan.fingerprints.values()}
     for scan in validation.scans:
+        if any(finding.code == "model_labelled" for finding in scan.findings):
+            logger.warning(
+                "%s is model-labelled, so validating on it flatters the weights that labelled it.", scan.name
+            )
         if twins := [trained[fingerprint] for fingerprint in scan.fingerprints.values() if fingerprint in trained]:
             raise InputError(f"The validation case {scan.name} has the same voxels as the training case {twins[0]}.")
         if earlier and set(scan.fingerprints.values()) & set(earlier.description.get("trained_on", [])):

@@ -10,6 +10,7 @@ import numpy as np
 from ignite.engine import Events
 from nibabel import Nifti1Image
 
+from glioma_common.core.case import MASK
 from glioma_common.core.finding import WARNING, Finding, note, warning
 from glioma_common.core.labels import ENHANCING, decode_labels
 from glioma_common.core.result import CaseResult
@@ -19,7 +20,9 @@ from glioma_common.formats.dicom.files import cause_of
 from glioma_common.formats.nifti import image_like
 from glioma_common.prediction.trust import uncertainty
 from glioma_common.prepare.dataset import failure
+from glioma_common.report.axial import draw_lesions
 from glioma_common.report.picture import draw_case
+from glioma_common.report.view import VIEW_NAME, view_script
 from glioma_common.workflows.engine import SegmentingEngine, failed_result
 from glioma_common.workflows.folder import OutputFolder
 
@@ -38,6 +41,7 @@ class ResultWriter:
         self.folder = OutputFolder(output_dir)
         self.probabilities = probabilities
         self.keys: dict[str, str] = {}  # what each case's result depends on
+        self.input_hashes: dict[str, list[str]] = {}  # of its sequences
         self.results: dict[str, CaseResult] = {}  # without their images
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future | None = None
@@ -67,7 +71,8 @@ class ResultWriter:
         if result.status == "failed":
             logger.error("%s failed: %s", case.name, result.findings[0])
             with suppress(OSError):  # the tables still list it
-                result.findings += outdated_findings(self.folder.mark_outdated(case.name))
+                kept = self.folder.mark_outdated(case.name) if self.folder.is_of(case) else []
+                result.findings += outdated_findings(kept)
         else:
             for finding in result.findings:
                 if finding.severity == WARNING:
@@ -77,7 +82,9 @@ class ResultWriter:
 
     def _write_files(self, output: Mapping[str, Any], scheme: str) -> None:
         case, result, scan = output["case"], output["result"], output["scan"]
-        images: dict[str, Nifti1Image] = {} if result.mask is None else {"seg": result.mask}
+        # A correction keeps its name and its bytes, and the model's own mask goes beside it.
+        own = {"model": output["model_mask"]} if "model_mask" in output else {"seg": result.mask}
+        images: dict[str, Nifti1Image] = {ending: image for ending, image in own.items() if image is not None}
         if result.brain_mask is not None:
             images["brain"] = result.brain_mask
         if self.probabilities and result.probabilities:
@@ -87,14 +94,18 @@ class ResultWriter:
         files = {f"{case.name}_{ending}.nii.gz": image.to_filename for ending, image in images.items()}
         if seg := _dicom_seg(output, scheme):
             files[f"{case.name}_seg.dcm"] = seg.save_as
+        files[VIEW_NAME] = lambda path: path.write_text(view_script(output, result.mask_version))
+        pictures = {key: draw_case(output, key) for key in ("pred", "truth") if key in output}
         self.folder.replace(
             case,
             files,
             scan.fingerprints.values(),
             key=self.keys.get(case.name),
+            inputs=self.input_hashes.get(case.name, []),
             scheme=scheme,
+            correction_scheme=case.files[MASK].scheme if "model_mask" in output else None,
             result=result.to_record(),
-            pictures={key: draw_case(output, key) for key in ("pred", "truth") if key in output},
+            pictures=pictures | {"lesions": draw_lesions(output, result.lesions)},
         )
 
 
@@ -113,7 +124,9 @@ def _dicom_seg(output: Mapping[str, Any], scheme: str) -> Any:
 
     try:
         depths = decode_labels(np.asarray(result.mask.dataobj), scheme, "The mask")
-        return make_seg(depths, series, estimated=() if "ET" in result.volumes else (ENHANCING,))
+        return make_seg(
+            depths, series, () if "ET" in result.volumes else (ENHANCING,), result.mask_source == "corrected"
+        )
     except Exception as error:  # highdicom refuses headers in many ways
         cause = redact(cause_of(error), series.study.identifiers)
         result.findings.append(warning("no_dicom_seg", f"No DICOM SEG could be made on {series.name}: {cause}"))

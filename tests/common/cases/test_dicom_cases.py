@@ -1,8 +1,10 @@
+import zipfile
+
 import numpy as np
 import pytest
 from pydicom import uid
 
-from glioma_common.cases import find_cases
+from glioma_common.cases import find_cases, split_cases
 from helpers import refused, save
 from phantom_dicom import mr_series, write_files
 
@@ -37,6 +39,11 @@ ROLES = [
     ("Ax FSPGR BRAVO", {}, "t1"),
     ("AX T1 PRE", {"ContrastBolusAgent": "Gadovist"}, "t1"),
     ("T1 ohne KM", {}, "t1"),
+    ("T1 vor KM", {}, "t1"),
+    ("T1 -C", {}, "t1"),
+    ("t1_vibe_dixon in phase", {}, "t1"),
+    ("t1_vibe_dixon_KM_opp", {}, "Dixon"),
+    ("AX T1 POST PERFUSION", {}, "t1c"),
     ("T1 post-op", {}, "t1"),
     ("", timed(2300, 3, 900, "GR"), "t1"),
     ("Ax FSPGR BRAVO +C", {}, "t1c"),
@@ -96,7 +103,7 @@ def test_t1_and_t1c_by_their_circumstances(tmp_path, first, second, guess):
 
 
 def test_a_case_is_a_patients_day(tmp_path):
-    second_study = {"StudyInstanceUID": uid.generate_uid(), "PatientName": "MÜLLER^JÜRGEN^^"}
+    second_study = {"StudyInstanceUID": uid.generate_uid(), "PatientName": "MÜLLER^JÜRGEN^A"}
     export(tmp_path, series("T2"), series("FLAIR", 2, **second_study), series("T2", StudyDate="20240601"))
     export(
         tmp_path, series("T2", PatientID="P/2"), series("Head", PatientID="P/2", StudyDate="20230101", Modality="CT")
@@ -112,7 +119,8 @@ def test_a_case_is_a_patients_day(tmp_path):
 
 @pytest.mark.parametrize("tags", [{"PatientID": "Anonymous"}, {"PatientID": ""}, {"PatientBirthDate": "19800101"}])
 def test_patients_who_share_an_id_are_not_merged(tmp_path, tags):
-    first = {key: value for key, value in tags.items() if key == "PatientID"}
+    first = {"PatientID": tags["PatientID"], "PatientName": "Anonymous"} if "PatientID" in tags else {}
+    tags |= first
     export(tmp_path, series("T2", **first), series("FLAIR", StudyInstanceUID=uid.generate_uid(), **tags))
     cases = find_cases(tmp_path)
     assert sorted(case.sequences for case in cases) == [("flair",), ("t2",)] and cases[0].name != cases[1].name
@@ -122,7 +130,7 @@ def test_converted_cases_keep_their_names_and_their_sources_are_passed_over(tmp_
     save(tmp_path / "P1" / "P1_t2.nii", np.ones((4, 4, 4)))
     export(tmp_path / "P1" / "dicom", series("T2"))
     assert [case.name for case in find_cases(tmp_path)] == ["P1"] == [case.name for case in find_cases(tmp_path / "P1")]
-    export(tmp_path / "new", series("T2"))
+    (tmp_path / "P1" / "dicom").rename(tmp_path / "new")
     assert [(case.name, case.patient) for case in find_cases(tmp_path)] == [("P1", "P1"), ("P1_dicom", "P1")]
 
 
@@ -158,3 +166,51 @@ def test_a_table_of_roles_overrules_the_headers(tmp_path):
     (tmp_path / "roles.csv").write_text(f"series_uid,role\n{found[0][0].SeriesInstanceUID},dwi\n")
     with refused("roles.csv, line 2", "'dwi' is no role"):
         find_cases(tmp_path / "in", series_roles=tmp_path / "roles.csv")
+
+
+@pytest.mark.parametrize("patient_id", ["", "12031957-4711"])
+def test_a_patient_with_no_id_to_show_is_still_one_patient(tmp_path, patient_id):
+    first, second = find_cases(
+        export(tmp_path, *(series("T2", PatientID=patient_id, StudyDate=day) for day in ("20240101", "20240601")))
+    )
+    assert first.patient == second.patient and first.patient.startswith("study-")
+
+
+def test_studies_with_a_dummy_date_are_not_merged_and_repeated_ones_are_flagged(tmp_path):
+    for day, count, codes in (("19000101", 2, []), ("20000101", 1, ["mixed_studies"])):
+        one, other = ({"StudyDate": day, "StudyInstanceUID": uid.generate_uid()} for _ in range(2))
+        cases = find_cases(
+            export(tmp_path / day, series("FLAIR", 1, **one), series("T1", 2, **one), series("FLAIR", 3, **other))
+        )
+        assert (len(cases), [finding.code for finding in cases[0].findings]) == (count, codes)
+
+
+def test_a_few_converted_files_do_not_hide_an_exam_or_name_it(tmp_path):
+    export(tmp_path / "Mueller_12.03.1957" / "DICOM", series("T2"), series("FLAIR mueller Juergen 1957-03-12", 2))
+    save(tmp_path / "Mueller_12.03.1957" / "FLAIR.nii", np.ones((4, 4, 4)))
+    (case,) = find_cases(tmp_path)
+    assert (case.name, case.sequences, str(case.files["flair"].path)) == (
+        "P1",
+        ("flair", "t2"),
+        "series 2 (FLAIR … … …)",
+    )
+
+
+def test_a_bad_zip_fails_alone(tmp_path):
+    (export(tmp_path, series("T2")) / "Müller.zip").write_bytes(b"PK cut off")
+    with zipfile.ZipFile(tmp_path / "viewer.zip", "w") as archive:
+        archive.writestr("lib/jre.zip", "x")
+    good, bad = find_cases(tmp_path)
+    assert not good.problems and bad.problems["case"].startswith("….zip is cut off")
+
+
+def test_one_patient_in_two_exports_is_on_both_sides(tmp_path):
+    with refused("visits of one patient"):
+        split_cases(export(tmp_path / "a", series("T2")), export(tmp_path / "b", series("T2", StudyDate="20240601")))
+
+
+def test_an_empty_role_does_not_hush_a_fault(tmp_path):
+    faulty = series("T2", 2)
+    export(tmp_path / "in", series("FLAIR"), faulty[:4], faulty[5:])
+    (tmp_path / "roles.csv").write_text(f"series_uid,role\n{faulty[0].SeriesInstanceUID},\n")
+    assert find_cases(tmp_path / "in", series_roles=tmp_path / "roles.csv")[0].findings[0].code == "series_left_out"

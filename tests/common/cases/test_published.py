@@ -39,6 +39,15 @@ def named(prefix, endings):
         ["Name{}x/1", "Name{}x/2"],
         ["early/AB{}", "late/AB{}"],
         ["P{}_primary", "P{}_redo"],
+        ["P{}_1", "P{}_2"],
+        ["P{}a", "P{}b"],
+        ["00{}_preop", "00{}_postop1"],
+        ["GBM0{}_2019", "GBM0{}_baseline_MRI"],
+        ["20240115_AB{}", "20240615_AB{}"],
+        ["early/GBM0{}_a", "late/GBM0{}_b"],
+        ["preop/GBM0{}_preop", "postop/GBM0{}_postop"],
+        [f"RHUH-000{{}}/{visit}" for visit in range(7)],
+        [f"GBM0{{}}/{3 * visit}m" for visit in range(7)],
         ["UCSF-PDGM-043{}_nifti", "UCSF-PDGM-043{}_FU007d_nifti"],
         ["Imaging/Patient-00{}/week-000-1", "Imaging/Patient-00{}/week-044"],
         ["images_structural/UPENN-GBM-0000{}_11", "images_structural/UPENN-GBM-0000{}_21"],
@@ -50,11 +59,18 @@ def test_visits_are_known_by_their_folders_and_stay_on_one_side(tmp_path, visits
     touch(tmp_path, *(folder / "t1.nii" for folders in patients for folder in folders))
     for seed in range(3):
         assert {case.folder for case in split_cases(tmp_path, seed=seed).validation} in patients
-    assert "Found 10 visits of 5 patients" in caplog.text
+    assert f"Found {5 * len(visits)} visits of 5 patients" in caplog.text
 
 
 @pytest.mark.parametrize(
-    "cases", ["HGG/p1 HGG/p3 LGG/p2 LGG/p4", "MGH/p1 MGH/p2 UCL/p3 UCL/p4", "site1/a site1/b site2/c site2/d"]
+    "cases",
+    [
+        "HGG/p1 HGG/p3 LGG/p2 LGG/p4",
+        "MGH/p1 MGH/p2 UCL/p3 UCL/p4",
+        "site1/a site1/b site2/c site2/d",
+        "TCGA-02-0003 TCGA-02-0006 TCGA-06-0001 TCGA-06-0122",
+        "G20_1 G20_2 G20_3 G20_4",
+    ],
 )
 def test_groups_of_patients_are_no_patients(tmp_path, cases):
     assert (
@@ -116,9 +132,9 @@ def test_paediatric_labels():
 @pytest.mark.parametrize(
     "role, names",
     {
-        "t1c": "T1_Dotarem T1_Clariscan t1_gadobutrol T1CE_to_SRI_brain sT1W_3D_GD rT1c",
-        "flair": "FL_to_SRI_brain wrFLAIR",
-        "t1": "rT1 sT1W_3D mT1 5_T1_Eq_1",
+        "t1c": "T1_Dotarem T1_Clariscan t1_gadobutrol T1CE_to_SRI_brain sT1W_3D_GD rT1c 4_AxT1C 7_MPRAGE_GD T1_nach_KM",
+        "flair": "FL_to_SRI_brain wrFLAIR 3_AxT2FLAIR",
+        "t1": "rT1 sT1W_3D mT1 5_T1_Eq_1 6_MPRAGE T1_vor_KM T1_avant_gado T1_FOV_24_cm",
         "t2": "eT2W T2_e2",
         None: "T1_ph T2_e2_ph T1_ROI1 T1_real T1_i00002 c1T1 y_T1 RT1",
     }.items(),
@@ -283,3 +299,45 @@ def test_each_version_of_dataset_json(tmp_path, content, depths):
         (case,) = find_cases(root)
         assert (case.name, case.files["flair"].path.name, case.problems) == ("a", "a_0001.nii.gz", {})
         assert decode_labels(np.arange(3), case.scheme, "x").tolist() == depths
+
+
+def test_patients_with_one_sequence_each_are_no_exam(tmp_path):
+    assert len(found(tmp_path, *named("", "001_flair_brain 002_flair_brain 003_t1ce_brain"))) == 3
+
+
+def test_one_t1_protocol_twice_is_left_to_the_image_and_t1_flair_is_a_t1(tmp_path):
+    found(tmp_path, *named("a/", "5_t1_mprage_sag 12_t1_mprage_sag 4_t2_tse_tra"))
+    assert found(tmp_path, "b/3_AX_T1_FLAIR", "b/4_AX_T2_FLAIR")["b"] == {
+        "t1": "3_AX_T1_FLAIR",
+        "flair": "4_AX_T2_FLAIR",
+    }
+    files = find_cases(tmp_path)[0].files
+    assert (files["t1c"].path.name, files["t1c"].is_guess, files["t1"].is_guess) == (
+        "12_t1_mprage_sag.nii.gz",
+        True,
+        True,
+    )
+
+
+def test_a_folder_for_each_sequence(tmp_path):
+    cases = found(tmp_path / "a", *(f"{kind}/{name}" for kind in ("T1", "FLAIR", "labels") for name in ("p1", "p2")))
+    assert cases == {name: dict.fromkeys(("t1", "flair", "label"), name) for name in ("p1", "p2")}
+    cases = found(tmp_path / "b", "p7/4_COR_FLAIR/image", "p7/9_AX_T1_POST/image", "p7/9_AX_T1_POST/brain_mask")
+    assert cases == {"p7": {"flair": "image", "t1c": "image", "brain_mask": "brain_mask"}}
+
+
+def test_another_sites_label_map_is_not_attached(tmp_path):
+    cases = found(tmp_path, "siteA/images/p1_t1", "siteA/images/p2_t1", "siteB/images/p3_t1", "siteB/labels/p1")
+    assert cases == {name: {"t1": f"{name}_t1"} for name in ("p1", "p2", "p3")}
+
+
+def test_bids_derivatives_add_what_is_lacking(tmp_path):
+    assert found(tmp_path, "derivatives/pp/sub-1/anat/sub-1_ce-gad_T1w")["sub-1"].keys() == {"t1c"}
+    assert found(tmp_path, "sub-1/anat/sub-1_FLAIR")["sub-1"].keys() == {"t1c", "flair"}
+
+
+def test_a_patient_in_the_training_and_the_test_rows_is_refused(tmp_path):
+    rows = ["patient_name,t1,Train/Test", "Ann,a_t1.nii,train", "Bo,c_t1.nii,val", "ann,b_t1.nii,external test"]
+    (tmp_path / "list.csv").write_text("\n".join(rows))
+    with refused("a (training) and b (test) are visits of one patient"):
+        split_cases(tmp_path / "list.csv")

@@ -1,13 +1,12 @@
-import os
 import shutil
 
 import nibabel as nib
 import numpy as np
 import pytest
 from PIL import ImageColor
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+from browser import chromium
 from glioma_common.prepare import LoadCased, NormalizeSequencesd
 from glioma_common.report.picture import COLOURS, SIDE, case_picture
 from helpers import cases_of, refused, run
@@ -51,21 +50,7 @@ def output(graph_run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(output, tmp_path_factory):
-    if not shutil.which("chromedriver"):
-        pytest.skip("chromedriver is not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or ""
-    for flag in (
-        "headless",
-        "disable-gpu",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-    ):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+    with chromium() as browser:
         browser.get(shutil.copy(output / "report.html", tmp_path_factory.mktemp("alone") / "report.html").as_uri())
         yield browser
 
@@ -88,9 +73,15 @@ def test_the_table_starts_with_what_needs_attention_and_sorts(page):
 
 def test_the_page_needs_no_other_file_and_says_how_far_to_trust_it(page):
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
-    assert page.execute_script("return [...document.images].map(i => i.src.slice(0, 10))") == ["data:image"] * 9
+    assert page.execute_script("return [...document.images].map(i => i.src.slice(0, 10))") == ["data:image"] * 12
     text = page.find_element(By.TAG_NAME, "body").get_attribute("textContent")
-    for words in ("enhancing volume is only an estimate", "(n = 2)", "would help most", "1 of 4 cases failed", "not NIfTI"):
+    for words in (
+        "enhancing volume is only an estimate",
+        "(n = 2)",
+        "would help most",
+        "1 of 4 cases failed",
+        "not NIfTI",
+    ):
         assert words in text
     assert len(page.find_elements(By.CSS_SELECTOR, "#subsets tbody tr")) == 16
 

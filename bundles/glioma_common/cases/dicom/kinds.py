@@ -16,7 +16,8 @@ _OTHER_KINDS = {
     "diffusion": ("DIFFUSION|ADC|EADC|TRACEW|FA", r"[a-z]?(?:dwi|dti|adc)|diff(?:usion)?|trace|b\d{3,4}"),
     "perfusion": ("PERFUSION|ASL", "perf(?:usion)?|pwi|dsc|dce|p?c?asl|r?cb[fv]|mtt|ttp|dyn(?:amic)?"),
     "susceptibility-weighted": ("SWI|SW_.*|T2_STAR", r"swi|swip|swan|ven bold|t2 star|hemo|heme"),
-    "a phase image": ("P|PHASE|PHASE MAP|P_[A-Z]+|R|REAL|I|IMAGINARY", "pha|phase"),
+    "a phase image": ("P|PHASE|PHASE MAP|P_[A-Z]+|R|REAL|I|IMAGINARY", r"pha|(?<!in.)phase"),
+    "the fat or opposed-phase image of a Dixon set": ("FAT|F|OPP_PHASE|OUT_PHASE|OP", "opp|out phase|^fat(?=:)|f$"),
     "a subtraction": ("SUB|SUBTRACTION|SUBTRACTED", "sub|subtract(?:ion|ed)?|subtraktion"),
     "a projection": ("MIP.*|MNIP|MIN IP|PROJECTION IMAGE|PJN|COLLAPSE", "mip|minip"),
     "angiography": ("TOF|ANGIO", "tof|mra|mrv|angio(?:graphy)?|pca"),
@@ -73,7 +74,10 @@ def _other_kind(series: Series) -> str | None:
         return f"{series.modality or storage}, not MR"
     if not all(series.shape):
         return "no image"
-    description = spaced(series.description)
+    # "T1 post perfusion" says when it was taken, and "for subtraction" what for.
+    description = re.sub(
+        r"(?i)(?<![a-z])(?:post|after|pre|for)[\W_]+(?:perf|dsc|dce|sub)[a-z]*", " ", spaced(series.description)
+    )
     for kind, (terms, names) in _PATTERNS.items():
         if any(map(terms.fullmatch, series.technique)) or names.search(description):
             return kind

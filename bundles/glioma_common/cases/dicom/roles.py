@@ -8,6 +8,7 @@ from glioma_common.cases.dicom.contrast import settle_contrast
 from glioma_common.cases.dicom.kinds import kind_of
 from glioma_common.cases.names import words
 from glioma_common.core.case import LABEL, WHOLE_CASE, Case, SeriesUse, Source
+from glioma_common.core.finding import warning
 from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
@@ -28,7 +29,13 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None]) -
             uses[series] = SeriesUse(series, None, f"It has only {count} slice{'s' * (count != 1)}.")
     for series, contrast in settle_contrast([series for series in images if uses[series].role == "t1"]).items():
         uses[series] = SeriesUse(series, contrast.role, f"{uses[series].reason} {contrast.reason}", contrast.is_guess)
-    for series in overruled.keys() & uses.keys():
+    # A faulty series has no role in series.csv either, and is still to be reported.
+    overruled = {
+        series: overruled[series]
+        for series in visit
+        if series in overruled and (overruled[series] or not _fault(series))
+    }
+    for series in overruled:
         if overruled[series] or uses[series].role:
             uses[series] = SeriesUse(series, overruled[series], "As the list says.")
     for role in SEQUENCES:
@@ -42,12 +49,18 @@ def _keep_best(role: str, chosen: Series | None, rivals: list[Series], uses: dic
     for series in rivals:
         if chosen:
             uses[series] = SeriesUse(series, None, f"Series {chosen.number} is the better {DISPLAY_NAMES[role]}.")
-            continue
-        try:
-            arrange(series)
-            chosen = series
-        except InputError as fault:
+        elif fault := _fault(series):
             uses[series] = SeriesUse(series, None, f"The {DISPLAY_NAMES[role]} in {fault}", is_faulty=True)
+        else:
+            chosen = series
+
+
+def _fault(series: Series) -> InputError | None:
+    try:
+        arrange(series)
+    except InputError as fault:
+        return fault
+    return None
 
 
 def _prefer_drawn_labels(labels: list[SeriesUse]) -> None:
@@ -72,11 +85,18 @@ def add_series(case: Case, uses: Sequence[SeriesUse]) -> None:
     case.series += uses
     for use in uses:
         if use.role:
-            case.add(use.role, Source(use.series.name, content=use.series, is_guess=use.is_guess))
+            case.add(use.role, series_source(use.series, use.is_guess))
         elif use.is_faulty:
             case.warn("series_left_out", f"{use.reason} It was left out.", use.series.name)
     if not case.sequences:
         case.problems[WHOLE_CASE] = f"None of its series is a usable FLAIR, T1, T1c or T2. {reasons(uses)}"
+
+
+def series_source(series: Series, is_guess: bool = False) -> Source:
+    automatic = warning("automatic_label", f"{series.name} is a program's, and no rater's.", series.name)
+    return Source(
+        series.name, content=series, is_guess=is_guess, findings=(automatic,) * ("AUTOMATIC" in series.technique)
+    )
 
 
 def reasons(uses: Sequence[SeriesUse]) -> str:

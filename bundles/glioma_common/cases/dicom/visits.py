@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from glioma_common.cases.dicom.kinds import kind_of
 from glioma_common.cases.dicom.roles import add_series, choose_roles
-from glioma_common.core.case import Case, Cohort
-from glioma_common.core.series import Series, Study
+from glioma_common.core.case import Case, Cohort, SeriesUse
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.series import Series, Study, redact
 from glioma_common.storage.files import content_hash
 
 _NOBODY = re.compile(r"|anon(ymi[sz]ed|ymous)?|unknown|none|n/?a|removed|patient|id|[0x_ -]+", re.IGNORECASE)
@@ -15,42 +17,75 @@ _NOBODY = re.compile(r"|anon(ymi[sz]ed|ymous)?|unknown|none|n/?a|removed|patient
 
 def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None]) -> Cohort:
     """Make a case of each visit that has an MR series."""
-    visits = _visits(found)
+    patients = _patients([series.study for series in found])
+    visits = _visits(found, patients)
     studies = [next((series.study for series in visit if series.modality == "MR"), None) for visit in visits]
-    counts = Counter(patient_of(study).casefold() for study in studies if study)
+    counts = Counter(patients[study].casefold() for study in studies if study)
     cohort, taken = Cohort(), Counter[str]()
     for visit, study in zip(visits, studies, strict=True):
         uses = choose_roles(visit, overruled)
         if study is None:
             cohort.other_series += uses
             continue
-        patient = patient_of(study)
+        patient = patients[study]
         name = file_name(f"{patient}_{study.date}" if counts[patient.casefold()] > 1 and study.date else patient)
         taken[name.casefold()] += 1
         name += f"_{taken[name.casefold()]}" * (taken[name.casefold()] > 1)
         cohort.append(Case(name, Path(study.uid), patient))
         add_series(cohort[-1], uses)
+        if _mixes_repeated_studies(uses):
+            message = "Its sequences come from two studies of one date, which look like two exams. Check series.csv."
+            cohort[-1].warn("mixed_studies", message)
     return cohort
 
 
 def patient_of(study: Study) -> str:
-    """Return the patient's ID. Where an anonymiser has left none, each study counts as a patient of its own."""
-    return f"study-{content_hash(study.uid)[:8]}" if _NOBODY.fullmatch(study.patient_id) else study.patient_id
+    """Return the patient's ID, or a name for the study where there is none that may be shown."""
+    return study.patient_id if _has_id(study) else f"study-{content_hash(study.uid)[:8]}"
+
+
+def _has_id(study: Study) -> bool:
+    """Some countries' IDs hold the birth date."""
+    return (
+        not _NOBODY.fullmatch(study.patient_id)
+        and redact(study.patient_id, {study.birth_date} - {""}) == study.patient_id
+    )
+
+
+def _patients(studies: Sequence[Study]) -> dict[Study, str]:
+    """A patient with no ID that may be shown goes by their first study. With no name either, each study is one."""
+    first: dict[tuple, Study] = {}
+    patients = {}
+    for study in sorted(set(studies), key=lambda study: (study.date, study.uid)):
+        is_nobody = _NOBODY.fullmatch(study.patient_id) and _NOBODY.fullmatch(_family_name(study))
+        person = (study.uid,) if is_nobody else (study.patient_id, study.name.casefold().strip("^ "), study.birth_date)
+        patients[study] = patient_of(first.setdefault(person, study))
+    return patients
+
+
+def _family_name(study: Study) -> str:
+    return study.name.partition("^")[0].strip().casefold()
+
+
+def _mixes_repeated_studies(uses: Sequence[SeriesUse]) -> bool:
+    used = {use.series.study.uid for use in uses if use.role in SEQUENCES}
+    kinds = Counter(kind for kind, _ in {(kind_of(use.series).role, use.series.study.uid) for use in uses})
+    return len(used) > 1 and (kinds["flair"] > 1 or kinds["t2"] > 1)
 
 
 def file_name(text: str) -> str:
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", text).strip(". ") or "case"
 
 
-def _visits(found: Sequence[Series]) -> list[list[Series]]:
+def _visits(found: Sequence[Series], patients: dict[Study, str]) -> list[list[Series]]:
     visits: dict[tuple, list[Series]] = defaultdict(list)
     homes: dict[tuple[str, str], tuple] = {}
     # A segmentation made later may have a date or a study of its own, but it names its images' frame of reference.
     for series in sorted(found, key=lambda series: series.modality != "MR"):
-        study, patient = series.study, patient_of(series.study)
-        # Two people can share an ID by mistake. The parts of one name come in any order.
-        person = patient, study.birth_date, *sorted(re.findall(r"[^\W_]+", study.name.casefold()))
-        home = homes.get((patient, study.uid), (*person, study.date or study.uid))
+        study, patient = series.study, patients[series.study]
+        # Two people can share an ID by mistake, and anonymisers give every study a date such as 1900.
+        day = study.date if "1970" < study.date[:4] < "3000" else study.uid
+        home = homes.get((patient, study.uid), (patient, study.birth_date, _family_name(study), day))
         if series.modality == "MR":
             homes.setdefault((patient, study.uid), home)
             homes.setdefault((patient, series.frame_of_reference), home)

@@ -1,13 +1,14 @@
 """Finding and opening DICOM files, which are known by their content and may lie in a zip."""
 
 import hashlib
+import re
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from glioma_common.core.series import DicomFile
 from glioma_common.errors import InputError
@@ -42,7 +43,7 @@ def _members(path: Path) -> list[DicomFile]:
         raise InputError(f"{path} is cut off, damaged or no zip: {error}.", path) from error
     if any(member.flag_bits & 1 for member in members):
         raise InputError(f"{path} has a password. Unpack it, and give the folder.", path)
-    if any(member.filename.lower().endswith(".zip") for member in members):
+    if any(member.filename.lower().endswith(".zip") for member in members) and not _has_a_program(members):
         raise InputError(f"{path} holds further zips. Unpack it, and give the folder.", path)
     if (size := sum(member.file_size for member in members) / 1e9) > MAX_UNPACKED_GB:
         raise InputError(
@@ -50,6 +51,11 @@ def _members(path: Path) -> list[DicomFile]:
             path,
         )
     return [DicomFile(path, member.filename) for member in members]
+
+
+def _has_a_program(members: Iterable[ZipInfo]) -> bool:
+    """A PACS puts its viewer beside the images."""
+    return any(re.search(r"\.(exe|dll|jar)$|(^|/)(lib|jre)/", member.filename, re.IGNORECASE) for member in members)
 
 
 class Opener:

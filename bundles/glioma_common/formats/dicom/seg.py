@@ -52,7 +52,7 @@ def read_seg(series: Series) -> ImageFile:
     return replace(file, segments=names, frame_of_reference=series.frame_of_reference)
 
 
-def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int] = ()) -> pydicom.Dataset:
+def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_corrected: bool) -> pydicom.Dataset:
     """Make a SEG in the study of ``series``, of ``depths`` on its grid. Those in ``estimated`` are labelled so."""
     stack = arrange(series)
     frames = [copies[0] for copies in stack.slices]
@@ -73,7 +73,7 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int] = ()
             label + " (estimate)" * (depth in estimated),
             codes.SCT.MorphologicallyAbnormalStructure,
             code,
-            highdicom.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+            "SEMIAUTOMATIC" if is_corrected else "AUTOMATIC",
             algorithm,
             anatomic_regions=[codes.SCT.Brain],
             display_color=highdicom.color.CIELabColor.from_rgb(*colour),
@@ -94,8 +94,8 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int] = ()
         software_versions=__version__,
         device_serial_number="0",
         content_label="RESEARCH_ONLY",
-        content_description="Automatic, for research only. Not for diagnosis or treatment.",
-        series_description="Tumour, automatic, for research only",
+        content_description="For research only. Not for diagnosis or treatment.",
+        series_description=f"Tumour, {'corrected' if is_corrected else 'automatic'}, for research only",
         specific_character_set="ISO_IR 192",
     )
 

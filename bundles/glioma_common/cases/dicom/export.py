@@ -1,0 +1,60 @@
+"""The DICOM cases of a folder, which may hold zips and converted images too."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+from glioma_common.cases.dicom.chosen import read_series_roles
+from glioma_common.cases.dicom.visits import dicom_cases
+from glioma_common.core.case import WHOLE_CASE, Case, Cohort, SeriesUse
+from glioma_common.core.series import DicomFile, redact
+from glioma_common.errors import InputError
+from glioma_common.formats.dicom.files import candidate_files
+from glioma_common.formats.dicom.headers import sort_into_series
+
+logger = logging.getLogger(__name__)
+
+_CONVERTED = "Its visit was read from the converted images beside it."
+
+
+def add_exported_cases(converted: list[Case], listing: dict[Path, list[Path]], root: Path, roles: object) -> Cohort:
+    """Return the DICOM cases and the ``converted`` ones. A visit that is there in both forms counts once."""
+    sources = root / "sourcedata" if converted else None  # BIDS keeps what it was made from there
+    files: list[DicomFile] = []
+    faults = {}
+    for path in (
+        path for folder, paths in listing.items() if sources not in (folder, *folder.parents) for path in paths
+    ):
+        try:
+            files += candidate_files([path])
+        except InputError as error:
+            if path == root:
+                raise
+            faults[path] = str(error).replace(str(path), path.name)
+    found = sort_into_series(files)
+    cases = _each_visit_once(dicom_cases(found, read_series_roles(roles, found)), converted)
+    identifiers = {word for series in found for word in series.study.identifiers} if faults else ()
+    for number, fault in enumerate((redact(fault, identifiers) for fault in faults.values()), start=1):
+        if converted:  # it is most likely their download
+            logger.warning("Not used: %s", fault)
+        else:
+            cases.append(Case(name := f"unreadable-zip-{number}", Path(name), name, problems={WHOLE_CASE: fault}))
+    return cases
+
+
+def _each_visit_once(exported: Cohort, converted: list[Case]) -> Cohort:
+    """A converted case stands for the one exam in its folder, unless it has less of it, or has the patient's name."""
+    inside: dict[Path, list[Case]] = defaultdict(list)
+    for case in exported:
+        for folder in {above for use in case.series for above in use.series.files[0].path.parents}:
+            inside[folder].append(case)
+    dropped = set()
+    for case in converted:
+        if len(inside[case.folder]) == 1:
+            (exam,) = inside[case.folder]
+            is_named = redact(case.name, exam.series[0].series.study.identifiers) != case.name
+            dropped.add(id(case if is_named or len(exam.sequences) > len(case.sequences) else exam))
+    cases = Cohort(case for case in (*exported, *converted) if id(case) not in dropped)
+    passed_over = (use for case in exported if id(case) in dropped for use in case.series)
+    cases.other_series = [*exported.other_series, *(SeriesUse(use.series, None, _CONVERTED) for use in passed_over)]
+    return cases

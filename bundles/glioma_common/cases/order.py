@@ -1,0 +1,87 @@
+"""The order of a patient's visits."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date, datetime
+
+from glioma_common.core.case import Case
+
+_YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?:\d{6})?(?!\d)")
+_YEAR_LAST = re.compile(r"(?<!\d)\d\d?[-_./ ](?:\d\d?|[a-z]{3})[-_./ ](?:\d{4}|\d\d)(?!\d)", re.IGNORECASE)
+_FORMATS = [f"{order} {year}" for order in ("%d %m", "%m %d", "%d %b") for year in ("%Y", "%y")]
+_FIRST = re.compile(
+    r"(?:ses-)?(?:|baseline|primary|initial|first|pre[\W_]?(?:op|operative|treatment|rt)?)", re.IGNORECASE
+)
+_SECOND = re.compile(
+    r"(?:ses-)?(?:follow[\W_]?up|fu|recurren\w+|relapse|progression|second|post[\W_]?\w*)", re.IGNORECASE
+)
+
+
+def name_visits(cases: Sequence[Case]) -> None:
+    """Give each case its visit, which is what its name says beyond its patient, and that visit's date."""
+    for case in cases:
+        study_date = case.series[0].series.study.date if case.series else ""
+        rest = re.sub(rf"(?i){re.escape(case.patient)}|_nifti$", "", case.name).strip("-_. ")
+        case.visit, case.date_text = case.visit or case.date_text or rest, case.date_text or study_date
+    for case, found in zip(cases, read_dates([case.date_text or case.visit for case in cases]), strict=True):
+        case.date = found
+        if found and case.series:
+            case.visit = found.isoformat()
+
+
+def read_dates(texts: Sequence[str]) -> list[date | None]:
+    """Find a date in each text. 01/02/2024 counts only if the others show whether the day or the month comes first."""
+    late = {text: match[0] for text in texts if not _YEAR_FIRST.search(text) and (match := _YEAR_LAST.search(text))}
+    formats = [each for each in _FORMATS if all(_parse(found, each) for found in late.values())]
+    if all("." in found for found in late.values()):  # nobody writes the month first with dots
+        formats = [each for each in formats if each.startswith("%d")]
+    dates = []
+    for text in texts:
+        match = _YEAR_FIRST.search(text)
+        readings = (
+            {_parse(" ".join(match.groups()), "%Y %m %d")}
+            if match
+            else {_parse(late.get(text, ""), each) for each in formats}
+        )
+        dates.append(readings.pop() if len(readings) == 1 else None)
+    return dates
+
+
+def _parse(text: str, pattern: str) -> date | None:
+    try:
+        return datetime.strptime(re.sub(r"[-_./]", " ", text), pattern).date()
+    except ValueError:
+        return None
+
+
+def visits_by_patient(cases: Sequence[Case]) -> list[tuple[list[Case], bool]]:
+    """Return the visits of each patient who has several, and whether their order is known."""
+    patients = defaultdict(list)
+    for case in cases:
+        patients[case.patient_key or case.name].append(case)
+    return [_in_order(visits) for visits in patients.values() if len(visits) > 1]
+
+
+def _in_order(visits: list[Case]) -> tuple[list[Case], bool]:
+    if all(case.date for case in visits):
+        ranks: list[tuple] = [(case.date,) for case in visits]
+    elif any(case.date_text or _YEAR_LAST.search(case.visit) or case.date for case in visits):
+        return visits, False  # the numbers in a date say nothing of its place
+    else:
+        ranks = [_rank(case.visit) for case in visits]
+    # Numbers order only names that are otherwise alike: week 4 and month 2 are not.
+    is_known = all(ranks) and len(set(ranks)) == len(ranks) and len({rank[1] for rank in ranks if rank[0] == 1}) < 2
+    return (
+        ([visits[index] for index in sorted(range(len(ranks)), key=ranks.__getitem__)], True)
+        if is_known
+        else (visits, False)
+    )
+
+
+def _rank(visit: str) -> tuple:
+    if _FIRST.fullmatch(visit):
+        return (0,)
+    numbers = tuple(map(int, re.findall(r"\d+", visit)))
+    kind = re.sub(r"[\W\d_]", "", visit).casefold()
+    return (1, kind, numbers) if numbers or _SECOND.fullmatch(visit) else ()

@@ -1,0 +1,73 @@
+"""What the user did to an output folder's masks: corrections, and verdicts."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from glioma_common.cases.hashes import case_hashes
+from glioma_common.cases.names import is_image, stem
+from glioma_common.core.case import LABEL, MASK, Case, Source
+from glioma_common.core.finding import note
+from glioma_common.errors import InputError
+from glioma_common.storage.paths import existing_path
+from glioma_common.storage.record import own_outputs, read_record
+from glioma_common.storage.verdicts import ACCEPT, read_verdicts
+
+logger = logging.getLogger(__name__)
+
+
+def corrections(folder: Path) -> list[Source]:
+    """Return the masks in a case's output folder that the user has changed, or saved there in another format."""
+    record, ours = read_record(folder), own_outputs(folder)
+    names = {f"{folder.name}_seg", f"{folder.name}_seg.seg"}
+    paths = [path for path in sorted(folder.glob("*")) if is_image(path) and stem(path) in names and path not in ours]
+    scheme = record.get("correction_scheme") or record.get("scheme")
+    return [Source(path, scheme=scheme) for path in paths] if scheme else []
+
+
+def _made_from(record: dict, case: Case) -> bool:
+    """Tell whether a record is of one of the case's files, byte for byte."""
+    hashes = case_hashes(case)
+    return any(hashes[sequence] in record.get("inputs", ()) for sequence in case.sequences)
+
+
+def add_correction(case: Case, folder: Path) -> None:
+    """Make the user's correction in ``folder``, if there is one, the case's mask."""
+    if found := corrections(folder):
+        record = read_record(folder)
+        # Files that were packed anew may still hold the same voxels, which reading them will show.
+        drawn_on = () if _made_from(record, case) else tuple(record.get("voxels", ()))
+        for source in found:
+            case.add(MASK, replace(source, drawn_on=drawn_on))
+
+
+def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
+    """Return the cases whose masks in ``review_dir`` were corrected or accepted, with those as their label maps."""
+    root = existing_path("review_dir", review_dir)
+    verdicts, kept, kinds = read_verdicts(root), [], Counter[str]()
+    for case in cases:
+        folder, record = root / case.name, read_record(root / case.name)
+        if not record or not _made_from(record, case):
+            continue
+        result, corrected, own = record.get("result", {}), corrections(folder), folder / f"{case.name}_seg.nii.gz"
+        verdict = verdicts.get(result.get("mask_version"))
+        word = verdict.verdict if verdict and (result["mask_source"] == "corrected") == bool(corrected) else ""
+        if corrected and word in ("", ACCEPT):
+            masks, kind = corrected, "corrected"
+        elif word == ACCEPT and own in own_outputs(folder):
+            finding = note("model_labelled", "Its label map is a model's, which a reviewer accepted as it was.")
+            masks, kind = [Source(own, scheme=record["scheme"], findings=(finding,))], "model-labelled"
+        else:
+            continue
+        case.files.pop(LABEL, None)
+        case.problems.pop(LABEL, None)
+        for source in masks:
+            case.add(LABEL, source)
+        case.scheme, kinds[kind] = masks[0].scheme, kinds[kind] + 1
+        kept.append(case)
+    if not kept:
+        raise InputError(f"--review_dir: {root} has no corrected or accepted mask of these cases. Is review.csv there?")
+    logger.info("Of %d cases, these are used: %s.", len(cases), ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
+    return kept

@@ -1,0 +1,62 @@
+"""Each connected piece of a mask: its volumes, its place and its diameters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from glioma_common.core.geometry import grid_of
+from glioma_common.core.grid import Grid
+from glioma_common.core.labels import CORE, ENHANCING
+from glioma_common.core.lesion import Lesion
+from glioma_common.measure.diameters import axial_diameters
+from glioma_common.measure.midline import Midline
+
+MEASURABLE_MM = 10
+BOTH_SIDES = 0.1  # of a lesion lies on its lesser side
+
+
+def pieces_of(depths: MetaTensor) -> Iterator[tuple[np.ndarray, Grid]]:
+    """Yield the depths and the grid of each 26-connected piece, the largest first."""
+    values, grid = depths.as_tensor()[0].numpy(), grid_of(depths)
+    pieces, _ = ndimage.label(values, np.ones((3, 3, 3)))
+    places, sizes = ndimage.find_objects(pieces), np.bincount(pieces.ravel())[1:]
+    for index in np.argsort(-sizes, kind="stable"):
+        own = values[places[index]] * (pieces[places[index]] == index + 1)
+        yield own, Grid(own.shape, grid.affine_from([span.start for span in places[index]]))
+
+
+def measure_lesions(depths: MetaTensor, midline: Midline | None, shows_enhancement: bool) -> list[Lesion]:
+    pieces = enumerate(pieces_of(depths), start=1)
+    return [_measure(number, piece, grid, midline, shows_enhancement) for number, (piece, grid) in pieces]
+
+
+def _measure(number: int, piece: np.ndarray, grid: Grid, midline: Midline | None, shows_enhancement: bool) -> Lesion:
+    enhances = shows_enhancement and (piece == ENHANCING).any()
+    region = piece == ENHANCING if enhances else piece > 0
+    box = ndimage.find_objects(region.astype(np.uint8))[0]
+    diameters = axial_diameters(region[box], piece[box] > 0, grid.affine_from([span.start for span in box]))
+    positions = apply_affine(grid.affine, np.argwhere(piece))
+    # RANO 2.0: both diameters of 10 mm, or of two slices where those are thicker, and seen on two slices.
+    is_wide = diameters.short_mm >= max(MEASURABLE_MM, 2 * max(grid.spacing)) - 0.05
+    slice_axis = np.argmax(np.round(grid.spacing, 1) + 0.01 * np.abs(grid.affine[2, :3]))
+    return Lesion(
+        number,
+        wt_ml=len(positions) * grid.voxel_ml,
+        tc_ml=np.count_nonzero(piece >= CORE) * grid.voxel_ml,
+        et_ml=np.count_nonzero(piece == ENHANCING) * grid.voxel_ml if shows_enhancement else None,
+        long_mm=round(diameters.long_mm, 1),
+        short_mm=round(diameters.short_mm, 1),
+        measured_on="enhancing" if enhances else "whole",
+        measurable=bool(is_wide and region[box].shape[slice_axis] > 1),
+        side=_side(midline.millimetres_right(positions)) if midline else None,
+        centre=positions.mean(axis=0).round(1).tolist(),
+        ends=diameters.ends,
+    )
+
+
+def _side(millimetres_right: np.ndarray) -> str:
+    share = np.mean(millimetres_right > 0)
+    return "right" if share > 1 - BOTH_SIDES else "left" if share < BOTH_SIDES else "both"

@@ -1,0 +1,113 @@
+"""Comparing each patient's visits, on the sequences that both have."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from glioma_common.cases.order import visits_by_patient
+from glioma_common.core.case import Case
+from glioma_common.core.finding import WARNING
+from glioma_common.core.lesion import Change
+from glioma_common.core.result import CaseResult
+from glioma_common.core.sequences import Subset, subset_name
+from glioma_common.errors import InputError
+from glioma_common.measure.change import align_visits, count_new_lesions, percent_change
+from glioma_common.measure.volumes import volumes_ml
+from glioma_common.prepare.dataset import failure
+from glioma_common.prepare.exam import REFERENCE_ORDER
+from glioma_common.prepare.fit import SAME_HEAD
+from glioma_common.report.axial import draw_visits
+from glioma_common.storage.files import content_hash, read_json, write_json
+from glioma_common.storage.verdicts import REJECT
+from glioma_common.workflows.engine import SegmentingEngine
+
+CACHE_NAME = ".changes.json"
+UNKNOWN_ORDER = "The order of the visits is unknown. Give a list with a date column, as YYYY-MM-DD."
+
+
+def compare_visits(
+    engine: SegmentingEngine, results: Sequence[CaseResult], keys: Mapping[str, str], folder: Path
+) -> list[Change]:
+    """Compare each visit that has a mask with the one before. Pairs whose ``keys`` are unchanged are not redone."""
+    dataset = engine.cases.dataset
+    by_name = {result.name: result for result in results if result.volumes}
+    indices = {case.name: index for index, case in enumerate(dataset.cases)}
+    prepared = lru_cache(2)(lambda name: dataset[indices[name]])  # a middle visit is in two pairs
+    earlier, current, changes = _cached(folder / CACHE_NAME), {}, []
+    for pair, is_ordered in _pairs([case for case in dataset.cases if case.name in by_name]):
+        key = content_hash([(case.name, keys[case.name]) for case in pair])
+        current[key] = earlier.get(key) or asdict(_compare(engine, prepared, *(by_name[case.name] for case in pair)))
+        change = Change(**current[key])
+        if pair[0].date and pair[1].date:
+            change.days = (pair[1].date - pair[0].date).days
+        if rejected := [case.name for case in pair if by_name[case.name].review == REJECT]:
+            change = _withheld(change, f"The mask of {rejected[0]} was rejected.")
+        changes.append(change if is_ordered else _withheld(change, UNKNOWN_ORDER))
+    if current or earlier:
+        write_json(folder / CACHE_NAME, current)
+    return changes
+
+
+def _cached(path: Path) -> dict[str, Any]:
+    try:
+        return read_json(path)
+    except InputError:
+        return {}
+
+
+def _pairs(cases: Sequence[Case]) -> Iterator[tuple[tuple[Case, Case], bool]]:
+    for visits, is_ordered in visits_by_patient(cases):
+        for pair in pairwise(visits):
+            yield pair, is_ordered
+
+
+def _withheld(change: Change, reason: str) -> Change:
+    message = f"{change.message} {reason}".strip()
+    return replace(change, wt_change_pct=None, et_change_pct=None, new_lesions=None, message=message)
+
+
+def _compare(engine: SegmentingEngine, prepared: Callable, first: CaseResult, second: CaseResult) -> Change:
+    change = Change(first.patient, first.name, second.name)
+    try:
+        visits = [prepared(result.name) for result in (first, second)]
+        if error := next((data["error"] for data in visits if "error" in data), None):
+            return _withheld(change, str(error))
+        if not (shared := _shared_sequences(visits)):
+            return _withheld(change, "The visits have no sequence in common.")
+        return _measure(change, [engine.mask_from(data, shared) for data in visits], shared, (first, second))
+    except Exception as error:  # one bad pair costs no other
+        return _withheld(change, str(failure(error)))
+
+
+def _shared_sequences(visits: Sequence[Mapping[str, Any]]) -> Subset:
+    """A sequence that covers less of the brain at one visit would pass for a change, so it counts only as the last."""
+    first, second = (data["scan"] for data in visits)
+    shared = tuple(sequence for sequence in first.sequences if sequence in second.sequences)
+    findings = (*first.findings, *second.findings)
+    is_short = any((finding.code, finding.severity) == ("partial_coverage", WARNING) for finding in findings)
+    short = {*first.partial, *second.partial} if is_short else set()
+    return tuple(sequence for sequence in shared if sequence not in short) or shared
+
+
+def _measure(change: Change, masks: list[dict[str, Any]], shared: Subset, results: Sequence[CaseResult]) -> Change:
+    shown = next(sequence for sequence in REFERENCE_ORDER if sequence in shared)
+    placement, fit = align_visits(masks[0]["image"], masks[1]["image"], (shown, shown))
+    before, after = (volumes_ml(data["pred"]) for data in masks)
+    change.modalities, change.from_wt_ml, change.to_wt_ml = subset_name(shared), before["WT"], after["WT"]
+    change.wt_change_pct = percent_change(before["WT"], after["WT"])
+    if "t1c" in shared and all("ET" in result.volumes for result in results):
+        change.from_et_ml, change.to_et_ml = before["ET"], after["ET"]
+        change.et_change_pct = percent_change(before["ET"], after["ET"])
+    if fit < SAME_HEAD and all(data["scan"].has_anatomy for data in masks):
+        return _withheld(change, "The visits do not show the same head, or could not be aligned.")
+    change.new_lesions = count_new_lesions(masks[0], masks[1]["pred"], placement)
+    change.picture = draw_visits(masks, placement, shared)
+    fixed = [result.name for result in results if result.mask_source != "model" and result.sequences != shared]
+    if fixed:
+        change.message = (
+            f"The mask of {' and '.join(fixed)} was compared as it is, though it may rest on more sequences."
+        )
+    return change

@@ -1,0 +1,125 @@
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial.transform import Rotation
+
+from glioma_common.cases.order import name_visits, read_dates, visits_by_patient
+from glioma_common.core.case import Case
+from glioma_common.measure.lesions import measure_lesions
+from glioma_common.measure.midline import find_midline
+
+
+def turn(*degrees):
+    return Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+
+
+def world(axes, extent=90, centre=(0, 0, 0)):
+    """Return the positions of a grid's voxels, and its affine."""
+    shape = np.ceil(extent / np.linalg.norm(axes, axis=0)).astype(int)
+    affine = from_matvec(axes, centre - axes @ (shape / 2 - 0.3))
+    return apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1)), affine
+
+
+def lesions(depths, affine, midline=None, shows_enhancement=True):
+    return measure_lesions(
+        MetaTensor(depths[None].astype(np.uint8), affine=torch.tensor(affine)), midline, shows_enhancement
+    )
+
+
+GRIDS = {
+    "1 mm": np.eye(3),
+    "anisotropic": np.diag([0.7, 0.9, 3]),
+    "sagittal, reordered": np.diag([2.5, -0.8, 0.8])[:, [1, 2, 0]],
+    "oblique": turn(20, -10, 30) @ np.diag([0.9, 0.9, 2]),
+}
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+@pytest.mark.parametrize("degrees", [(0, 0, 0), (0, 0, 33), (40, 25, 70)])
+def test_ellipsoids_of_known_size(grid, degrees):
+    radii, (positions, affine) = np.array([28, 17, 21]), world(GRIDS[grid], 70)
+    form = turn(*degrees) @ np.diag(radii**-2.0) @ turn(*degrees).T
+    distance = np.einsum("...i,ij,...j", positions, form, positions)
+    (lesion,) = lesions(np.select([distance < 0.2, distance < 1], [2, 3]), affine)
+    long, short = 2 / np.sqrt(np.linalg.eigvalsh(form[:2, :2]))  # the largest axial section is the middle one
+    voxel = np.linalg.norm(GRIDS[grid], axis=0).max()
+    assert lesion.wt_ml == lesion.tc_ml == pytest.approx(4 / 3 * np.pi * radii.prod() / 1000, rel=0.03)
+    assert (lesion.long_mm, lesion.short_mm) == pytest.approx((long, short), abs=voxel)
+    assert (lesion.measured_on, lesion.measurable) == ("enhancing", True)
+    assert lesion.centre == pytest.approx([0, 0, 0], abs=0.3)
+
+
+def test_a_concave_lesions_diameters_lie_inside_it_and_a_cavity_is_not_measured():
+    positions, affine = world(np.eye(3), 70)
+    radius, slab = np.hypot(positions[..., 0], positions[..., 1]), abs(positions[..., 2]) < 4
+    ring = (radius > 20) & (radius < 26) & slab
+    for shape in (ring, ring & (positions[..., 0] > -10)):
+        (lesion,) = lesions(3 * shape, affine)
+        assert lesion.long_mm == pytest.approx(2 * np.sqrt(26**2 - 20**2), abs=3) and not lesion.measurable
+        for first, last in np.reshape(lesion.ends, (2, 2, 3)):
+            along = np.linalg.norm(np.linspace(first, last, 50)[:, :2], axis=1)
+            assert along.min() > 19 and along.max() < 27
+
+
+def test_what_is_measured_and_what_is_measurable():
+    depths = np.zeros((60, 60, 8))
+    depths[2:30, 2:30, 1:5], depths[5:13, 5:13, 2:4], depths[40:52, 40:52, 1], depths[40:50, 5:15, 3:6] = 1, 3, 3, 1
+    found = lesions(depths, np.diag([1, 1, 4, 1.0]))
+    assert [(each.measured_on, each.measurable) for each in found] == [
+        ("enhancing", True),
+        ("whole", True),
+        ("enhancing", False),
+    ]
+    assert not lesions(depths, np.diag([1, 1, 6.5, 1]))[0].measurable
+    without_t1c = lesions(depths, np.diag([1, 1, 4, 1.0]), shows_enhancement=False)[0]
+    assert (without_t1c.measured_on, without_t1c.et_ml) == ("whole", None) and without_t1c.long_mm > 38
+
+
+def test_the_side_is_judged_from_the_brains_own_midline():
+    centre, head = np.array([70, -20, 10]), turn(0, 12, 22)
+    positions, affine = world(np.diag([-3.0, 3, 3]), 210, centre)
+    own = (positions - centre) @ head
+    brain = np.linalg.norm(own / (68, 88, 55), axis=-1) < 1
+    midline = find_midline(brain[None], affine)
+    for place, side in (((-16, -60, 0), "left"), ((16, 60, 0), "right"), ((3, 50, 20), "both")):
+        assert lesions(np.linalg.norm(own - place, axis=-1) < 12, affine, midline)[0].side == side
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [
+        "visit2 visit10",
+        "baseline week4 week12",
+        "preop postop",
+        "week-000-1 week-000-2 week-044",
+        "2023-12-30 20240102",
+        "30.12.2023 02.01.2024",
+        "12-30-2023 01-02-2024",
+    ],
+)
+def test_visits_are_ordered_by_their_names(visits):
+    cases = [Case(f"P1_{visit}", Path(), "P1") for visit in visits.split()]
+    name_visits(cases)
+    assert visits_by_patient(cases[::-1]) == [(cases, True)]
+
+
+@pytest.mark.parametrize("visits", ["one other", "week4 month2", "01-02-2024 03-01-2024", "baseline 20240101"])
+def test_an_order_that_cannot_be_told_is_unknown(visits):
+    cases = [Case(f"P1_{visit}", Path(), "P1") for visit in visits.split()]
+    name_visits(cases)
+    assert visits_by_patient(cases) == [(cases, False)]
+
+
+def test_dates_as_spreadsheets_write_them():
+    assert read_dates(["2/1/24", "2/13/24", "2024-02-01 00:00:00", "x"]) == [
+        date(2024, 2, 1),
+        date(2024, 2, 13),
+        date(2024, 2, 1),
+        None,
+    ]
+    assert read_dates(["1-Feb-2024"]) == [date(2024, 2, 1)] and read_dates(["01/02/2024"]) == [None]

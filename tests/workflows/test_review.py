@@ -1,0 +1,151 @@
+"""Verdicts in a real browser, corrections, and training on both."""
+
+import json
+
+import nibabel as nib
+import numpy as np
+import pydicom
+import pytest
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+from browser import chromium
+from glioma_common.cases import split_cases
+from helpers import BRIEF, cases_of, description, mask_of, refused, rows, run, save, voxels
+from phantom_dicom import mr_series, write_files
+from phantoms import AFFINE, phantom, write_phantom
+
+AWKWARD = "=a#1 <i>%"
+COMMENT = '=SUM(1) "so", </script><b>ü'
+YELLOW_X = """
+const canvas = document.getElementById("picture"), xs = [];
+const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+for (let i = 0; i < data.length; i += 4)
+  if (data[i] > 200 && data[i + 1] > 190 && data[i + 2] < 110) xs.push(i / 4 % canvas.width);
+return xs.length ? xs.reduce((a, b) => a + b) / xs.length / canvas.width : null;
+"""
+
+
+def test_a_review_in_a_browser_reaches_the_table(segment, tmp_path):
+    (tmp_path / "in" / "b").rename(tmp_path / "in" / AWKWARD)
+    (tmp_path / "in" / "a" / "a_t1.nii.gz").unlink()
+    save(tmp_path / "in" / "a" / "a_t1.nii.gz", np.zeros((9, 9, 9)))  # a warning, which puts it first
+    output = segment()
+    with chromium(downloads=output) as page:
+
+        def press(*keys):
+            ActionChains(page).send_keys(*keys).perform()
+            WebDriverWait(page, 20).until(lambda _: not text("trouble"))
+            return page.execute_script("return document.getElementById('picture').toDataURL()")
+
+        def text(name):
+            return page.find_element(By.ID, name).text
+
+        page.get((output / "review.html").as_uri())
+        pictures = [press(keys) for keys in (Keys.SHIFT, Keys.UP, "1", "o", "o", "p")]
+        assert text("name") == "a" and "is all zero" in text("findings")
+        assert len(set(pictures)) == 5 and pictures[2] == pictures[4]
+        right_mm = nib.affines.apply_affine(AFFINE, np.argwhere(mask_of(output, "a") == 4).mean(axis=0))[0]
+        assert (page.execute_script(YELLOW_X) < 0.5) == (right_mm > 0)
+        ActionChains(page).drag_and_drop_by_offset(page.find_element(By.ID, "picture"), 40, 30).perform()
+        assert press(Keys.SHIFT) != pictures[-1]
+        press("r", Keys.RIGHT)
+        press("a", "t", COMMENT, Keys.ESCAPE)
+        page.refresh()
+        press(Keys.SHIFT)
+        assert (text("name"), page.find_element(By.ID, "comment").get_attribute("value")) == (AWKWARD, COMMENT)
+        press("s")
+        WebDriverWait(page, 20).until(lambda _: (output / "review.csv").exists())
+        table = cases_of(segment())
+        assert [(row["review"], row["review_comment"]) for row in table.values()] == [
+            ("accept", f"'{COMMENT}"),
+            ("reject", ""),
+        ]
+
+        page.execute_script("localStorage.clear()")
+        page.refresh()
+        assert text("progress") == "2 of 2 done." and not page.find_elements(By.CSS_SELECTOR, "b, i")
+        events = [json.loads(entry["message"])["message"] for entry in page.get_log("performance")]
+        urls = [event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"]
+        assert {url.partition(":")[0] for url in urls} <= {"file", "data", "blob", "chrome"} and urls
+        assert [entry for entry in page.get_log("browser") if entry["level"] == "SEVERE"] == []
+
+
+def give_verdicts(output, **verdicts):
+    lines = [f"{name};{verdict};{cases_of(output)[name]['mask_version']}" for name, verdict in verdicts.items()]
+    (output / "review (1).csv").write_text("\n".join(["Case;Verdict;Mask version", *lines]))
+
+
+def test_a_verdict_belongs_to_one_version_of_a_mask(segment):
+    give_verdicts(output := segment(), a="Accepted")
+    assert cases_of(segment(probabilities=True))["a"]["review"] == "accept"
+    row = cases_of(segment(modalities="t2"))["a"]
+    assert row["review"] == "" and "review_outdated" in row["findings"]
+    give_verdicts(output, a="acept")
+    with refused("review (1).csv, line 2", "Did you mean 'accept'"):
+        segment()
+
+
+def test_a_correction_stays_and_is_what_the_tables_measure(segment, hypergraph_run, tmp_path):
+    output, corrected = segment(), phantom(3)["seg"]
+    own, path = mask_of(output, "a"), save(output / "a" / "a_seg.nii.gz", corrected)
+    saved = path.read_bytes()
+    segment()
+    assert np.array_equal(voxels(output / "a" / "a_model.nii.gz"), own)
+    run(
+        "hypergraph",
+        "inference",
+        dataset_dir=tmp_path / "in",
+        model_dir=hypergraph_run,
+        output_dir=output,
+        output_labels="decathlon",
+    )
+    row, (lesion,) = cases_of(output)["a"], [row for row in rows(output / "lesions.csv") if row["case"] == "a"]
+    assert path.read_bytes() == saved and not list(output.glob("*/kept-*")) and row["mask_source"] == "corrected"
+    assert float(row["et_ml"]) == float(lesion["et_ml"]) == pytest.approx(0.064 * (corrected == 4).sum())
+    assert '3 240 228 66 1 1 1 "enhancing_tumour"' in (output / "labels_itksnap.txt").read_text()
+    assert "1 oedema 86 180 233 255" in (output / "labels_slicer.ctbl").read_text()
+    path.unlink()
+    assert cases_of(segment())["a"]["mask_source"] == "model" and np.array_equal(mask_of(output, "a"), own)
+
+
+def test_a_correction_outlasts_a_failure_and_is_not_put_on_other_images(segment, tmp_path):
+    path = save(segment() / "a" / "a_seg.nii.gz", 3 * np.sign(phantom(3)["seg"]))
+    with refused("a_seg.nii.gz holds the value 3"):
+        segment()
+    saved = save(path, phantom(3)["seg"]).read_bytes()
+    assert cases_of(segment())["a"]["mask_source"] == "corrected"
+    write_phantom(tmp_path / "in" / "a", 4)
+    row = cases_of(segment())["a"]
+    assert row["mask_source"] == "model" and "correction_set_aside" in row["findings"]
+    assert saved in [kept.read_bytes() for kept in path.parent.glob("kept-*")]
+
+
+def test_the_seg_is_remade_from_a_correction(segment, tmp_path):
+    export = write_files(tmp_path / "export", mr_series(phantom(0)["t1c"], AFFINE, "T1 post"))
+    save(segment(dataset_dir=export) / "P1" / "P1_seg.nii.gz", phantom(3)["seg"])
+    seg = pydicom.dcmread(segment(dataset_dir=export) / "P1" / "P1_seg.dcm")
+    assert seg.pixel_array.sum() == np.count_nonzero(phantom(3)["seg"])
+    assert seg.SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
+
+
+def test_fine_tuning_takes_the_accepted_and_the_corrected_cases(segment, graph_run, tmp_path):
+    for seed, name in enumerate("cde"):
+        write_phantom(tmp_path / "in" / name, 70 + seed, ["t2"])
+    give_verdicts(output := segment(), a="accept", b="reject", c="correct", d="accept")
+    save(output / "c" / "c_seg.nii.gz", phantom(70)["seg"])
+    split = split_cases(tmp_path / "in", review_dir=output)
+    assert {case.files["label"].path for case in split.cases} == {
+        output / name / f"{name}_seg.nii.gz" for name in "acd"
+    }
+    run(
+        "graph",
+        "training",
+        dataset_dir=tmp_path / "in",
+        review_dir=output,
+        pretrained_dir=graph_run,
+        output_dir=tmp_path / "run",
+        **BRIEF,
+    )
+    assert description(tmp_path / "run")["model_labelled_cases"] == sum(case.name != "c" for case in split.training)
