@@ -124,11 +124,12 @@ class GraphSegmenter(nn.Module):
             # Joined with channels last, as they lie in memory, so that no engine reorders them.
             maps = [levels[level].permute(0, 2, 3, 4, 1) for levels in features]
             maps = [part * present[:, index, None, None, None, None].to(part.dtype) for index, part in enumerate(maps)]
+            joined = torch.cat(maps, dim=4)
             for graph_level, voxel_graph in self.voxel_graphs.items():
                 if graph_level == str(level):
-                    stacked = torch.stack(maps)
-                    maps = list(voxel_graph(stacked.flatten(2, 4), present).reshape(stacked.shape).unbind(0))
-            filled.append(torch.cat(maps, dim=4).permute(0, 4, 1, 2, 3))
+                    nodes = voxel_graph(torch.stack(maps).flatten(2, 4), present)
+                    joined = nodes.permute(1, 2, 0, 3).reshape(joined.shape)
+            filled.append(joined.permute(0, 4, 1, 2, 3))
         if self.graph_layer is not None:
             filled[-1] = self.graph_layer(filled[-1].unflatten(1, (len(features), -1)), present).flatten(1, 2)
         return filled

@@ -84,7 +84,7 @@ def _is_of_other_images(source: Source, exam: Exam) -> bool:
 
 def _is_brain_mask(file: ImageFile, exam: Exam) -> bool:
     is_on_a_grid = any(file.grid.coincides(each.file.grid) for each in exam.sequences.values())
-    return is_on_a_grid and np.count_nonzero(file.stored) * file.grid.voxel_ml > LARGEST_TUMOUR_ML
+    return is_on_a_grid and int(np.count_nonzero(file.stored)) * file.grid.voxel_ml > LARGEST_TUMOUR_ML
 
 
 def _depths(case: Case, files: dict[str, ImageFile]) -> np.ndarray:

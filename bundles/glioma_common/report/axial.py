@@ -69,4 +69,4 @@ def _panel(data: Mapping[str, Any], sequence: str, middle: np.ndarray, span: flo
 
 
 def _side_by_side(panels: Sequence[Image.Image]) -> str:
-    return as_data_url(Image.fromarray(np.hstack(panels))) if panels else ""
+    return as_data_url(Image.fromarray(np.hstack(list(map(np.asarray, panels))))) if panels else ""

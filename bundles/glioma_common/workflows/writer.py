@@ -1,9 +1,10 @@
 """The handler that writes each case's files."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,9 @@ class ResultWriter:
             images |= {f"prob_{region.lower()}": image for region, image in result.probabilities.items()}
             regions = [np.asarray(image.dataobj) for image in result.probabilities.values()]
             images["uncertainty"] = image_like(uncertainty(regions), scan.header)
-        files = {f"{case.name}_{ending}.nii.gz": image.to_filename for ending, image in images.items()}
+        files: dict[str, Callable[[Path], object]] = {
+            f"{case.name}_{ending}.nii.gz": image.to_filename for ending, image in images.items()
+        }
         if seg := _dicom_seg(output, scheme):
             files[f"{case.name}_seg.dcm"] = seg.save_as
         files[VIEW_NAME] = lambda path: path.write_text(view_script(output, result.mask_version))
