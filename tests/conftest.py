@@ -4,6 +4,7 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before MONAI imports ONNX Runtime
 
 import pytest
+from filelock import FileLock
 
 from helpers import BUNDLES, run
 from phantoms import write_cohort, write_phantom
@@ -25,8 +26,12 @@ def few(tmp_path_factory):
 
 
 def train(bundle, cohort, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(f"{bundle}_run")
-    run(bundle, "training", dataset_dir=cohort / "train", output_dir=folder)
+    """Train once for all of pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"{bundle}_run"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "model.json").exists():
+            run(bundle, "training", dataset_dir=cohort / "train", output_dir=folder)
     return folder
 
 

@@ -1,5 +1,6 @@
 """Install what is needed, then run ruff, import-linter, mypy and pytest. Arguments go to pytest."""
 
+import os
 import sys
 
 from environment import install, run
@@ -10,4 +11,5 @@ if __name__ == "__main__":
     run("-m", "ruff", "format", "--check", ".")
     run("-c", "from importlinter.cli import lint_imports_command as main; main()", "--no-cache")
     run("-m", "mypy")
-    run("-m", "pytest", *sys.argv[1:])
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers with a thread each are faster than one with two
+    run("-m", "pytest", "--numprocesses", 2, "--dist", "loadfile", *sys.argv[1:])

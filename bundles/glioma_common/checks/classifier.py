@@ -49,15 +49,15 @@ def as_input(slices: np.ndarray) -> Tensor:
     """Standardise the slices, stretch them to one size, so that a wrong voxel size is no matter, and add their mask."""
     values, inside = torch.as_tensor(slices, dtype=torch.float32), torch.as_tensor(slices != 0)
     if inside.sum() > 1:
-        tissue = values[inside].clamp(*values[inside].quantile(torch.tensor([0.005, 0.995])))
+        tissue = values[inside].clamp(*np.percentile(slices[slices != 0], [0.5, 99.5]).tolist())
         values = ((values - tissue.mean()) / tissue.std().clamp(min=1e-12)).clamp(-6, 6) * inside
     return functional.interpolate(torch.stack([values, inside.float()], dim=1), (SIDE, SIDE), mode="bilinear")
 
 
 @torch.no_grad()
 def classify(brains: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the logarithm of each brain's probability of each of ``CLASSES``."""
-    return _trained()(torch.stack([as_input(brain_slices(brain)) for brain in brains])).log_softmax(dim=1).numpy()
+    """Return the logarithm of each brain's probability of each of ``CLASSES``, from its :func:`brain_slices`."""
+    return _trained()(torch.stack([as_input(slices) for slices in brains])).log_softmax(dim=1).numpy()
 
 
 @cache

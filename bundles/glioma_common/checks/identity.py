@@ -24,7 +24,7 @@ def check_sequences(exam: Exam) -> Iterator[Finding]:
     given = {each: sequence for sequence, each in exam.sequences.items() if each.preview}
     if not given:
         return
-    brains = [each.preview.values for each in given if each.preview]
+    brains = [brain_slices(each.preview.values) for each in given if each.preview]
     scores = classify(brains)
     exam.has_anatomy = _are_real(brains, scores)
     roles = _most_likely_roles(given, scores) if exam.has_anatomy else list(given.values())
@@ -48,12 +48,13 @@ def _are_real(brains: Sequence[np.ndarray], scores: np.ndarray) -> bool:
     return bool(scores[:, CLASSES.index(NO_ANATOMY)].min() < math.log(0.01)) and not any(map(_is_ellipsoid, brains))
 
 
-def _is_ellipsoid(brain: np.ndarray) -> bool:
+def _is_ellipsoid(slices: np.ndarray) -> bool:
     """Of a real brain's slices, 2.8% or more lie outside the ellipses that fit them best."""
     outside = []
-    for points in (np.argwhere(section) for section in brain_slices(brain) if np.count_nonzero(section) > 20):
-        offsets = points - points.mean(axis=0)
-        outside.append(np.mean((offsets @ np.linalg.pinv(np.cov(points.T)) * offsets).sum(axis=1) > 4))
+    for x, y in (np.nonzero(section) for section in slices if np.count_nonzero(section) > 20):
+        x, y = x - x.mean(), y - y.mean()
+        xx, xy, yy = x @ x / len(x), x @ y / len(x), y @ y / len(x)
+        outside.append(np.mean(yy * x * x - 2 * xy * x * y + xx * y * y > 4 * (xx * yy - xy * xy)))
     return bool(outside) and bool(np.mean(outside) < 0.012)
 
 

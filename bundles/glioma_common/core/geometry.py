@@ -59,22 +59,21 @@ def resample(image: MetaTensor, grid: Grid) -> MetaTensor:
     values, start = values.permute(0, *(axes + 1).tolist()), []
     for axis, (first, step, count) in enumerate(zip(to_image[axes, 3], steps, grid.shape, strict=True), start=1):
         centres = first + step * torch.arange(count, dtype=torch.float64)
-        values, begin = _resample_axis(values.movedim(axis, -1), centres, abs(step))
-        values = values.movedim(-1, axis)
+        values, begin = _resample_axis(values, axis, centres, abs(step))
         start.append(begin)
     return place(values.contiguous(), Box(tuple(start), tuple(np.add(start, values.shape[1:])), grid.shape), grid)
 
 
-def _resample_axis(values: Tensor, centres: Tensor, step: float) -> tuple[Tensor, int]:
-    """Sample the last axis at those of ``centres`` that it reaches, and return the first one's index too."""
-    size, radius = values.shape[-1], max(step, 1)
+def _resample_axis(values: Tensor, axis: int, centres: Tensor, step: float) -> tuple[Tensor, int]:
+    """Sample an axis at those of ``centres`` that it reaches, and return the first one's index too."""
+    size, radius = values.shape[axis], max(step, 1)
     reached = ((centres > _NEGLIGIBLE - radius) & (centres < size - 1 + radius - _NEGLIGIBLE)).nonzero()
     if not len(reached):
-        return values.new_zeros(*values.shape[:-1], 1), 0
+        return torch.zeros_like(values.narrow(axis, 0, 1)), 0
     begin, inside = int(reached[0]), centres[reached[:, 0]]
     if abs(step - 1) < _NEGLIGIBLE and (centres - centres.round()).abs().max() < _NEGLIGIBLE:
-        part = values[..., round(float(inside.min())) :][..., : len(inside)]
-        return part.flip(-1) if inside[0] > inside[-1] else part, begin
+        part = values.narrow(axis, round(float(inside.min())), len(inside))
+        return part.flip(axis) if inside[0] > inside[-1] else part, begin
     # The zeros around the image count as far as the field of view goes, and no further.
     low, high = math.ceil(centres.min() - step / 2), math.floor(centres.max() + step / 2)
 
@@ -84,7 +83,18 @@ def _resample_axis(values: Tensor, centres: Tensor, step: float) -> tuple[Tensor
         )
 
     total = weights(torch.arange(low, high + 1)).sum(dim=1, keepdim=True).clamp(min=1e-12)
-    return values.float() @ (weights(torch.arange(size)) / total).float().T, begin
+    return _multiply_along(values.float(), axis, (weights(torch.arange(size)) / total).float()), begin
+
+
+def _multiply_along(values: Tensor, axis: int, matrix: Tensor) -> Tensor:
+    """Apply a matrix whose weights lie near its diagonal, a few rows at a time, without moving the axes."""
+    if axis == values.ndim - 1:
+        return values @ matrix.T
+    flat, parts = values.flatten(axis + 1), []
+    for rows in matrix.split(16):
+        used = rows.any(dim=0).nonzero()[:, 0].tolist() or [0]
+        parts.append(rows[:, used[0] : used[-1] + 1] @ flat[..., used[0] : used[-1] + 1, :])
+    return torch.cat(parts, dim=axis).unflatten(-1, values.shape[axis + 1 :])
 
 
 def _resample_obliquely(image: MetaTensor, grid: Grid) -> MetaTensor:

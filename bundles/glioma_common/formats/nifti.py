@@ -9,6 +9,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from glioma_common.core.finding import Finding, warning
@@ -76,8 +77,8 @@ def read_nifti(location: Path, name: Path | None = None) -> ImageFile:
     path = name or location
     with naming(path, "NIfTI"):
         require_content(location, path)
-        with nib.openers.ImageOpener(str(location)) as opened:
-            stream: Any = opened.fobj
+        opener: Any = igzip.open if location.suffix.lower() == ".gz" else open  # twice as fast as gzip
+        with opener(location, "rb") as stream:
             is_nifti2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
             stream.seek(0)
             image: Any = (nib.Nifti2Image if is_nifti2 else nib.Nifti1Image).from_stream(stream)

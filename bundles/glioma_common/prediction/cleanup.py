@@ -1,4 +1,4 @@
-"""Removing specks from a mask."""
+"""Removing from a mask what is most likely no tumour."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,20 +8,63 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from scipy import ndimage
 
-from glioma_common.core.geometry import grid_of
+from glioma_common.core.box import Box
+from glioma_common.core.geometry import crop, fill, grid_of, resample
+from glioma_common.core.grid import Grid
+from glioma_common.core.labels import REGION_DEPTH, REGIONS
+
+_ALL_NEIGHBOURS = np.ones((3, 3, 3))
 
 
 class RemoveSmallLesionsd(MapTransform):
-    """Remove from ``pred`` the separate pieces of tumour under ``min_ml``."""
+    """Remove from ``pred`` the separate pieces of tumour under ``min_ml``, and apply a model's own ``rules``.
 
-    def __init__(self, min_ml: float) -> None:
+    Args:
+        min_ml: 0 leaves the mask as it is.
+        rules: ``cleanup`` of ``model.json``. With ``within_brain``, nothing is tumour where no sequence has a value.
+            A piece of a region that is under that region's ``min_ml``, or whose mean probability is under its
+            ``min_certainty``, falls to the region around it.
+    """
+
+    def __init__(self, min_ml: float, rules: Mapping[str, Any] | None = None) -> None:
         super().__init__("pred")
-        self.min_ml = min_ml
+        self.min_ml, self.rules = min_ml, rules or {}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if not self.min_ml:
             return dict(data)
-        depths = data["pred"].as_tensor()[0].numpy()
-        pieces, _ = ndimage.label(depths, np.ones((3, 3, 3)))
-        keep = np.bincount(pieces.ravel()) * grid_of(data["pred"]).voxel_ml >= self.min_ml
-        return {**data, "pred": MetaTensor((depths * keep[pieces])[None], affine=data["pred"].affine)}
+        depths, grid = data["pred"].as_tensor()[0].numpy().copy(), grid_of(data["pred"])
+        if self.rules.get("within_brain"):
+            depths *= _brain(data.get("unresampled", data["image"]), grid)
+        for region, depth in REGION_DEPTH.items():
+            least_ml = self.min_ml if region == "WT" else self.rules.get("min_ml", {}).get(region, 0)
+            least_certainty = self.rules.get("min_certainty", {}).get(region, 0) * ("logits" in data)
+            if least_ml or least_certainty:
+                pieces, _ = ndimage.label(depths >= depth, _ALL_NEIGHBOURS)
+                sizes = np.bincount(pieces.ravel())
+                keep = sizes * grid.voxel_ml >= least_ml
+                if least_certainty:
+                    certainty = _probability(data["logits"], region, grid)
+                    keep &= np.bincount(pieces.ravel(), certainty.ravel()) >= least_certainty * sizes
+                np.minimum(depths, depth - 1, out=depths, where=~keep[pieces])
+        return {**data, "pred": MetaTensor(depths[None], affine=data["pred"].affine)}
+
+
+def _brain(image: MetaTensor, grid: Grid) -> np.ndarray:
+    """Black fluid within the brain is brain too."""
+    near = _near(image, grid)
+    present = MetaTensor(near.as_tensor().numpy().any(axis=0, keepdims=True).view(np.uint8), affine=near.affine)
+    return ndimage.binary_fill_holes(fill(resample(present, grid), grid)[0] >= 0.5)
+
+
+def _probability(logits: MetaTensor, region: str, grid: Grid) -> np.ndarray:
+    near = _near(logits, grid)
+    own = MetaTensor(near.as_tensor()[[REGIONS.index(region)]].float().sigmoid(), affine=near.affine)
+    return fill(resample(own, grid), grid)[0]
+
+
+def _near(image: MetaTensor, grid: Grid) -> MetaTensor:
+    """Cut out the part of ``image`` around ``grid``."""
+    low, high = grid.extent_in(own := grid_of(image))
+    start, stop = (np.clip(corner, 0, own.shape).astype(int).tolist() for corner in (low - 2, high + 3))
+    return crop(image, Box(tuple(start), tuple(stop), own.shape) if min(np.subtract(stop, start)) else None)

@@ -63,6 +63,7 @@ class Model:
         self.spacing: list[float] = self.description["spacing"]
         self.window: list[int] = self.description["window"]
         self.sequences: Subset = in_order(self.description["sequences"])
+        self.cleanup: dict[str, Any] = self.description.get("cleanup", {})
         self.calibration: dict[str, Any] | None = self.description.get("validation", {}).get("calibration")
 
     @cached_property

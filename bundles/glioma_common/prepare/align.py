@@ -16,6 +16,7 @@ from glioma_common.prepare.preview import Previewer
 from glioma_common.prepare.registration import register
 
 GOOD_FIT = 0.08  # no further start is tried
+SURE_FIT = 0.25  # no sequence that has moved fits this well
 MOVED_MM = 2.0  # the networks are trained to bear less
 
 
@@ -63,11 +64,12 @@ class AlignSequences:
         anchor, previewer = sequences[0], Previewer(sequences[0].volume, mask)
 
         fixed = previewer(anchor, np.eye(4))
-        poses = {anchor: Pose(np.eye(4), fixed, Detail(fixed), 1.0)}
+        brain = _box_around(fixed)
+        poses = {anchor: Pose(np.eye(4), fixed, Detail(fixed, brain), 1.0)}
 
         def pose_of(acquisition: Acquisition, placement: np.ndarray) -> Pose:
             preview = previewer(acquisition, placement)
-            detail = Detail(preview)
+            detail = Detail(preview, brain)
             return Pose(placement, preview, detail, fit(poses[anchor].detail, detail))
 
         for each in sequences[1:]:
@@ -75,7 +77,7 @@ class AlignSequences:
             shares_grid = self.registration == "auto" and each.volume.grid.coincides(anchor.volume.grid)
             if self.registration == "never" or not fixed.values.any():
                 continue
-            if shares_grid and given.fit >= SAME_HEAD and not has_moved(poses[anchor].detail, given.detail):
+            if shares_grid and _is_in_place(poses[anchor], given):
                 continue
             placements = register(each.volume, fixed, each.needs_mask and mask is not None)
             best = _first_good(pose_of(each, placement) for placement in placements) or given
@@ -95,14 +97,23 @@ def align_brains(moving: Volume, fixed: Volume) -> tuple[np.ndarray, float]:
         return Volume(volume.path, previewer.grid, Box.whole(previewer.grid.shape), previewer.sample(volume, placement))
 
     def pose_of(placement: np.ndarray) -> Pose:
-        detail = Detail(preview := preview_of(moving, placement))
+        detail = Detail(preview := preview_of(moving, placement), brain)
         return Pose(placement, preview, detail, fit(target_detail, detail))
 
-    target_detail = Detail(target := preview_of(fixed, np.eye(4)))
+    target = preview_of(fixed, np.eye(4))
+    target_detail = Detail(target, brain := _box_around(target))
     given, best = pose_of(np.eye(4)), _first_good(map(pose_of, register(moving, target)))
     # Where nothing fits, the headers are all that there is to go by.
     chosen = best if best and best.fit > max(given.fit, SAME_HEAD) else given
     return chosen.placement, chosen.fit
+
+
+def _is_in_place(anchor: Pose, pose: Pose) -> bool:
+    return pose.fit >= SURE_FIT or (pose.fit >= SAME_HEAD and not has_moved(anchor.detail, pose.detail))
+
+
+def _box_around(preview: Volume) -> Box:
+    return Box.around(preview.values != 0) or preview.box
 
 
 def _first_good(poses: Iterable[Pose]) -> Pose | None:

@@ -7,8 +7,8 @@ another. So the fit is their squared correlation, averaged over blocks, less wha
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
 
+from glioma_common.core.box import Box
 from glioma_common.core.volume import Volume
 
 DETAIL_MM, BLOCK_MM, NUDGE_MM, FAR_MM = 10, 12, 4, 8
@@ -18,14 +18,18 @@ CLEAR_GAIN = 1.3
 
 
 class Detail:
-    """A preview's fine structure, away from its outline, which two brains in one atlas nearly share."""
+    """A preview's fine structure, away from its outline, which two brains in one atlas nearly share.
 
-    def __init__(self, preview: Volume) -> None:
+    Those that are to be compared are taken ``within`` one box.
+    """
+
+    def __init__(self, preview: Volume, within: Box) -> None:
         self.spacing = np.array(preview.grid.spacing)
         size = self.voxels(DETAIL_MM / 2.5) * 2 + 1
-        inner = ndimage.minimum_filter(preview.values != 0, size)
-        detail = (preview.values - ndimage.uniform_filter(preview.values, size)) * inner
-        limit = 2 * np.sqrt(np.square(detail).sum() / max(np.count_nonzero(inner), 1))
+        values = preview.values[within.slices]
+        inner = _sum_around(values != 0, size) == size.prod()
+        detail = (values - _sum_around(values, size) / np.float32(size.prod())) * inner
+        limit = 2 * float(np.sqrt(np.square(detail).sum() / max(np.count_nonzero(inner), 1)))
         self.values = detail.clip(-limit, limit) / max(limit, 1e-12)  # so that one vessel does not outweigh a block
         self.block = np.maximum(self.voxels(BLOCK_MM), 3)
         self.energy = self.block_sums(np.square(self.values))
@@ -38,6 +42,18 @@ class Detail:
         (x, y, z), (a, b, c) = np.array(values.shape) // self.block, self.block
         rows = values[: x * a].reshape(x, a, *values.shape[1:]).sum(axis=1)[:, : y * b, : z * c]
         return rows.reshape(x, y, b, z, c).sum(axis=2).sum(axis=3)
+
+
+def _sum_around(values: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Sum each voxel's neighbours by shifted copies, which for so few is several times faster than a filter."""
+    values = values.astype(np.promote_types(values.dtype, np.int16), copy=False)
+    for axis, side in enumerate(size):
+        along, total = np.moveaxis(values, axis, 0), np.moveaxis(values.copy(), axis, 0)
+        for shift in range(1, side // 2 + 1):
+            total[shift:] += along[:-shift]
+            total[:-shift] += along[shift:]
+        values = np.moveaxis(total, 0, axis)
+    return values
 
 
 def fit(first: Detail, second: Detail) -> float:

@@ -114,11 +114,15 @@ def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume |
     box = Box.around(inside)
     if box is None:
         return None
-    values = np.where(inside[box.slices], stored[box.slices], background).astype(np.float64, order="K")
-    values -= background
+    part = (
+        stored[box.slices] if stored.dtype.kind != "f" else np.where(inside[box.slices], stored[box.slices], background)
+    )
     # Any intensity scale has to fit float32, squares included.
-    values *= np.sign(file.slope) / max(values.max(), -values.min())
-    return Volume(file.path, file.grid, box, values.astype(np.float32, order="C"))
+    scale = np.sign(file.slope) / max(float(part.max()) - background, background - float(part.min()))
+    values = np.empty(box.shape, dtype=np.float32)
+    for plane, own in zip(values, np.ascontiguousarray(part), strict=True):  # planes stay in the processor's cache
+        plane[:] = (own.astype(np.float64) - background) * scale
+    return Volume(file.path, file.grid, box, values)
 
 
 def _background(stored: np.ndarray, stored_zero: float) -> float:

@@ -47,7 +47,7 @@ class Surface:
 
 
 def look_at_surface(volume: Volume) -> Surface:
-    sample = volume.values[::3, ::3, ::3]
+    sample = volume.values[::4, ::4, ::4]
     background, level = _levels(volume)
     floor = min(float(np.percentile(sample, 0.2)), background)  # below the background in a standardised brain
     skull, haze = [], []
@@ -65,14 +65,14 @@ def look_at_surface(volume: Volume) -> Surface:
                 ndimage.binary_erosion(usable, iterations=2, border_value=1)
             ]
             skull += list(_darkest_gap(profiles) < BONE)
-    tissue, sides = np.abs(sample - background) > FAINT * level, 3 * np.array(volume.grid.spacing)
+    tissue, sides = np.abs(sample - background) > FAINT * level, 4 * np.array(volume.grid.spacing)
     sections = (tissue.sum(axis=axes).max() * sides[list(axes)].prod() / 100 for axes in combinations(range(3), 2))
     return Surface(np.mean(skull or [0]), np.mean(haze or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
 
 
 def _levels(volume: Volume) -> tuple[float, float]:
     """Return the background's value, which noise can hide from the reader, and how far from it tissue usually is."""
-    sample, is_all_noisy = volume.values[::3, ::3, ::3], volume.box.shape == volume.grid.shape
+    sample, is_all_noisy = volume.values[::4, ::4, ::4], volume.box.shape == volume.grid.shape
     background = float(np.median(sample[np.ix_(*([0, -1],) * 3)])) if is_all_noisy else 0.0
     strength = np.abs(sample - background)
     strength = strength[strength > 0.15 * np.percentile(strength, 99)]

@@ -105,8 +105,17 @@ def _thickest_place(data: Mapping[str, Any], otherwise: np.ndarray) -> np.ndarra
 def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, order: int) -> np.ndarray:
     """Sample at ``positions``, which are indices of ``grid``."""
     to_image = np.linalg.solve(grid_of(image).affine, grid.affine)
-    indices = np.einsum("ij,j...->i...", to_image[:3, :3], positions) + to_image[:3, 3, None, None]
-    return ndimage.map_coordinates(image.as_tensor()[channel].numpy(), indices, order=order, mode="grid-constant")
+    indices = np.tensordot(to_image[:3, :3], positions, 1) + to_image[:3, 3, None, None]
+    values = image.as_tensor()[channel].numpy()
+    if order:
+        return ndimage.map_coordinates(values, indices, order=order, mode="nearest")
+    nearest = np.rint(indices).astype(np.int32)
+    inside = np.logical_and.reduce(
+        [(along >= 0) & (along < size) for along, size in zip(nearest, values.shape, strict=True)]
+    )
+    sampled = np.zeros(inside.shape, values.dtype)
+    sampled[inside] = values[tuple(nearest[:, inside])]
+    return sampled
 
 
 def _outline(panel: Image.Image, depths: np.ndarray) -> None:

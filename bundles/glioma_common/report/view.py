@@ -44,7 +44,7 @@ def _sheet(values: Tensor) -> dict[str, Any]:
     rows = grey.flatten(0, 1).numpy()
     # A browser decodes images of only so many rows.
     sheets = [
-        as_data_url(Image.fromarray(part), quality=88, optimize=False)
+        as_data_url(Image.fromarray(part), quality=82, optimize=False)
         for part in np.array_split(rows, math.ceil(len(rows) / 16000))
     ]
     return {"sheets": sheets, "white": min(round(15 + 1.1 * (bright - low) * scale), 255)}

@@ -60,7 +60,10 @@ def test_a_poor_fit_of_phantoms_is_flagged(tmp_path):
 
 
 def test_the_fit_is_the_blocks_squared_correlation_less_chance(tmp_path):
-    first, second = (Detail(foreground(read_nifti(save(tmp_path / "a.nii", values)))) for values in (T1, FLAIR))
+    first, second = (
+        Detail(each := foreground(read_nifti(save(tmp_path / "a.nii", values))), Box.whole(each.box.shape))
+        for values in (T1, FLAIR)
+    )
 
     def plain(shift):
         moved_detail, squares = np.roll(second.values, shift, (0, 1, 2)), []
