@@ -16,7 +16,7 @@ OWN = {
         network#earlier loss optimizer#_target_ optimizer#params load_labelled#modalities train#dataset#data#cases
         train#augmentation train#batches train#inferer train#handlers#0 train#trainer#max_epochs
         train#trainer#loss_function train#trainer#max_gradient_norm train#trainer#train_handlers
-        validate#dataset#data#cases validate#inferer training#earlier check#cases""",
+        validate#dataset#data#cases validate#inferer validate#dice#earlier training#earlier check#cases""",
 }
 
 

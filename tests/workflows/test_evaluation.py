@@ -66,7 +66,7 @@ def test_scoring_its_own_output_gives_the_same_figures_and_spares_the_masks(grap
     before = contents(masks)
     run("graph", "evaluation", dataset_dir=data, prediction_dir=masks, output_dir=tmp_path / "again")
     assert rows(tmp_path / "again" / "metrics.csv") == rows(masks / "metrics.csv")
-    assert "Not scored" not in "".join(capfd.readouterr())
+    assert "Not used" not in "".join(capfd.readouterr())
     with refused("written in the scheme brats2018"):
         run(
             "graph",

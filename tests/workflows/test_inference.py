@@ -77,7 +77,7 @@ def test_output_labels_probabilities_and_provenance(segment, graph_run, tmp_path
 
 def test_a_rerun_redoes_only_what_changed_and_leaves_no_mask_that_passes_for_current(segment, tmp_path):
     def written():
-        return {path.parent.name: path.stat().st_mtime_ns for path in (tmp_path / "out").glob("*/*_seg.nii.gz")}
+        return {path.parent.name: path.stat().st_mtime_ns for path in (tmp_path / "out").glob("*/?_seg.nii.gz")}
 
     segment()
     first, table = written(), cases_of(tmp_path / "out")

@@ -61,7 +61,7 @@ def test_a_full_disk_stops_the_run_once_and_spoils_nothing(segment, tmp_path, mo
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, refused("The disk is full", "a_seg.nii.gz"):
+    with monkeypatch.context() as patch, refused("The disk is full", output / "a"):
         patch.setattr(nib.Nifti1Image, "to_filename", half_write)
         segment(modalities="t2")
     assert contents(output / "a") | contents(output / "b") == before and "failed:" not in caplog.text

@@ -31,19 +31,21 @@ def test_a_cohort_gives_the_commands_results_and_writes_nothing(bundle, trained,
 
     table, provenance = cases_of(output), json.loads((output / "provenance.json").read_text())
     assert [(result.status, [finding.code for finding in result.findings]) for result in results] == [
-        ("ok", ["no_t1c"]),
+        ("ok", ["not_calibrated", "no_t1c"]),
         ("failed", ["unusable_input"]),
-        ("warning", ["empty_sequence"]),
+        ("warning", ["empty_sequence", "not_calibrated"]),
     ]
     assert b.mask is None and b.findings[0].file.endswith("b_t1.nii.gz") and c.findings[0].file == str(empty)
     for result in results:
-        (finding,) = result.findings
-        assert (table[result.name]["status"], table[result.name]["findings"]) == (result.status, finding.code)
-        assert provenance["findings"][result.name] == [vars(finding)]
-        assert finding.message in (output / "report.html").read_text()
+        codes = " ".join(finding.code for finding in result.findings)
+        assert (table[result.name]["status"], table[result.name]["findings"]) == (result.status, codes)
+        assert provenance["findings"][result.name] == list(map(vars, result.findings))
+        assert result.findings[0].message in (output / "report.html").read_text()
     assert np.array_equal(a.mask.dataobj, mask_of(output, "a")) and np.array_equal(a.mask.affine, AFFINE)
     assert np.array_equal(a.probabilities["ET"].dataobj, voxels(output / "a" / "a_prob_et.nii.gz"))
-    assert a.volumes == pytest.approx({name: float(table["a"][f"{name.lower()}_ml"]) for name in ("WT", "TC", "ET")})
+    columns = {"WT": "wt_ml", "TC": "tc_ml", "ET_estimate": "et_ml_estimate"}
+    assert a.volumes == pytest.approx({name: float(table["a"][column]) for name, column in columns.items()})
+    assert [lesion.long_mm for lesion in a.lesions] == [float(rows(output / "lesions.csv")[0]["long_mm"])]
     assert a.confidence == pytest.approx(float(rows(output / "confidence.csv")[0]["confidence"]), abs=1e-5)
 
 

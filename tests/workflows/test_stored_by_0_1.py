@@ -11,7 +11,7 @@ import torch
 
 from glioma_common.commands.export import export_bundles
 from glioma_common.scoring.dice import dice
-from helpers import BRIEF, ROOT, bundle_path, cases_of, contents, description, mask_of, refused, rows, run, save
+from helpers import BRIEF, ROOT, bundle_path, cases_of, contents, description, mask_of, refused, rows, run, save, voxels
 from phantoms import SHAPE, phantom
 
 BEGUN_WITH = {
@@ -32,9 +32,10 @@ def test_a_model_gives_the_same_masks_and_its_output_folder_reruns(bundle, store
     corrected = save(output / "p1" / "p1_seg.nii.gz", phantom(3)["seg"]).read_bytes()
     run(bundle, "inference", dataset_dir=stored / "cases", model_dir=stored / bundle / "finished", output_dir=output)
     for name, mask in before.items():
-        assert mask.any() and min(dice(mask_of(output, name) == label, mask == label) for label in (1, 2, 4)) >= 0.999
+        now = voxels(output / name / f"{name}_{'model' if name == 'p1' else 'seg'}.nii.gz")
+        assert mask.any() and min(dice(now == label, mask == label) for label in (1, 2, 4)) >= 0.999
         assert list(cases_of(output)[name])[: len(table[name])] == list(table[name])
-    assert [path.read_bytes() for path in output.rglob("kept-*")] == [corrected]
+    assert (output / "p1" / "p1_seg.nii.gz").read_bytes() == corrected and not list(output.rglob("kept-*"))
 
 
 def test_an_unfinished_run_resumes_with_the_recipe_that_it_began_with(bundle, stored):

@@ -107,7 +107,7 @@ def test_a_config_that_was_edited_in_place_is_noticed(graph_run, few, case, tmp_
         ("graph", "evaluation", "tta_flips", "--all_subsets"),
         ("graph", "training", "stages", "--seed"),
         ("hypergraph", "training", "virtual_nodes", "--stages"),
-        ("graph", "inference", "prediction_dir", "--output_dir"),
+        ("graph", "inference", "all_subsets", "--output_dir"),
         ("graph", "inference", "inferer#overlp", "Did you mean --inferer#overlap?"),
         (
             "graph",
@@ -158,7 +158,7 @@ def test_monais_network_loss_inferer_and_normalisation_train_and_segment(cohort,
     run("graph", "training", overlays=overlays, dataset_dir=cohort / "train", output_dir=tmp_path / "run", **settings)
     assert description(tmp_path / "run")["validation"]["subsets"]["flair+t1c"]["WT"] > 0.7
 
-    settings = {"dataset_dir": case, "model_dir": tmp_path / "run"}
+    settings = {"dataset_dir": case, "model_dir": tmp_path / "run", "modalities": "flair,t1c"}
     run("graph", "inference", output_dir=tmp_path / "ours", engine="openvino", **settings)
     overlays = overlay(tmp_path, {"inferer": inferer, "preprocessing#transforms#1": normalise})
     for run_id in ("inference", "evaluation"):

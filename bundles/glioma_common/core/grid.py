@@ -64,8 +64,5 @@ class Grid:
         return same_size and self.is_parallel_to(other) and bool(np.abs(places - np.rint(places)).max() < 0.05)
 
     def is_displaced_copy_of(self, other: "Grid") -> bool:
-        """Tell whether only the place or the direction differs. It is then unclear if voxels or millimetres match."""
-        alike = sorted(self.shape) == sorted(other.shape) and np.allclose(
-            sorted(self.spacing), sorted(other.spacing), rtol=1e-3
-        )
-        return alike and not self.coincides(other)
+        """Tell whether it has the other's size and not its place. It is then unclear if voxels or millimetres match."""
+        return sorted(self.shape) == sorted(other.shape) and not self.coincides(other)

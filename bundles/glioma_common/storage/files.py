@@ -26,7 +26,9 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     except Exception as error:
         if _is_for_want_of_space(error):
-            message = f"The disk is full, so {path} could not be written. Free some space, and repeat the command."
+            message = (
+                f"The disk is full, so {path.parent} could not be written to. Free some space, and repeat the command."
+            )
             raise DiskFull(f"{message} What was finished is whole, and will not be done again.", path) from error
         raise
     finally:

@@ -46,7 +46,8 @@ class OutputFolder:
             raise InputError(f"--output_dir: the results would overwrite parts of {dataset}. Choose another folder.")
         if not scored and (own_outputs(self.path) & {self.path / name for name in SCORES}):
             raise InputError(f"--output_dir: {self.path} holds an evaluation's scores. Choose another folder.")
-        inputs = {path.parent for case in cases for source in case.files.values() for path in source.locations}
+        sources = (source for case in cases for role, source in case.files.items() if role != MASK)
+        inputs = {path.parent for source in sources for path in source.locations}
         inputs = {folder.resolve() for folder in inputs}
         for case in cases:
             folder = self.path / case.name
