@@ -12,6 +12,7 @@ from glioma_common.core.box import Box
 from glioma_common.core.geometry import crop, fill, grid_of, resample
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
+from glioma_common.prepare.aside import sharpest_image
 
 _ALL_NEIGHBOURS = np.ones((3, 3, 3))
 
@@ -35,7 +36,7 @@ class RemoveSmallLesionsd(MapTransform):
             return dict(data)
         depths, grid = data["pred"].as_tensor()[0].numpy().copy(), grid_of(data["pred"])
         if self.rules.get("within_brain"):
-            depths *= _brain(data.get("unresampled", data["image"]), grid)
+            depths *= _brain(sharpest_image(data), grid)
         for region, depth in REGION_DEPTH.items():
             least_ml = self.min_ml if region == "WT" else self.rules.get("min_ml", {}).get(region, 0)
             least_certainty = self.rules.get("min_certainty", {}).get(region, 0) * ("logits" in data)

@@ -77,11 +77,13 @@ class CaseEvaluator(SupervisedEvaluator):
         return outcome
 
     def _predict(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        return self.predict_subsets(data, self.choose_subsets(data["scan"].sequences))
+        return self.predict_subsets(data, self.choose_subsets(data["scan"].sequences), self.inferer)
 
-    def predict_subsets(self, data: dict[str, Any], subsets: Sequence[Subset]) -> Iterator[dict[str, Any]]:
+    def predict_subsets(
+        self, data: dict[str, Any], subsets: Sequence[Subset], inferer: SubsetInferer
+    ) -> Iterator[dict[str, Any]]:
         image, scan = data["image"], data["scan"]
-        predicted = predict_around_gaps(self.inferer, image.as_tensor(), self.network, subsets, scan.partial)
+        predicted = predict_around_gaps(inferer, image.as_tensor(), self.network, subsets, scan.partial)
         with self.mode(self.network), torch.autocast(self.state.device.type, enabled=self.amp):
             for subset, logits, box in predicted:
                 if logits.sum().isnan():

@@ -55,3 +55,21 @@ class EachSubsetInferer(SubsetInferer):
         for subset in subsets:
             kept = image.new_tensor([sequence in subset for sequence in SEQUENCES]).view(-1, 1, 1, 1)
             yield subset, self.inferer((image * kept)[None].to(device), network)[0], Box.whole(image.shape[1:])
+
+
+class MirroredInferer(SubsetInferer):
+    """Averages an inferer's logits over the image and its three mirror images in the axial plane."""
+
+    def __init__(self, inferer: SubsetInferer) -> None:
+        self.inferer = inferer
+
+    def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
+        mirrors = ((), (1,), (2,), (1, 2))
+        totals = {subset: torch.zeros(len(REGIONS), *image.shape[1:]) for subset in subsets}
+        for axes in mirrors:
+            for subset, logits, box in self.inferer.predict(image.flip(axes), network, subsets):
+                whole = torch.full_like(totals[subset], NO_TUMOUR_LOGIT)
+                whole[:, *box.slices] = logits
+                totals[subset] += whole.flip(axes)
+        for subset, total in totals.items():
+            yield subset, total / len(mirrors), Box.whole(image.shape[1:])

@@ -28,7 +28,7 @@ class LoadCased(MapTransform):
     - ``image``: a ``MetaTensor`` ``(4, X, Y, Z)`` around the brain, in RAS order. What is absent or background is 0.
     - ``scan``: a :class:`Scan`.
     - ``given``, if the case has a mask already: its depths.
-    - ``brain``, if the skull was stripped here: the brain's mask.
+    - ``aside``, with the brain's mask, if the skull was stripped here.
     - ``label`` and ``truth``, if asked for: depths. ``label`` has the image's shape, and is there to be transformed
       with it. ``truth`` stays as it is, for scoring.
 

@@ -1,8 +1,9 @@
 """An exam's sequences to one image on the reference's grid. Each is resampled once, here."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from monai.data import MetaTensor
 
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import LABEL
@@ -10,6 +11,7 @@ from glioma_common.core.geometry import place
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError
+from glioma_common.prepare.aside import set_aside
 from glioma_common.prepare.exam import REFERENCE_ORDER, Acquisition, Exam
 
 WHOLE = 0.98  # of the brain
@@ -21,8 +23,8 @@ def reference_of(exam: Exam) -> Acquisition:
     return max(present, key=lambda each: min(each.field_of_view, WHOLE))
 
 
-def merge(exam: Exam, reference: Acquisition) -> dict[str, MetaTensor]:
-    """Return ``image``, and those of ``label``, ``truth``, ``given`` and ``brain`` that the exam has."""
+def merge(exam: Exam, reference: Acquisition) -> dict[str, Any]:
+    """Return ``image``, and those of ``label``, ``truth`` and ``given`` that the exam has."""
     grid = reference.volume.grid
 
     def towards(acquisition: Acquisition) -> np.ndarray:
@@ -41,7 +43,7 @@ def merge(exam: Exam, reference: Acquisition) -> dict[str, MetaTensor]:
         image[SEQUENCES.index(sequence)] = move(volume.values, volume.box, box)
     merged, files = {"image": place(image, box, grid)}, {"image": reference.file}
     if mask and exam.brain and exam.brain.is_made:
-        merged["brain"] = place(mask.values[None].astype(np.uint8), mask.box, grid)
+        merged = set_aside(merged, brain=place(mask.values[None].astype(np.uint8), mask.box, grid))
     for role, drawn in exam.depths.items():
         file = exam.drawn[role]
         depths = regrid(drawn, file.grid, grid, towards(exam.host_of(file)), order=0)[None]

@@ -9,13 +9,14 @@ from nibabel.affines import from_matvec
 
 from glioma_common.core.geometry import box_of, fill, grid_of, place, resample, resample_depths
 from glioma_common.core.grid import Grid
+from glioma_common.prepare.aside import set_aside
 
 
 class ResampleToSpacingd(MapTransform):
     """Resample ``image``, and ``label`` with it, along its own axes to voxels of about ``spacing`` mm.
 
     The new voxels divide the reference sequence's whole field of view. Unlike with MONAI's ``Spacingd``, how far one
-    sequence reaches therefore cannot shift another's samples. The image stays as ``unresampled``, for pictures.
+    sequence reaches therefore cannot shift another's samples.
     """
 
     def __init__(self, spacing: Sequence[float]) -> None:
@@ -34,4 +35,4 @@ class ResampleToSpacingd(MapTransform):
             moved["label"] = place(fill(resample_depths(data["label"], grid), grid, box), box, grid)
         for key, image in moved.items():
             image.meta = {**data[key].meta, "affine": image.affine}
-        return {**data, **moved, "unresampled": data["image"]}
+        return set_aside({**data, **moved}, unresampled=data["image"])

@@ -11,7 +11,8 @@ from glioma_common.core.grid import Grid
 from glioma_common.core.lesion import Lesion
 from glioma_common.core.sequences import Subset
 from glioma_common.measure.lesions import pieces_of
-from glioma_common.report.picture import PLANES, SIDE, as_data_url, draw_panel, sharpest_image
+from glioma_common.prepare.aside import sharpest_image
+from glioma_common.report.picture import PLANES, SIDE, as_data_url, draw_panel
 
 LESIONS_SHOWN = 4
 _FOR_OEDEMA = ("flair", "t2", "t1c", "t1")

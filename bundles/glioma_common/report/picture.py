@@ -15,6 +15,7 @@ from glioma_common.core.geometry import box_of, grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH
 from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.prepare.aside import sharpest_image
 
 SIDE = 256  # pixels of a panel
 COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442"}  # told apart with colour blindness too
@@ -38,10 +39,6 @@ PLANES = (Plane("axial", 2, 0, 1, "R", "L"), Plane("coronal", 1, 0, 2, "R", "L")
 def draw_case(data: Mapping[str, Any], key: str) -> str:
     """Return :func:`case_picture` as a data URL."""
     return as_data_url(case_picture(data, key))
-
-
-def sharpest_image(data: Mapping[str, Any]) -> MetaTensor:
-    return data.get("unresampled", data["image"])
 
 
 def as_data_url(picture: Image.Image, quality: int = 72, optimize: bool = True) -> str:

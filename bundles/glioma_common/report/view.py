@@ -12,7 +12,8 @@ from torch import Tensor
 
 from glioma_common.core.geometry import box_of, grid_of, resample_depths
 from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
-from glioma_common.report.picture import as_data_url, sharpest_image
+from glioma_common.prepare.aside import sharpest_image
+from glioma_common.report.picture import as_data_url
 
 VIEW_NAME = ".view.js"
 

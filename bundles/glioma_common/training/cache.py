@@ -17,12 +17,12 @@ from glioma_common.core.finding import NOTE, Finding
 from glioma_common.core.grid import Grid
 from glioma_common.core.scan import Scan
 from glioma_common.errors import InputError
+from glioma_common.prepare.aside import ASIDE
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
 from glioma_common.storage.files import content_hash, read_tensors, write_tensors
 from glioma_common.storage.ranks import gather, rank, share_of
 
 logger = logging.getLogger(__name__)
-_ONLY_SHOWN = ("brain", "unresampled")
 torch.serialization.add_safe_globals([Finding, Grid, Scan])
 
 
@@ -74,7 +74,7 @@ class CachedCases(CaseDataset):
         key = content_hash([case.name, case.problems, case.findings, self.input_hashes[case.name], self._recipe])
         path = self.cache_dir / f"{key[:32]}.pt"
         if not path.exists():
-            data = {key: value for key, value in super().prepare(case).items() if key not in _ONLY_SHOWN}
+            data = {key: value for key, value in super().prepare(case).items() if key != ASIDE}
             write_tensors(path, _plain({**data, "image": data["image"].half() if self.half else data["image"]}))
         data = read_tensors(path, mmap=True)
         return data | {key: MetaTensor(data[key], affine=affine) for key, affine in data.pop("affines").items()}

@@ -20,9 +20,11 @@ from glioma_common.formats.nifti import image_like
 from glioma_common.measure.case import add_measurements
 from glioma_common.prediction.calibration import calibrated
 from glioma_common.prediction.evaluator import CaseEvaluator
+from glioma_common.prediction.inferer import MirroredInferer
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.postprocess import labels_on, probabilities_on
 from glioma_common.prediction.trust import expectation, expected_dice
+from glioma_common.prepare.aside import made_brain_mask
 from glioma_common.prepare.dataset import failure
 from glioma_common.scoring.challenge import score_regions
 from glioma_common.scoring.dice import prediction_and_truth
@@ -90,14 +92,15 @@ class SegmentingEngine(CaseEvaluator):
         """Return a case's data with the ``pred`` of these sequences alone, or with the mask that it was given."""
         if "given" in data:
             return {**data, "pred": data["given"]}
-        (prediction,) = self.predict_subsets(data, [subset])
+        # The mean of four depends less on how the head lay, which would pass for a change.
+        (prediction,) = self.predict_subsets(data, [subset], MirroredInferer(self.inferer))
         return prediction
 
     def _add_images(self, result: CaseResult, prediction: Mapping[str, Any]) -> None:
         scan = prediction["scan"]
         result.mask = self._mask_image(prediction["pred"], scan)
-        if "brain" in prediction:
-            brain = fill(resample(prediction["brain"], scan.file_grid), scan.file_grid)
+        if (made := made_brain_mask(prediction)) is not None:
+            brain = fill(resample(made, scan.file_grid), scan.file_grid)
             result.brain_mask = image_like(brain[0], scan.header)
         if "logits" in prediction:
             result.make_probabilities = partial(_probability_images, prediction["logits"], scan)

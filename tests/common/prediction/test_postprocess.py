@@ -2,6 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from monai.data import MetaTensor
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -48,3 +49,21 @@ def test_regions_nest_and_small_pieces_are_removed_even_if_none_is_left(tmp_path
     assert volumes_ml(data["pred"]) == pytest.approx({"WT": 28 * 0.064, "TC": 27 * 0.064, "ET": 27 * 0.064})
     for min_ml, voxels in ((0, 28), (0.1, 27), (100, 0)):
         assert volumes_ml(RemoveSmallLesionsd(min_ml)(data)["pred"])["WT"] == pytest.approx(voxels * 0.064)
+
+
+def test_a_models_own_rules_clear_what_is_outside_the_brain_small_or_uncertain():
+    depths, image = torch.zeros(1, 40, 20, 20, dtype=torch.uint8), torch.ones(4, 40, 20, 20)
+    depths[0, :20], depths[0, 5:15, 5:15, 5:15], depths[0, 17, :3, 0], depths[0, 25:] = 1, 3, 3, 1
+    image[:, :2] = image[:, 9:11, 9:11, 9:11] = 0
+    logits = torch.full((3, 40, 20, 20), 3.0)
+    logits[:, 25:] = 0.2
+    data = {key: MetaTensor(values) for key, values in {"pred": depths, "image": image, "logits": logits}.items()}
+    rules = {"within_brain": True, "min_ml": {"ET": 0.05}, "min_certainty": {"WT": 0.6}}
+    wanted = depths.clone()
+    wanted[0, :2], wanted[0, 17, :3, 0], wanted[0, 25:] = 0, 2, 0
+    for step, result in (
+        (RemoveSmallLesionsd(0.5, rules), wanted),
+        (RemoveSmallLesionsd(0, rules), depths),
+        (RemoveSmallLesionsd(0.5), depths),
+    ):
+        assert torch.equal(step(data)["pred"].as_tensor(), result)

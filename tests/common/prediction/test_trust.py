@@ -4,7 +4,7 @@ import torch
 
 from glioma_common.core.sequences import SUBSETS
 from glioma_common.prediction.calibration import Outcome, calibrate, calibrated
-from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, EachSubsetInferer
+from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, EachSubsetInferer, MirroredInferer
 from glioma_common.prediction.partial import predict_around_gaps
 
 REGIONS = ("WT", "TC", "ET")
@@ -55,3 +55,12 @@ def test_each_voxel_is_predicted_from_the_sequences_that_cover_it():
     lines = {subset: logits[0, 4, 4].tolist() for subset, logits, _ in predicted}
     assert lines[subsets[0]] == [1 + 4] * 8 + [1 + 4 + 8] * 10 + [1 + 8] * 12
     assert lines["t1c",] == [4] * 18 + [NO_TUMOUR_LOGIT] * 12 and lines["flair",] == [1] * 30
+
+
+def test_mirror_images_are_turned_back_and_averaged():
+    def with_a_ramp(image, _):
+        return image[:, :3] + torch.arange(4.0).view(4, 1, 1)
+
+    image, inferer = torch.rand(4, 4, 5, 6), MirroredInferer(EachSubsetInferer(with_a_ramp))
+    ((_, logits, _),) = inferer.predict(image, torch.nn.Linear(1, 1), SUBSETS[-1:])
+    torch.testing.assert_close(logits, image[:3] + 1.5)
