@@ -105,6 +105,7 @@ def test_a_correction_stays_and_is_what_the_tables_measure(segment, hypergraph_r
     assert path.read_bytes() == saved and not list(output.glob("*/kept-*")) and row["mask_source"] == "corrected"
     assert float(row["et_ml"]) == float(lesion["et_ml"]) == pytest.approx(0.064 * (corrected == 4).sum())
     assert '3 240 228 66 1 1 1 "enhancing_tumour"' in (output / "labels_itksnap.txt").read_text()
+    assert "correction_scheme" in row["findings"]
     assert "1 oedema 86 180 233 255" in (output / "labels_slicer.ctbl").read_text()
     path.unlink()
     assert cases_of(segment())["a"]["mask_source"] == "model" and np.array_equal(mask_of(output, "a"), own)
@@ -149,3 +150,25 @@ def test_fine_tuning_takes_the_accepted_and_the_corrected_cases(segment, graph_r
         **BRIEF,
     )
     assert description(tmp_path / "run")["model_labelled_cases"] == sum(case.name != "c" for case in split.training)
+
+
+def test_a_correction_and_its_verdict_follow_a_case_that_a_new_visit_renames(segment, tmp_path):
+    export = write_files(tmp_path / "export", mr_series(phantom(0)["t1c"], AFFINE, "T1 post"))
+    write_files(export, mr_series(phantom(0)["t2"], AFFINE, "T2", 2))
+    saved = save(segment(dataset_dir=export) / "P1" / "P1_seg.nii.gz", phantom(3)["seg"]).read_bytes()
+    give_verdicts(output := segment(dataset_dir=export), P1="accept")
+    write_files(export, mr_series(phantom(0)["t1c"], AFFINE, "T1 post", StudyDate="20240601"))
+    table = cases_of(segment(dataset_dir=export))
+    assert [(row["mask_source"], row["review"]) for row in table.values()] == [("corrected", "accept"), ("model", "")]
+    assert (output / "P1_20240115" / "P1_20240115_seg.nii.gz").read_bytes() == saved
+    (change,) = rows(output / "changes.csv")
+    assert (change["days"], change["wt_change_pct"]) == ("138", "") and "on more sequences" in change["message"]
+
+
+def test_saving_again_is_no_correction_and_a_misnamed_one_is_reported(segment):
+    output = segment()
+    save(output / "a" / "a_seg.nii.gz", mask_of(output, "a").astype(np.int16))
+    save(output / "b" / "b_seg_corrected.nii.gz", phantom(3)["seg"])
+    (output / "reviewers.csv").write_text("name\nAnn\n")
+    first, second = cases_of(segment()).values()
+    assert first["mask_source"] == second["mask_source"] == "model" and "unused_file" in second["findings"]

@@ -168,7 +168,7 @@ def test_a_users_run_is_packed_with_its_own_figures_and_nothing_private(bundle, 
     monai.bundle.verify_net_in_out(net_id="network_def", model_dir=str(folder / "models"), **config_arguments(folder))
     assert metadata_of(folder)["eval_metrics"]["mean_dice"] == model["validation"]["mean_dice"]
     card = (folder / "docs" / "README.md").read_text()
-    assert f"Mean Dice is {model['validation']['mean_dice']:.3f}" in card and "40 patients" not in card
+    assert f"Mean Dice is {model['validation']['mean_dice']:.3f}" in card and "validation patients below" not in card
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert [path.name for path in files if path.suffix in (".pt", ".gz", ".csv", ".png")] == ["model.pt"]
     for private in ("phantom0", str(trained), str(cohort), str(ROOT)):

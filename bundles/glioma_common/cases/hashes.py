@@ -9,6 +9,8 @@ from glioma_common.core.series import Series
 from glioma_common.formats.dicom.files import files_hash
 from glioma_common.storage.files import file_hash
 
+UNREADABLE = "unreadable"  # reading the case reports why
+
 
 def case_hashes(case: Case) -> dict[str, str]:
     inputs = {role: source.content or source.path for role, source in sorted(case.files.items())}
@@ -25,4 +27,4 @@ def input_hash(content: Path | Series) -> str:
             return files_hash(content.files) + (f"#{content.part}" if content.part > 1 else "")
         return file_hash(content)
     except (OSError, BadZipFile, ZlibError):
-        return "unreadable"  # reading the case reports why
+        return UNREADABLE

@@ -8,8 +8,10 @@ from datetime import date, datetime
 from glioma_common.core.case import Case
 
 _YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?:\d{6})?(?!\d)")
-_YEAR_LAST = re.compile(r"(?<!\d)\d\d?[-_./ ](?:\d\d?|[a-z]{3})[-_./ ](?:\d{4}|\d\d)(?!\d)", re.IGNORECASE)
-_FORMATS = [f"{order} {year}" for order in ("%d %m", "%m %d", "%d %b") for year in ("%Y", "%y")]
+_YEAR_LAST = re.compile(
+    r"(?<!\d)\d\d?(?:[-_./ ]\d\d?[-_./ ]|[-_./ ]?[a-z]{3}[-_./ ]?)(?:\d{4}|\d\d)(?!\d)", re.IGNORECASE
+)
+_FORMATS = [f"{order} {year}" for order in ("%d %m", "%m %d", "%d %b") for year in ("%Y", "%y")] + ["%y %m %d"]
 _FIRST = re.compile(
     r"(?:ses-)?(?:|baseline|primary|initial|first|pre[\W_]?(?:op|operative|treatment|rt)?)", re.IGNORECASE
 )
@@ -22,7 +24,8 @@ def name_visits(cases: Sequence[Case]) -> None:
     """Give each case its visit, which is what its name says beyond its patient, and that visit's date."""
     for case in cases:
         study_date = case.series[0].series.study.date if case.series else ""
-        rest = re.sub(rf"(?i){re.escape(case.patient)}|_nifti$", "", case.name).strip("-_. ")
+        rest = re.sub(rf"(?i)(?<![^\W_]){re.escape(case.patient)}(?!\d)", "", case.name, count=1)
+        rest = rest.removesuffix("_nifti").strip("-_. ")
         case.visit, case.date_text = case.visit or case.date_text or rest, case.date_text or study_date
     for case, found in zip(cases, read_dates([case.date_text or case.visit for case in cases]), strict=True):
         case.date = found
@@ -50,7 +53,7 @@ def read_dates(texts: Sequence[str]) -> list[date | None]:
 
 def _parse(text: str, pattern: str) -> date | None:
     try:
-        return datetime.strptime(re.sub(r"[-_./]", " ", text), pattern).date()
+        return datetime.strptime(" ".join(re.findall(r"\d+|[^\W\d_]+", text)), pattern).date()
     except ValueError:
         return None
 
@@ -65,11 +68,10 @@ def visits_by_patient(cases: Sequence[Case]) -> list[tuple[list[Case], bool]]:
 
 def _in_order(visits: list[Case]) -> tuple[list[Case], bool]:
     if all(case.date for case in visits):
-        ranks: list[tuple] = [(case.date,) for case in visits]
-    elif any(case.date_text or _YEAR_LAST.search(case.visit) or case.date for case in visits):
+        return sorted(visits, key=lambda case: case.date or date.min), True
+    if any(case.date_text or _YEAR_LAST.search(case.visit) or case.date for case in visits):
         return visits, False  # the numbers in a date say nothing of its place
-    else:
-        ranks = [_rank(case.visit) for case in visits]
+    ranks = [_rank(case.visit) for case in visits]
     # Numbers order only names that are otherwise alike: week 4 and month 2 are not.
     is_known = all(ranks) and len(set(ranks)) == len(ranks) and len({rank[1] for rank in ranks if rank[0] == 1}) < 2
     return (
@@ -83,5 +85,8 @@ def _rank(visit: str) -> tuple:
     if _FIRST.fullmatch(visit):
         return (0,)
     numbers = tuple(map(int, re.findall(r"\d+", visit)))
-    kind = re.sub(r"[\W\d_]", "", visit).casefold()
+    if any(number > 999 for number in numbers) and not (len(numbers) == 1 and numbers[0] < 2100):
+        return ()  # a date in some other form, unless it is a year alone
+    # What comes before the number counts too, since day-7 may be before day1.
+    kind = re.split(r"\d", visit)[0].casefold() + re.sub(r"[\W\d_]", "", visit).casefold()
     return (1, kind, numbers) if numbers or _SECOND.fullmatch(visit) else ()

@@ -9,8 +9,9 @@ from pathlib import Path
 from glioma_common.cases.hashes import case_hashes
 from glioma_common.cases.names import is_image, stem
 from glioma_common.core.case import LABEL, MASK, Case, Source
-from glioma_common.core.finding import note
+from glioma_common.core.finding import note, warning
 from glioma_common.errors import InputError
+from glioma_common.formats import read_source
 from glioma_common.storage.paths import existing_path
 from glioma_common.storage.record import own_outputs, read_record
 from glioma_common.storage.verdicts import ACCEPT, read_verdicts
@@ -21,10 +22,20 @@ logger = logging.getLogger(__name__)
 def corrections(folder: Path) -> list[Source]:
     """Return the masks in a case's output folder that the user has changed, or saved there in another format."""
     record, ours = read_record(folder), own_outputs(folder)
-    names = {f"{folder.name}_seg", f"{folder.name}_seg.seg"}
-    paths = [path for path in sorted(folder.glob("*")) if is_image(path) and stem(path) in names and path not in ours]
+    paths = [path for path in sorted(folder.glob("*")) if _is_named_as_mask(path) and path not in ours]
     scheme = record.get("correction_scheme") or record.get("scheme")
-    return [Source(path, scheme=scheme) for path in paths] if scheme else []
+    return [Source(path, scheme=scheme) for path in paths if scheme and not _only_saved_again(path, record)]
+
+
+def _is_named_as_mask(path: Path) -> bool:
+    return is_image(path) and stem(path) in (f"{path.parent.name}_seg", f"{path.parent.name}_seg.seg")
+
+
+def _only_saved_again(path: Path, record: dict) -> bool:
+    try:
+        return read_source(Source(path)).label_hash() == record.get("label_hash")
+    except InputError:  # reading the case reports it
+        return False
 
 
 def _made_from(record: dict, case: Case) -> bool:
@@ -33,14 +44,24 @@ def _made_from(record: dict, case: Case) -> bool:
     return any(hashes[sequence] in record.get("inputs", ()) for sequence in case.sequences)
 
 
-def add_correction(case: Case, folder: Path) -> None:
+def add_correction(case: Case, folder: Path, scheme: str) -> None:
     """Make the user's correction in ``folder``, if there is one, the case's mask."""
+    others = [
+        path for path in folder.glob("[!.]*") if is_image(path) and not path.name.startswith(("kept-", "outdated-"))
+    ]
+    known = {*read_record(folder).get("files", ()), *(path.name for path in others if _is_named_as_mask(path))}
+    for name in sorted({path.name for path in others} - known):
+        case.warn(
+            "unused_file", f"{name} in its output folder was not used. Save a correction as {case.name}_seg.nii.gz."
+        )
     if found := corrections(folder):
         record = read_record(folder)
         # Files that were packed anew may still hold the same voxels, which reading them will show.
         drawn_on = () if _made_from(record, case) else tuple(record.get("voxels", ()))
         for source in found:
-            case.add(MASK, replace(source, drawn_on=drawn_on))
+            message = f"{source.path.name} is in the scheme {source.scheme}, and the colour tables in {scheme}."
+            findings = (warning("correction_scheme", message, source.path),) * (source.scheme != scheme)
+            case.add(MASK, replace(source, drawn_on=drawn_on, findings=findings))
 
 
 def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
@@ -56,7 +77,7 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
         word = verdict.verdict if verdict and (result["mask_source"] == "corrected") == bool(corrected) else ""
         if corrected and word in ("", ACCEPT):
             masks, kind = corrected, "corrected"
-        elif word == ACCEPT and own in own_outputs(folder):
+        elif word == ACCEPT and own.exists() and not corrected:
             finding = note("model_labelled", "Its label map is a model's, which a reviewer accepted as it was.")
             masks, kind = [Source(own, scheme=record["scheme"], findings=(finding,))], "model-labelled"
         else:

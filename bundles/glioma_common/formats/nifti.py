@@ -1,5 +1,6 @@
 """NIfTI files to arrays whose axes run right, anterior and superior, and back."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import numpy as np
 from isal import igzip
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
+from glioma_common.core.box import Box
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.grid import Grid
 from glioma_common.errors import InputError
@@ -55,6 +57,12 @@ class ImageFile:
                 self.path,
             )
         return self.stored[..., channel]
+
+    def label_hash(self) -> str:
+        """Hash a label map, so that saving it again in another type or order of axes changes nothing."""
+        labels = self.values()
+        box = Box.around(labels != 0) or Box.whole((1, 1, 1))
+        return hashlib.sha256(str(box).encode() + labels[box.slices].astype(np.uint8).tobytes()).hexdigest()
 
     def values(self) -> np.ndarray:
         """Return the true values of a 3D file."""

@@ -32,10 +32,10 @@ def add_measurements(result: CaseResult, data: Mapping[str, Any]) -> None:
 
 
 def _version(data: Mapping[str, Any]) -> str:
-    """Hash the mask's voxels with the case's name and images. The letter keeps a spreadsheet from seeing a number."""
+    """Hash the mask's voxels with its images. The letter keeps a spreadsheet from seeing a number."""
     scan, tight = data["scan"], crop(data["pred"], Box.around(data["pred"].as_tensor()[0].numpy()))
     place = box_of(tight, scan.grid) if tight.any() else None
-    whose = ascii([scan.name, scan.fingerprints[scan.reference], place]).encode()
+    whose = ascii([scan.fingerprints[scan.reference], place]).encode()
     return f"m{hashlib.sha256(whose + tight.as_tensor().numpy().tobytes()).hexdigest()[:12]}"
 
 

@@ -51,6 +51,7 @@ def count_new_lesions(earlier: Mapping[str, Any], later: MetaTensor, placement: 
 def _share_in(mask: np.ndarray, image: MetaTensor, positions: np.ndarray, margin_mm: float) -> float:
     grid = grid_of(image)
     reach = np.rint(margin_mm / np.array(grid.spacing)).astype(int)
-    widened = ndimage.maximum_filter(np.pad(mask, np.c_[reach, reach]), 2 * reach + 1)
+    ball = margin_mm >= np.linalg.norm((np.indices(2 * reach + 1).T - reach) * grid.spacing, axis=-1).T
+    widened = ndimage.binary_dilation(np.pad(mask, np.c_[reach, reach]), ball)
     places = apply_affine(np.linalg.inv(grid.affine), positions) + reach
     return float(ndimage.map_coordinates(widened, places.T, order=0, mode="grid-constant").mean())

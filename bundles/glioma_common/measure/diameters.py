@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from glioma_common.core.grid import Grid
 
+GAP_MM = 6  # a rim with gaps up to this wide still encloses its necrosis
 _PROBES = np.array([0.5, 0.25, 0.75, 0.125, 0.375, 0.625, 0.875])  # along a line, for a first quick look
 
 
@@ -20,15 +21,15 @@ class Diameters:
     ends: list[list[float]]
 
 
-def axial_diameters(region: np.ndarray, tumour: np.ndarray, affine: np.ndarray) -> Diameters:
-    """Measure lines that stay inside ``region``. What it encloses in a plane counts if that is ``tumour``."""
+def axial_diameters(region: np.ndarray, core: np.ndarray, affine: np.ndarray) -> Diameters:
+    """Measure lines that stay inside ``region``. What it nearly encloses in a plane counts if that is ``core``."""
     planes = _axial_grid(Grid(region.shape, affine))
-    sections, enclosable = (_resampled(mask, affine, planes) for mask in (region, tumour))
+    sections, cores = (_resampled(mask, affine, planes) for mask in (region, core))
     best, level, section = np.zeros((2, 2)), 0, sections[..., 0]
     for index in np.argsort(-_diagonals(sections), kind="stable"):
         if _diagonals(sections[..., index, None])[0] <= _length(best):
             break
-        filled = sections[..., index] | (ndimage.binary_fill_holes(sections[..., index]) & enclosable[..., index])
+        filled = _with_enclosed(sections[..., index], cores[..., index], round(GAP_MM / 2 / planes.spacing[0]))
         if (line := _longest_line(filled, _length(best))) is not None:
             best, level, section = line, index, filled
     across = _longest_across(section, best) if _length(best) else best
@@ -37,10 +38,10 @@ def axial_diameters(region: np.ndarray, tumour: np.ndarray, affine: np.ndarray) 
 
 
 def _axial_grid(grid: Grid) -> Grid:
-    """Make a grid of true axial planes around ``grid``. Where that is axial itself, its slices are among them."""
+    """Make a grid of true axial planes around ``grid``. Where that is axial itself, they are its slices."""
     pixel = float(np.clip(min(grid.spacing), 0.5, 1))
-    rise = np.abs(grid.affine[2, :3]).max()
-    steps = np.array([pixel, pixel, rise / np.ceil(rise / 2)])
+    rises = np.sort(np.abs(grid.affine[2, :3]))
+    steps = np.array([pixel, pixel, rises[2] if rises[1] < 1e-3 else min(rises[2], 2)])
     corners, origin = grid.corners(), grid.affine[:3, 3]
     first = origin + steps * (np.floor((corners.min(axis=0) - origin) / steps) - 1)
     shape = np.ceil((corners.max(axis=0) - first) / steps).astype(int) + 2
@@ -53,12 +54,23 @@ def _resampled(mask: np.ndarray, affine: np.ndarray, planes: Grid) -> np.ndarray
     shares = ndimage.affine_transform(
         mask.astype(np.float32), matrix, 0, planes.shape, order=order, mode="grid-constant"
     )
-    return shares >= min(0.499, 0.999 * shares.max())  # a speck stays something
+    return shares >= min(0.5001, 0.999 * shares.max())  # midway, two slices are not joined; and a speck stays
+
+
+def _with_enclosed(section: np.ndarray, core: np.ndarray, reach: int) -> np.ndarray:
+    if not (core & ~section).any():
+        return section
+    widened = ndimage.maximum_filter(np.pad(section, reach + 1), 2 * reach + 1)
+    closed = ndimage.minimum_filter(ndimage.binary_fill_holes(widened), 2 * reach + 1)
+    return section | (closed[reach + 1 : -reach - 1, reach + 1 : -reach - 1] & core)
 
 
 def _diagonals(sections: np.ndarray) -> np.ndarray:
-    """No line in a section is longer than the diagonal of the rows and columns that it has."""
-    return np.hypot(sections.any(axis=0).sum(axis=0), sections.any(axis=1).sum(axis=0))
+    """No line in a section is longer than the diagonal of the box around it."""
+    spans = (sections.any(axis=axis) for axis in range(2))
+    return np.hypot(
+        *((len(span) - span.argmax(axis=0) - span[::-1].argmax(axis=0)) * span.any(axis=0) for span in spans)
+    )
 
 
 def _length(line: np.ndarray) -> float:

@@ -37,7 +37,8 @@ def _measure(number: int, piece: np.ndarray, grid: Grid, midline: Midline | None
     enhances = shows_enhancement and (piece == ENHANCING).any()
     region = piece == ENHANCING if enhances else piece > 0
     box = ndimage.find_objects(region.astype(np.uint8))[0]
-    diameters = axial_diameters(region[box], piece[box] > 0, grid.affine_from([span.start for span in box]))
+    affine = grid.affine_from([span.start for span in box])
+    diameters = axial_diameters(region[box], piece[box] >= CORE, affine)
     positions = apply_affine(grid.affine, np.argwhere(piece))
     # RANO 2.0: both diameters of 10 mm, or of two slices where those are thicker, and seen on two slices.
     is_wide = diameters.short_mm >= max(MEASURABLE_MM, 2 * max(grid.spacing)) - 0.05
@@ -50,11 +51,19 @@ def _measure(number: int, piece: np.ndarray, grid: Grid, midline: Midline | None
         long_mm=round(diameters.long_mm, 1),
         short_mm=round(diameters.short_mm, 1),
         measured_on="enhancing" if enhances else "whole",
-        measurable=bool(is_wide and region[box].shape[slice_axis] > 1),
+        measurable=bool(is_wide and _slices_of_part(region[box], affine, diameters.ends[0], int(slice_axis)) > 1),
         side=_side(midline.millimetres_right(positions)) if midline else None,
         centre=positions.mean(axis=0).round(1).tolist(),
         ends=diameters.ends,
     )
+
+
+def _slices_of_part(region: np.ndarray, affine: np.ndarray, point: list[float], axis: int) -> int:
+    """Count the slices of the connected part that lies at ``point``."""
+    parts, voxels = ndimage.label(region, np.ones((3, 3, 3)))[0], np.argwhere(region)
+    own = parts[region]
+    nearest = np.square(apply_affine(affine, voxels) - point).sum(axis=1).argmin()
+    return int(np.ptp(voxels[own == own[nearest], axis])) + 1
 
 
 def _side(millimetres_right: np.ndarray) -> str:

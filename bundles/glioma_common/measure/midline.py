@@ -20,10 +20,16 @@ class Midline:
         return (positions - self.point) @ self.towards_right
 
 
-def find_midline(image: np.ndarray, affine: np.ndarray) -> Midline:
-    """Return the plane through the middle of a stripped ``image`` ``(channels, X, Y, Z)`` that best mirrors it."""
+def find_midline(image: np.ndarray, affine: np.ndarray) -> Midline | None:
+    """Return the plane through the middle of a stripped ``image`` ``(channels, X, Y, Z)`` that best mirrors it.
+
+    A brain that is cut off at one side has none.
+    """
     steps = np.maximum(np.rint(SAMPLE_MM / voxel_sizes(affine)), 1).astype(int)
     brain = np.pad((image[:, :: steps[0], :: steps[1], :: steps[2]] != 0).any(axis=0), 3)
+    sections = brain.sum(axis=(1, 2))
+    if not sections.any() or abs(np.subtract(*sections[sections > 0][[0, -1]])) > 0.4 * sections.max():
+        return None
     affine = affine @ np.diag([*steps, 1])
     affine[:, 3] = affine @ (-3, -3, -3, 1)
     centre, smooth = apply_affine(affine, np.argwhere(brain).mean(axis=0)), ndimage.gaussian_filter(brain * 1.0, 1)

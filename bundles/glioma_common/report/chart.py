@@ -11,7 +11,7 @@ WIDTH, HEIGHT, MARGIN = 520, 190, 44
 
 def chart(changes: Sequence[Change]) -> dict[str, Any]:
     """Draw a line for each pair of visits. Two lines that do not meet rest on different sequences."""
-    has_days = all(change.days for change in changes)
+    has_days = all((change.days or 0) > 0 for change in changes)
     times = [0, *accumulate(change.days if has_days and change.days else 1 for change in changes)]
     places = [MARGIN + (WIDTH - 2 * MARGIN) * time / times[-1] for time in times]
     pairs = [

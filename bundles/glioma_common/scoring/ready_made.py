@@ -59,11 +59,11 @@ class ReadyMadeMasks:
             return
         if self.is_scored and LABEL in case.files and paths[0].resolve() == case.files[LABEL].locations[0].resolve():
             case.problems[MASK] = f"{paths[0]} is the truth itself. Give another --prediction_dir."
-        written_as = read_record(paths[0].parent).get("scheme", self.scheme)
-        if written_as != self.scheme and paths[0] in own_outputs(paths[0].parent):
-            case.problems[MASK] = (
-                f"{paths[0]} was written in the scheme {written_as}. Give --output_labels {written_as}."
-            )
+        record = read_record(paths[0].parent)
+        written_as = record.get("correction_scheme") or record.get("scheme", self.scheme)
+        if written_as != self.scheme and stem(paths[0]) == f"{paths[0].parent.name}_seg":
+            message = f"{paths[0]} was written in the scheme {written_as}."
+            case.problems[MASK] = f"{message} Give --output_labels {written_as}."
 
     def __call__(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Yield the case's one prediction, as the network's would be."""

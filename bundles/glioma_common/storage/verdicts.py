@@ -1,10 +1,15 @@
 """``review.csv``: the verdicts that the review page saves."""
 
+import logging
+import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from glioma_common.errors import InputError, nearest
 from glioma_common.storage.tables import plain_heading, read_table
+
+logger = logging.getLogger(__name__)
 
 ACCEPT, REJECT, CORRECT = VERDICTS = ("accept", "reject", "correct")
 _COLUMNS = {"case", "verdict", "mask version"}
@@ -25,11 +30,17 @@ def read_verdicts(folder: Path) -> dict[str, Verdict]:
     """Return the latest verdict on each version of a mask. A browser may have saved ``review (1).csv`` too."""
     found = []
     for path in sorted(folder.glob("review*.csv"), key=lambda path: path.stat().st_mtime):
-        table = read_table(
-            path, lambda row: int(set(map(plain_heading, row)) >= _COLUMNS), "case, verdict, mask_version"
-        )
+        try:
+            table = read_table(path, _is_header, "case, verdict, mask_version")
+        except InputError as error:
+            if re.fullmatch(r"review[\W\d_]*", path.stem):
+                raise
+            logger.warning("Not read as verdicts: %s", error)
+            continue
+        saved_at = datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat(timespec="milliseconds")
         for line, cells in table:
             row = {plain_heading(heading): _as_typed(cell) for heading, cell in cells}
+            row["reviewed at"] = row.get("reviewed at") or saved_at  # a row that was typed
             word = row.get("verdict", "").lower().removesuffix("ed")
             if word not in ("", *VERDICTS):
                 raise InputError(
@@ -41,6 +52,10 @@ def read_verdicts(folder: Path) -> dict[str, Verdict]:
                 Verdict(row["case"], word, *(row.get(key, "") for key in ("comment", "mask version", "reviewed at")))
             )
     return {verdict.mask_version: verdict for verdict in sorted(found, key=lambda verdict: verdict.reviewed_at)}
+
+
+def _is_header(row: list[str]) -> int:
+    return int(_COLUMNS.issubset(map(plain_heading, row)))
 
 
 def _as_typed(cell: str) -> str:

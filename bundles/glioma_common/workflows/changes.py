@@ -25,7 +25,7 @@ from glioma_common.storage.verdicts import REJECT
 from glioma_common.workflows.engine import SegmentingEngine
 
 CACHE_NAME = ".changes.json"
-UNKNOWN_ORDER = "The order of the visits is unknown. Give a list with a date column, as YYYY-MM-DD."
+UNKNOWN_ORDER = "The order of the visits is unknown. Give a list with their different dates, as YYYY-MM-DD."
 
 
 def compare_visits(
@@ -61,7 +61,7 @@ def _cached(path: Path) -> dict[str, Any]:
 def _pairs(cases: Sequence[Case]) -> Iterator[tuple[tuple[Case, Case], bool]]:
     for visits, is_ordered in visits_by_patient(cases):
         for pair in pairwise(visits):
-            yield pair, is_ordered
+            yield pair, is_ordered and (pair[0].date is None or pair[0].date != pair[1].date)
 
 
 def _withheld(change: Change, reason: str) -> Change:
@@ -77,7 +77,13 @@ def _compare(engine: SegmentingEngine, prepared: Callable, first: CaseResult, se
             return _withheld(change, str(error))
         if not (shared := _shared_sequences(visits)):
             return _withheld(change, "The visits have no sequence in common.")
-        return _measure(change, [engine.mask_from(data, shared) for data in visits], shared, (first, second))
+        # A mask that a person has touched is compared with a plain prediction, such as it began as.
+        fixed = [result for result in (first, second) if result.mask_source != "model"]
+        if len(fixed) == 1 and fixed[0].sequences != shared:
+            reason = f"The mask of {fixed[0].name} was corrected on more sequences than the other visit has."
+            return _withheld(change, f"{reason} Correct that one's too.")
+        masks = [engine.mask_from(data, shared, steadied=not fixed) for data in visits]
+        return _measure(change, masks, shared, (first, second))
     except Exception as error:  # one bad pair costs no other
         return _withheld(change, str(failure(error)))
 

@@ -1,6 +1,7 @@
 """The ``inference`` and ``evaluation`` run ids: do the cases that are not done, then sum up them all."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -19,7 +20,7 @@ from glioma_common.scoring.ready_made import ReadyMadeMasks
 from glioma_common.storage.files import content_hash, write_json
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only, gather, join_ranks, rank, share_of, wait_for_all
-from glioma_common.storage.verdicts import Verdict, read_verdicts
+from glioma_common.storage.verdicts import CORRECT, Verdict, read_verdicts
 from glioma_common.workflows.changes import compare_visits
 from glioma_common.workflows.engine import SegmentingEngine
 from glioma_common.workflows.folder import OutputFolder
@@ -73,8 +74,9 @@ def run_cases(
         first_rank_only(folder.lock.acquire)()
         cleanup.callback(folder.lock.release)
         verdicts = read_verdicts(folder.path)
+        first_rank_only(folder.follow_renamed)(cases)
         for case in cases if masks is None else ():
-            add_correction(case, folder.path / case.name)
+            add_correction(case, folder.path / case.name, evaluator.scheme)
         results, inputs = _do_pending(evaluator, writer, content_hash(recipe), scored)
         keys = _from_all_ranks(writer.keys)
         if rank() == 0:
@@ -125,12 +127,16 @@ def _do_pending(
 
 
 def _add_verdicts(results: Sequence[CaseResult], verdicts: Mapping[str, Verdict]) -> None:
-    judged = {verdict.case for verdict in verdicts.values() if verdict.verdict}
+    versions, judged = {result.name: result.mask_version for result in results}, defaultdict(set)
+    for verdict in verdicts.values():
+        judged[verdict.case].add(verdict.verdict)
     for result in results:
-        if verdict := verdicts.get(result.mask_version):
+        verdict = verdicts.get(result.mask_version)
+        # A row that was typed with one case's name and another's version is of neither.
+        if verdict and versions.get(verdict.case, result.mask_version) == result.mask_version:
             result.review, result.review_comment = verdict.verdict, verdict.comment
-        elif result.name in judged and result.mask_source in ("model", "given"):
-            result.findings.append(note("review_outdated", "Its mask has changed since it was reviewed."))
+        elif judged[result.name] - {"", CORRECT if result.mask_source == "corrected" else ""}:
+            result.findings.append(note("review_outdated", "Its verdict is of another version of its mask."))
 
 
 def _gone(folder: OutputFolder, cases: Sequence[Case]) -> Iterator[CaseResult]:

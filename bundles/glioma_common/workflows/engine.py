@@ -88,12 +88,14 @@ class SegmentingEngine(CaseEvaluator):
         add_measurements(result, output)
         return output
 
-    def mask_from(self, data: dict[str, Any], subset: Subset) -> dict[str, Any]:
+    def mask_from(self, data: dict[str, Any], subset: Subset, steadied: bool) -> dict[str, Any]:
         """Return a case's data with the ``pred`` of these sequences alone, or with the mask that it was given."""
         if "given" in data:
             return {**data, "pred": data["given"]}
         # The mean of four depends less on how the head lay, which would pass for a change.
-        (prediction,) = self.predict_subsets(data, [subset], MirroredInferer(self.inferer))
+        (prediction,) = self.predict_subsets(
+            data, [subset], MirroredInferer(self.inferer) if steadied else self.inferer
+        )
         return prediction
 
     def _add_images(self, result: CaseResult, prediction: Mapping[str, Any]) -> None:

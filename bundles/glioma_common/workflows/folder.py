@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from glioma_common.cases.hashes import UNREADABLE, case_hashes
 from glioma_common.cases.names import is_image
 from glioma_common.core.case import MASK, Case
 from glioma_common.core.result import CaseResult
@@ -116,13 +117,33 @@ class OutputFolder:
             files = record["files"] | {new: record["files"][path.name] for path, new in ours.items()}
             kept = {
                 key: record[key]
-                for key in ("source", "voxels", "inputs", "dataset", "scheme", "correction_scheme")
+                for key in ("source", "voxels", "inputs", "dataset", "scheme", "correction_scheme", "label_hash")
                 if key in record
             }
             write_record(folder, files, **kept)
             for path, new in ours.items():
                 path.replace(folder / new)
         return list(ours.values())
+
+    def follow_renamed(self, cases: Sequence[Case]) -> None:
+        """A case's name changes when a visit is added. Its corrections go with it, found by its files' hashes."""
+        gone = {
+            digest: name for name in self.vanished(cases) for digest in read_record(self.path / name).get("inputs", [])
+        }
+        for case in (case for case in cases if gone and not (self.path / case.name).exists()):
+            old = next(
+                (gone[digest] for digest in case_hashes(case).values() if digest in gone and digest != UNREADABLE), None
+            )
+            if old is None or not (self.path / old).exists():
+                continue
+            folder = (self.path / old).rename(self.path / case.name)
+            record = read_record(folder)
+            for path in [path for path in folder.iterdir() if path.name.startswith(f"{old}_")]:
+                renamed = path.rename(folder / f"{case.name}{path.name.removeprefix(old)}")
+                if path.name in record["files"]:
+                    record["files"][renamed.name] = record["files"].pop(path.name)
+            write_json(folder / RECORD_NAME, record | {"key": None})
+            logger.info("%s is now called %s.", old, case.name)
 
     def vanished(self, cases: Sequence[Case]) -> list[str]:
         """Name the cases that an earlier run found in this same input, and that are there no longer."""

@@ -18,7 +18,7 @@ from glioma_common.core.result import CaseResult
 from glioma_common.core.series import Series, redact
 from glioma_common.errors import DiskFull
 from glioma_common.formats.dicom.files import cause_of
-from glioma_common.formats.nifti import image_like
+from glioma_common.formats.nifti import from_nibabel, image_like
 from glioma_common.prediction.trust import uncertainty
 from glioma_common.prepare.dataset import failure
 from glioma_common.report.axial import draw_lesions
@@ -106,6 +106,7 @@ class ResultWriter:
             key=self.keys.get(case.name),
             inputs=self.input_hashes.get(case.name, []),
             scheme=scheme,
+            label_hash=from_nibabel(images["seg"], Path()).label_hash() if "seg" in images else None,
             correction_scheme=case.files[MASK].scheme if "model_mask" in output else None,
             result=result.to_record(),
             pictures=pictures | {"lesions": draw_lesions(output, result.lesions)},

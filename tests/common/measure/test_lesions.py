@@ -96,6 +96,8 @@ def test_the_side_is_judged_from_the_brains_own_midline():
         "visit2 visit10",
         "baseline week4 week12",
         "preop postop",
+        "tp1 tp2",
+        "15Jan2024 03Jan2025",
         "week-000-1 week-000-2 week-044",
         "2023-12-30 20240102",
         "30.12.2023 02.01.2024",
@@ -108,7 +110,19 @@ def test_visits_are_ordered_by_their_names(visits):
     assert visits_by_patient(cases[::-1]) == [(cases, True)]
 
 
-@pytest.mark.parametrize("visits", ["one other", "week4 month2", "01-02-2024 03-01-2024", "baseline 20240101"])
+@pytest.mark.parametrize(
+    "visits",
+    [
+        "one other",
+        "week4 month2",
+        "01-02-2024 03-01-2024",
+        "baseline 20240101",
+        "11-2023 02-2024",
+        "15012024 03062024",
+        "23-11-05 24-02-03",
+        "day-7 day1",
+    ],
+)
 def test_an_order_that_cannot_be_told_is_unknown(visits):
     cases = [Case(f"P1_{visit}", Path(), "P1") for visit in visits.split()]
     name_visits(cases)
@@ -123,3 +137,28 @@ def test_dates_as_spreadsheets_write_them():
         None,
     ]
     assert read_dates(["1-Feb-2024"]) == [date(2024, 2, 1)] and read_dates(["01/02/2024"]) == [None]
+
+
+@pytest.mark.parametrize("slice_mm", [3, 4, 6.5])
+def test_two_slices_are_not_measured_as_one(slice_mm):
+    x, y = np.ogrid[:40, :40]
+    depths = 3 * np.stack([np.hypot(x - 15, y - 20) < 10, np.hypot(x - 23, y - 20) < 10], axis=2)
+    assert lesions(depths, np.diag([1, 1, slice_mm, 1.0]))[0].long_mm == pytest.approx(20, abs=1)
+
+
+def test_a_rim_with_a_gap_is_measured_across_and_a_speck_adds_no_slice():
+    x, y = np.ogrid[:50, :50]
+    radius = np.hypot(x - 25, y - 25)
+    depths = np.ones((50, 50, 5))
+    depths[..., 0] = np.select([(radius < 17) | ((x == 25) & (y > 25) & (radius < 20)), radius < 20], [2, 3], 1)
+    depths[25, 25, 4] = 3
+    (lesion,) = lesions(depths, np.diag([1, 1, 5, 1.0]))
+    assert (lesion.long_mm, lesion.short_mm) == pytest.approx((40, 40), abs=1) and not lesion.measurable
+
+
+def test_a_brain_that_is_cut_off_at_one_side_has_no_midline():
+    positions, affine = world(4 * np.eye(3), 200)
+    assert (
+        find_midline(((np.linalg.norm(positions / (68, 88, 55), axis=-1) < 1) & (positions[..., 0] < 30))[None], affine)
+        is None
+    )
