@@ -1,13 +1,12 @@
 import os
 import shutil
 
-import pytest
 from selenium import webdriver
 
 
 def chromium(downloads=None):
-    if not shutil.which("chromedriver"):
-        pytest.skip("chromedriver is not installed")
+    """Start the system's browser, or else the one that Selenium downloads."""
+    os.environ["SE_AVOID_STATS"] = "true"
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium") or ""
     flags = (

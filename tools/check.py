@@ -1,11 +1,31 @@
 """Install what is needed, then run ruff, import-linter, mypy and pytest. Arguments go to pytest."""
 
 import os
+import shutil
+import subprocess
 import sys
 
 from environment import install, run
 
+# Debian's packages, by a program that each has: a browser for the pages, and second opinions on DICOM.
+PROGRAMS = {
+    "chromium": "chromium",
+    "chromedriver": "chromium-driver",
+    "dcm2niix": "dcm2niix",
+    "dciodvfy": "dicom3tools",
+}
+
+
+def install_programs() -> None:
+    """Elsewhere, Selenium downloads a browser by itself, and the tests that need the other programs skip."""
+    missing = [package for program, package in PROGRAMS.items() if not shutil.which(program)]
+    if missing and shutil.which("apt-get") and os.geteuid() == 0:
+        for command in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
+            subprocess.run(["apt-get", "-qq", *command], check=True, stdout=subprocess.DEVNULL)
+
+
 if __name__ == "__main__":
+    install_programs()
     install("requirements-dev.txt")
     run("-m", "ruff", "check", ".")
     run("-m", "ruff", "format", "--check", ".")

@@ -14,10 +14,15 @@ from demo import run_bundle
 from environment import install
 
 Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
+# All sequences are at hand, so every slice is replayed, and no frozen model need hold the earlier ones.
+_FULL_REPLAY = {"replay_share": 1, "val_replay_share": 0, "num_workers": 0}
+_LAST_STAGE = {"epochs": 130, "val_interval": 45, "tac": False, "train#batches#replayed": 0.625}
 RECIPES: dict[str, list[Phase]] = {
     "graph": [([], {})],
-    # Only T1c shows the core and the enhancing rim well, so its stage is the longest.
-    "hypergraph": [([], {"stages": "t1,t2,flair"}), ([], {"stages": "t1c", "epochs": 40, "val_interval": 20})],
+    "hypergraph": [
+        ([], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
+        ([], {"stages": "t1c", **_LAST_STAGE, **_FULL_REPLAY}),
+    ],
 }
 THREADS = {"graph": 2, "hypergraph": 1}
 START_KEYS = {"graph": "pretrained_dir", "hypergraph": "previous_dir"}

@@ -6,6 +6,7 @@ training_view: [224, 224]
 network_def#widths: [64, 128, 256, 512, 1024]
 network_def#stem_stride: 1
 network_def#light_decoder: false
+network_def#mirror_edges: false
 
 epochs: 80
 steps_per_epoch: 1000
@@ -16,7 +17,10 @@ optimizer#weight_decay: 0.0003
 schedule#warmup: 0.0
 supervised_replay: false
 loss#cross_entropy: 0.0
-loss#distillation: 0.0
+loss#alpha: 0.7
+loss#beta: 1.5
+loss#temperature: 1.0
+loss#same_slice_pairs: false
 train#memory#stratified: false
 train#batches#foreground: 0.0
 train#trainer#max_gradient_norm: .inf

@@ -9,11 +9,14 @@ from monai.networks import eval_mode
 from torch import nn
 
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
-from glioma_common.core.sequences import DISPLAY_NAMES
+from glioma_common.core.sequences import (
+    display_name,
+)
 from glioma_common.scoring.dice import dice
 from glioma_common.storage.files import atomic
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.storage.tables import write_csv
+from glioma_hypergraph.network import path_of
 from glioma_hypergraph.slices import Slices
 
 VOLUMES, KEPT_SLICES = "volumes", "kept_slices"
@@ -28,7 +31,11 @@ def dice_on_slices(network: nn.Module, buffers: list[Slices]) -> Scores:
         for indices in buffer.by_patient.values():
             images, labels = buffer.read(indices.tolist())
             with eval_mode(network):
-                found = (torch.cat([network(part.to(device)) for part in images.split(8)]) > 0).cpu().numpy()
+                found = (
+                    (torch.cat([path_of(network, buffer.sequence)(part.to(device)) for part in images.split(8)]) > 0)
+                    .cpu()
+                    .numpy()
+                )
             truth = labels[:, 0].numpy()
             scores = {name: dice(found[:, REGIONS.index(name)], truth >= depth) for name, depth in REGION_DEPTH.items()}
             patients.setdefault(buffer.sequence, []).append(scores)
@@ -67,7 +74,7 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
 
     measured_on = max((VOLUMES, KEPT_SLICES), key=[row["measured_on"] for row in table].count)
     rows = [row for row in table if row["measured_on"] == measured_on]
-    stages = {row["stage"]: DISPLAY_NAMES[row["stage_sequence"]] for row in rows}
+    stages = {row["stage"]: display_name(row["stage_sequence"]) for row in rows}
     sequences = list(dict.fromkeys(row["sequence"] for row in rows))
     figure = Figure(figsize=(11, 3.8), layout="constrained")
     figure.suptitle(
@@ -83,7 +90,7 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
             axes.text(x, y, text, ha="center", va="center", color="white" if row[region] > 0.6 else "black")
         axes.imshow(cells.numpy(), cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.set_title(region)
-        axes.set_xticks(range(len(sequences)), [DISPLAY_NAMES[sequence] for sequence in sequences])
+        axes.set_xticks(range(len(sequences)), [display_name(sequence) for sequence in sequences])
         axes.set_yticks(range(len(stages)), [f"after stage {stage}: {name}" for stage, name in stages.items()])
     with atomic(folder / "stages.png") as partial:
         figure.savefig(partial, dpi=100)

@@ -11,15 +11,21 @@ class HypergraphLayer(nn.Module):
 
     In training, one hypergraph joins the whole batch, and so several patients. In evaluation each slice has its own,
     so that a result depends on no other slice.
+
+    Args:
+        channels: of the input and the output.
+        mirror: add a second group of hyperedges, each of a pixel and its mirror image in the other hemisphere.
+            A pixel's nearest neighbours are almost itself, so alone they tell it little.
     """
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, mirror: bool = False) -> None:
         super().__init__()
+        self.mirror = mirror
         # The number of hyperedges changes with the batch, so each one's weight is a function of its centre.
         self.edge_weight = nn.Linear(channels, 1)
         nn.init.zeros_(self.edge_weight.weight)
         nn.init.zeros_(self.edge_weight.bias)
-        self.fuse = nn.Conv2d(2 * channels, channels, 1)
+        self.fuse = nn.Conv2d((3 if mirror else 2) * channels, channels, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         """Map ``(B, C, H, W)`` to the same shape."""
@@ -30,7 +36,10 @@ class HypergraphLayer(nn.Module):
             with torch.autocast(features.device.type, enabled=False):  # distances have to be exact
                 mixed = self.propagate(vertices.flatten(0, 1)) if self.training else self.propagate_by_slice(vertices)
         mixed = mixed.reshape(vertices.shape).transpose(1, 2).reshape(features.shape)
-        return self.fuse(torch.cat([features, mixed.to(features.dtype)], dim=1))
+        groups = [features, mixed.to(features.dtype)]
+        if self.mirror:
+            groups.append((features + features.flip(2)) / 2)  # the equation, for disjoint pairs of weight 1
+        return self.fuse(torch.cat(groups, dim=1))
 
     def edge_weights(self, vertices: Tensor) -> Tensor:
         """Return We: positive, and exactly 1 before training."""

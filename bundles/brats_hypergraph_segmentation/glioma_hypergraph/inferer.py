@@ -1,6 +1,6 @@
 """Predicting each sequence's slices, and fusing the sequences."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,14 @@ from torch import Tensor
 
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGIONS
-from glioma_common.core.sequences import SEQUENCES, Subset
+from glioma_common.core.sequences import (
+    Subset,
+    channels_for,
+)
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
-
-FusionWeights = Mapping[str, Mapping[str, float]]
-
-
-def fusion_weights(dice: FusionWeights, sharpness: float) -> dict[str, dict[str, float]]:
-    """Weigh each sequence in each region by a power of its Dice there, so that T1c is not drowned out."""
-    return {
-        sequence: {region: max(scores[region], 0.05) ** sharpness for region in REGIONS}
-        for sequence, scores in dice.items()
-    }
+from glioma_hypergraph.fusion import FusionWeights
+from glioma_hypergraph.network import path_of
 
 
 class FusingSliceInferer(SubsetInferer):
@@ -34,6 +29,7 @@ class FusingSliceInferer(SubsetInferer):
         overlap: the least share of a window that the next one covers too.
         batch_size: slices in one pass; it does not change the result.
         runtime: the engine; plain PyTorch by default.
+        sequences: those that the images were prepared for, if more than ``fusion`` has.
     """
 
     def __init__(
@@ -43,20 +39,22 @@ class FusingSliceInferer(SubsetInferer):
         overlap: float = 0.25,
         batch_size: int = 8,
         runtime: Runtime | None = None,
+        sequences: Sequence[str] = (),
     ) -> None:
         self.run = runtime or Runtime()
-        self.fusion = fusion
+        self.fusion, self.channels = fusion, channels_for([*fusion, *sequences])
         self.slide = SliceInferer(
             roi_size=tuple(window), spatial_dim=0, sw_batch_size=batch_size, overlap=overlap, mode="gaussian"
         )
 
     def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
-        boxes = brain_boxes(image)
+        boxes = brain_boxes(image, self.channels)
         device = next(network.parameters()).device
         alone = {}
         for sequence in {sequence for subset in subsets for sequence in subset} & self.fusion.keys():
-            slices = image[SEQUENCES.index(sequence)][boxes[sequence].slices].permute(2, 0, 1)
-            logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), partial(self.run, network))
+            slices = image[self.channels.index(sequence)][boxes[sequence].slices].permute(2, 0, 1)
+            segment = partial(self.run, path_of(network, sequence))
+            logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), segment)
             alone[sequence] = logits[0].float().sigmoid().permute(0, 2, 3, 1).cpu()
         for subset in subsets:
             learnt = {sequence: alone[sequence] for sequence in subset if sequence in alone}
@@ -73,7 +71,7 @@ class FusingSliceInferer(SubsetInferer):
         for sequence, probabilities in alone.items():
             own = boxes[sequence]
             # A sequence that covers only part of the brain has no say in the rest.
-            covers = (image[SEQUENCES.index(sequence)][own.slices] != 0).cpu().float()
+            covers = (image[self.channels.index(sequence)][own.slices] != 0).cpu().float()
             share = torch.tensor([self.fusion[sequence][region] for region in REGIONS])[:, None, None, None]
             total[own.within(box)].addcmul_(probabilities, share * covers)
             weight[own.within(box)].addcmul_(share, covers)

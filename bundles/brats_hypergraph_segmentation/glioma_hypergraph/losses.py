@@ -48,6 +48,23 @@ def tac_loss(
     return pairs.sum() / max(len(pairs), 1)
 
 
+def same_slice_tac_loss(
+    new: Tensor, old: Tensor, patients: Tensor, alpha: float, beta: float, temperature: float
+) -> Tensor:
+    """Contrast two models' probabilities ``(S, regions, H, W)`` for the same slices; each in ``new`` is an anchor.
+
+    Its positive is the old model's for its slice and region, and its negatives are those for other patients.
+    """
+    first, second = (queue.flatten(0, 1).flatten(1) for queue in (new, old))
+    sums = first.sum(dim=1, keepdim=True), second.sum(dim=1)[None]
+    scores = tversky(first @ second.T, *sums, alpha, beta, smooth=1e-6) / temperature
+    patients = patients.repeat_interleave(new.shape[1])
+    is_pair = (patients[:, None] != patients) | torch.eye(len(first), dtype=torch.bool, device=first.device)
+    terms = scores.masked_fill(~is_pair, -torch.inf).logsumexp(dim=1) - scores.diagonal()
+    has_region = second.amax(dim=1) > 0.5  # an empty prediction is like no other, not even itself
+    return (terms * has_region).sum() / has_region.sum().clamp(min=1)
+
+
 class IncrementalLoss(nn.Module):
     """L_intra + ω·L_TAC, with supervised replay and distillation on the replayed slices.
 
@@ -57,6 +74,8 @@ class IncrementalLoss(nn.Module):
         temperature: TAC's τ.
         dice_weight, focal_weight, tac_weight: the weights of L_DT, L_FT and L_TAC.
         tac: false leaves TAC out.
+        same_slice_pairs: TAC pairs a replayed slice under this model with itself under the frozen one. The paper
+            pairs different patients, whose tumours seldom overlap. Without supervised replay its pairs are used.
         cross_entropy: the weight of binary cross-entropy in the supervised loss. The paper has none.
         distillation: the weight of matching the frozen model on replayed slices. The paper has none.
         supervised_loss: scores logits against the regions' masks, instead of L_DT, L_FT and cross-entropy.
@@ -73,6 +92,7 @@ class IncrementalLoss(nn.Module):
         focal_weight: float = 8.0,
         tac_weight: float = 3.5,
         tac: bool = True,
+        same_slice_pairs: bool = False,
         cross_entropy: float = 0.0,
         distillation: float = 0.0,
         supervised_loss: RegionLoss | None = None,
@@ -81,7 +101,11 @@ class IncrementalLoss(nn.Module):
         self.alpha, self.beta, self.gamma, self.temperature = alpha, beta, gamma, temperature
         self.dice_weight, self.focal_weight, self.tac_weight = dice_weight, focal_weight, tac_weight if tac else 0.0
         self.cross_entropy, self.distillation = cross_entropy, distillation
-        self.supervised_loss = supervised_loss
+        self.same_slice_pairs, self.supervised_loss = same_slice_pairs, supervised_loss
+
+    @property
+    def needs_frozen_model(self) -> bool:
+        return bool(self.tac_weight or self.distillation)
 
     def intra(self, logits: Tensor, label: Tensor) -> Tensor:
         """Return L_DT + L_FT, each region over the whole batch, since many a slice has no tumour."""
@@ -97,13 +121,17 @@ class IncrementalLoss(nn.Module):
     def forward(self, logits: StageLogits, batch: dict[str, Tensor]) -> Tensor:
         loss = self.intra(logits.current, batch["label"])
         if logits.replayed is not None:
-            loss = (loss + self.intra(logits.replayed, batch["replay_label"])) / 2
+            share = len(logits.replayed) / (len(logits.replayed) + len(logits.current))
+            loss = (1 - share) * loss + share * self.intra(logits.replayed, batch["replay_label"])
         if logits.frozen is None:
             return loss
         frozen = logits.frozen.float().sigmoid()
         if logits.replayed is not None and self.distillation:
             loss = loss + self.distillation * F.binary_cross_entropy_with_logits(logits.replayed.float(), frozen)
-        if self.tac_weight:
+        if self.tac_weight and self.same_slice_pairs and logits.replayed is not None:
+            pairs = logits.replayed.float().sigmoid(), frozen, batch["replay_patient"]
+            loss = loss + self.tac_weight * same_slice_tac_loss(*pairs, self.alpha, self.beta, self.temperature)
+        elif self.tac_weight:
             # The balanced double queue. Batches are in random order, so their first S are a random draw.
             size = min(len(logits.current), len(frozen))
             queues = logits.current[:size].float().sigmoid(), frozen[:size]

@@ -47,6 +47,11 @@ class ReplayMemory:
         paths = (self.path(kind, stage) for stage in range(1, stages + 1))
         return [SliceBuffer(path) for path in paths if path.exists() and (kind == VALIDATION or self.share)]
 
+    def remembered(self, previous_folder: Path) -> set[str]:
+        """Return the sequences of an earlier run that this one can replay."""
+        paths = (previous_folder / "replay").glob(f"{TRAINING}-*.pt") if self.share else ()
+        return {SliceBuffer(path).sequence for path in paths}
+
     @first_rank_only
     def copy_forward(self, previous_folder: Path, stages: int) -> None:
         for path in (self.path(kind, stage) for kind in (TRAINING, VALIDATION) for stage in range(1, stages + 1)):
@@ -60,11 +65,19 @@ class ReplayMemory:
             SliceBuffer.keep(slices, np.concatenate(kept), self.path(VALIDATION, stage))
 
     def keep_training(
-        self, stage: int, slices: Slices, network: nn.Module, frozen: nn.Module | None, loss: IncrementalLoss
+        self,
+        stage: int,
+        slices: Slices,
+        replayed: list[Slices],
+        network: nn.Module,
+        frozen: nn.Module | None,
+        loss: IncrementalLoss,
     ) -> None:
-        if self.share:
+        if self.share == 1:
+            SliceBuffer.keep(slices, np.arange(len(slices)), self.path(TRAINING, stage))
+        elif self.share:
             groups = 2 * np.unique(slices.patient, return_inverse=True)[1] + slices.has_tumour
-            losses = _total_losses(slices, network, frozen, self.buffers(TRAINING, stage - 1), loss)
+            losses = _total_losses(slices, network, frozen, replayed, loss)
             kept = select_by_median(losses, self.share, groups if self.stratified else None)
             SliceBuffer.keep(slices, kept, self.path(TRAINING, stage))
 

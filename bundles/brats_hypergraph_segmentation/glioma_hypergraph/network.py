@@ -1,7 +1,9 @@
 """CHSNet: a U-Net with hypergraphs at its two deepest levels."""
 
+import copy
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +18,10 @@ def conv_block(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
 
 
 class EncoderLevel(nn.Module):
-    def __init__(self, entry: list[nn.Module], width: int, hypergraph: bool) -> None:
+    def __init__(self, entry: list[nn.Module], width: int, hypergraph: bool, mirror: bool) -> None:
         super().__init__()
         self.body = nn.Sequential(*entry, *conv_block(width, width))
-        self.hypergraph = HypergraphLayer(width) if hypergraph else nn.Identity()
+        self.hypergraph = HypergraphLayer(width, mirror) if hypergraph else nn.Identity()
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return the features for the next level, and those for the decoder."""
@@ -43,13 +45,15 @@ class CHSNet(nn.Module):
     """Segments an axial slice of any one sequence that it has learnt.
 
     From Wang, Fan, Jing, Di, Song, Liu and Cong, "Hypergraph Tversky-Aware Domain Incremental Learning for Brain Tumor
-    Segmentation with Missing Modalities", MICCAI 2025. The defaults are the ``compact`` preset.
+    Segmentation with Missing Modalities", MICCAI 2025.
 
     Args:
         widths: the channels of the five levels.
         stem_stride: 2 makes the first level half the input's resolution; the head restores it.
         light_decoder: add each skip connection and convolve once, instead of concatenating and convolving twice.
         hypergraph: false leaves a plain U-Net.
+        mirror_edges: the hypergraphs also join each pixel to its mirror image along the first axis.
+        own_paths: the sequences that each have a copy of the network to themselves; see :func:`path_of`.
     """
 
     def __init__(
@@ -59,26 +63,39 @@ class CHSNet(nn.Module):
         stem_stride: int = 2,
         light_decoder: bool = True,
         hypergraph: bool = True,
+        mirror_edges: bool = False,
+        own_paths: Sequence[str] = (),
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         super().__init__()
-        self.architecture = arguments
+        self.architecture = {**arguments, "own_paths": []}
         if len(widths) != 5:
             raise ValueError(f"widths must give five levels, not {widths}.")
         self.stride = 16 * stem_stride
         entries = [conv_block(1, widths[0], stem_stride)]
         entries += [[nn.MaxPool2d(2), *conv_block(finer, coarser)] for finer, coarser in pairwise(widths)]
         self.encoder = nn.ModuleList(
-            EncoderLevel(entry, widths[level], hypergraph and level >= 3) for level, entry in enumerate(entries)
+            EncoderLevel(entry, widths[level], hypergraph and level >= 3, mirror_edges)
+            for level, entry in enumerate(entries)
         )
         self.decoder = nn.ModuleList(DecoderLevel(*pair, light_decoder) for pair in pairwise(reversed(widths)))
         head = nn.Conv2d(widths[0], len(REGIONS) * stem_stride**2, 3 if stem_stride > 1 else 1, padding="same")
         # Tumour is rare; starting from that prior saves the first hundreds of steps.
         nn.init.constant_(head.bias, -3.0)  # type: ignore[arg-type]
         self.head = nn.Sequential(head, nn.PixelShuffle(stem_stride))
+        self.paths = nn.ModuleList()
+        for sequence in own_paths:
+            self.add_path(sequence)
+
+    def add_path(self, sequence: str) -> None:
+        """Give ``sequence`` a path of its own, which starts as a copy of the shared one."""
+        path = copy.deepcopy(self, {id(self.paths): nn.ModuleList()})
+        path.architecture["own_paths"] = []
+        self.paths.append(path)
+        self.architecture["own_paths"].append(sequence)
 
     def forward(self, image: Tensor) -> Tensor:
-        """Map slices ``(B, 1, H, W)`` to the logits ``(B, 3, H, W)`` of TC, WT and ET."""
+        """Map slices ``(B, 1, H, W)`` to the logits ``(B, 3, H, W)`` of TC, WT and ET, by the shared path."""
         if not torch.jit.is_tracing() and (image.shape[2] % self.stride != 0 or image.shape[3] % self.stride != 0):
             raise ValueError(f"A slice's sides must be multiples of {self.stride}, not {image.shape[2:]}.")
         # One channel fits either memory layout; these strides say channels-last.
@@ -91,3 +108,13 @@ class CHSNet(nn.Module):
         for decoder_level in self.decoder:
             decoded = decoder_level(decoded, skips.pop())
         return self.head(decoded)
+
+
+def own_paths(network: nn.Module) -> list[str]:
+    return network.architecture["own_paths"] if isinstance(network, CHSNet) else []
+
+
+def path_of(network: Any, sequence: str) -> nn.Module:
+    """Return the network that segments ``sequence``: its own path if it has one, or else the shared one."""
+    own = own_paths(network)
+    return network.paths[own.index(sequence)] if sequence in own else network

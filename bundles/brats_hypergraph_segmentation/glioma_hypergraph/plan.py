@@ -2,8 +2,15 @@
 
 import logging
 
+from glioma_common.cases.extras import check_extra_name, find_extras
 from glioma_common.core.case import WHOLE_CASE, Case
-from glioma_common.core.sequences import Subset, in_order, parse_sequences
+from glioma_common.core.sequences import (
+    Subset,
+    channels_for,
+    in_order,
+    parse_sequences,
+    sequence_words,
+)
 from glioma_common.errors import InputError, at_least
 from glioma_common.prediction.model import Model
 
@@ -20,17 +27,31 @@ class StagePlan:
         modalities: use only these sequences.
         epochs: the epochs of each stage.
         previous: the model that this run continues, if any.
+        series_descriptions: how to find the extra sequences among DICOM series.
     """
 
-    def __init__(self, stages: object, modalities: object, epochs: int, previous: Model | None) -> None:
-        allowed = parse_sequences("modalities", modalities)
+    def __init__(
+        self,
+        stages: object,
+        modalities: object,
+        epochs: int,
+        previous: Model | None,
+        series_descriptions: object = None,
+    ) -> None:
         self.previous = previous
         self.epochs = at_least("epochs", epochs)
         self.earlier: Subset = tuple(previous.description["stages"]) if previous else ()
+        named = () if stages is None else sequence_words(stages)
+        new = [check_extra_name(name) for name in named if name not in channels_for(self.earlier)]
+        stored = previous.series_descriptions if previous else None
+        self.extras = find_extras([*self.earlier, *new], series_descriptions, stored)
+        allowed = parse_sequences("modalities", modalities, self.extras.channels)
         unlearnt = tuple(sequence for sequence in PAPER_ORDER if sequence in allowed and sequence not in self.earlier)
-        self.stages = unlearnt if stages is None else parse_sequences("stages", stages)
+        self.stages = unlearnt if stages is None else parse_sequences("stages", stages, self.extras.channels)
         if not self.stages:
-            raise InputError("The earlier model has learnt every sequence. Name those to train again with --stages.")
+            raise InputError(
+                "The earlier model has learnt every sequence. Name a new one, or those to train again, with --stages."
+            )
         if barred := [sequence for sequence in self.stages if sequence not in allowed]:
             raise InputError(f"--stages names {barred[0]}, which --modalities leaves out.")
         self.readable = in_order(sequence for sequence in self.earlier + self.stages if sequence in allowed)

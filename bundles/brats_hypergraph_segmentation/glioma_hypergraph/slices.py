@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from glioma_common.core.sequences import SEQUENCES
 from glioma_common.storage.files import content_hash, read_tensors, require_format, write_tensors
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.training.cache import CachedCases
@@ -44,7 +43,7 @@ class CaseSlices(Slices):
 
     def __init__(self, cases: CachedCases, sequence: str, window: Sequence[int]) -> None:
         self.cases, self.sequence, self.window = cases, sequence, window
-        self.channel = SEQUENCES.index(sequence)
+        self.channel = cases.scans[0].channels.index(sequence)
         rows = []
         for index, (case, scan) in enumerate(zip(cases.cases, cases.scans, strict=True)):
             if sequence in scan.sequences:

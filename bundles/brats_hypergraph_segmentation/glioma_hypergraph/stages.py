@@ -9,16 +9,24 @@ from ignite.engine import Events
 from torch import Tensor
 
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import Subset, subsets_of
-from glioma_common.errors import InputError, at_least
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    Subset,
+    subset_name,
+    subsets_of,
+)
+from glioma_common.errors import InputError, at_least, nearest
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.scoring.dice import SubsetDice
+from glioma_common.scoring.dice import SubsetDice, with_means
+from glioma_common.storage.ranks import gather
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
-from glioma_common.training.validation import describe_training
+from glioma_common.training.validation import compare_with_start, describe_training
 from glioma_hypergraph.forgetting import KEPT_SLICES, VOLUMES, Scores, dice_on_slices, table_rows, write_table
-from glioma_hypergraph.inferer import fusion_weights
+from glioma_hypergraph.fusion import NO_SAY, fusion_weights, harmed_regions
 from glioma_hypergraph.memory import TRAINING, VALIDATION, ReplayMemory
+from glioma_hypergraph.network import own_paths, path_of
+from glioma_hypergraph.paths import start_new_path
 from glioma_hypergraph.plan import StagePlan, logger
 from glioma_hypergraph.slices import CaseSlices
 
@@ -79,51 +87,65 @@ class Stages:
         for sequence in self.plan.stages:
             for side, cases in (("training", self.training), ("validation", self.validation_slices)):
                 if not any(sequence in scan.sequences for scan in cases.scans):
+                    hint = "" if sequence in SEQUENCES else nearest(sequence, SEQUENCES)
                     raise InputError(
-                        f"No {side} case has {sequence}. Name the sequences to learn with --stages, "
+                        f"No {side} case has {sequence}.{hint} Name the sequences to learn with --stages, "
                         "or give validation cases that have it with --val_dataset_dir."
                     )
         if self.plan.previous:
             self.memory.copy_forward(self.plan.previous.folder, len(self.plan.earlier))
-            remembered = {buffer.sequence for buffer in self.memory.buffers(TRAINING, len(self.plan.earlier))}
-            if lost := [name for name in self.plan.earlier if name not in {*remembered, *self.plan.stages}]:
-                logger.warning(
-                    "There is no replay buffer for %s, so the model will probably forget much of them. Validation "
-                    "figures that cannot be measured again are dropped, and their fusion weights stay as they were.",
-                    ", ".join(lost),
-                )
 
     def _start_epoch(self, trainer: Any) -> None:
         stage, epoch = divmod(trainer.state.epoch - 1, self.plan.epochs)
-        learnt, window = self.plan.learnt_by(stage), self.description["window"]
+        learnt, window, network = self.plan.learnt_by(stage), self.description["window"], trainer.network
+        *before, sequence = learnt
         if epoch == 0:
-            self.stage_start, self.best = copy.deepcopy(trainer.network.state_dict()), {}
+            if sequence in own_paths(network) and sequence not in before:
+                start_new_path(network, sequence)
+            self.stage_start, self.best = copy.deepcopy(network.state_dict()), {}
             trainer.optimizer.state.clear()
-            self.memory.keep_validation(len(learnt), CaseSlices(self.validation_slices, learnt[-1], window))
+            self.memory.keep_validation(len(learnt), CaseSlices(self.validation_slices, sequence, window))
+            if sequence in before:
+                self._keep_if_best(network, learnt, epoch=0)
         if self._prepared != stage:
             self._prepared = stage
-            logger.info("Stage %d: %s", len(learnt), learnt[-1])
-            batches = trainer.loader.batches
-            batches.current = CaseSlices(self.training, learnt[-1], window)
-            batches.buffers = self.memory.buffers(TRAINING, len(learnt) - 1)
-            trainer.inferer.frozen = copy.deepcopy(trainer.network).eval().requires_grad_(False)
-            trainer.inferer.frozen.load_state_dict(self.stage_start)
+            peers = _on_one_path(network, learnt)
+            batches, trainer.inferer.sequence = trainer.loader.batches, sequence
+            batches.current = CaseSlices(self.training, sequence, window)
+            batches.buffers = [each for each in self.memory.buffers(TRAINING, len(before)) if each.sequence in peers]
+            own = ", on a path of its own. The other sequences stay exactly as they are" * (
+                sequence in own_paths(network)
+            )
+            logger.info("Stage %d: %s%s.", len(learnt), sequence, own)
+            if lost := peers - {sequence} - {buffer.sequence for buffer in batches.buffers}:
+                logger.warning(
+                    "There is no replay buffer for %s, so much of that will be forgotten.", subset_name(lost)
+                )
+            if trainer.loss_function.needs_frozen_model:
+                frozen = copy.deepcopy(network).eval().requires_grad_(False)
+                frozen.load_state_dict(self.stage_start)
+                trainer.inferer.frozen = path_of(frozen, sequence)
 
     def _end_epoch(self, trainer: Any) -> None:
         stage, epoch = divmod(trainer.state.epoch - 1, self.plan.epochs)
-        learnt, last = self.plan.learnt_by(stage), epoch + 1 == self.plan.epochs
+        last = epoch + 1 == self.plan.epochs
         trainer.state.metrics = {}
-        if not last and (epoch + 1) % self.interval:
-            return
-        measured = self._measure(trainer.network, learnt)
-        by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
-        trainer.state.metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
-        score = fmean(trainer.state.metrics.values())
-        if score >= self.best.get("score", -1):
-            self.best = {"score": score, "measured": measured, "weights": copy.deepcopy(trainer.network.state_dict())}
+        if last or (epoch + 1) % self.interval == 0:
+            trainer.state.metrics = self._keep_if_best(trainer.network, self.plan.learnt_by(stage), epoch + 1)
         if last:
             trainer.network.load_state_dict(self.best["weights"])
             self._end_stage(trainer, stage)
+
+    def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
+        measured = self._measure(network, learnt)
+        by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
+        metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
+        score, best = fmean(metrics.values()), self.best.get("score", -1)
+        if score > best or (score == best and self.best.get("epoch")):  # the starting weights have to be beaten
+            weights = copy.deepcopy(network.state_dict())
+            start = score if epoch == 0 else self.best.get("start")
+            self.best = {"score": score, "start": start, "epoch": epoch, "measured": measured, "weights": weights}
+        return metrics
 
     def _measure(self, network: Any, learnt: Subset) -> dict[str, Scores]:
         """Score each learnt sequence alone, on whole volumes where they are at hand, and on its kept slices."""
@@ -140,22 +162,63 @@ class Stages:
         return self.dice.validate(self.evaluator)
 
     def _end_stage(self, trainer: Any, stage: int) -> None:
-        learnt, measured = self.plan.learnt_by(stage), self.best["measured"]
+        learnt, measured, network = self.plan.learnt_by(stage), self.best["measured"], trainer.network
+        if self.best.get("start") is not None:
+            logger.info(compare_with_start(self.best["start"], self.best["score"], self.best["epoch"]))
+        changed = _on_one_path(network, learnt) if self.best.get("epoch") != 0 else set()
         # Weights compare sequences, so they come from one measure: the one that covers the most.
         scores = measured[KEPT_SLICES] | measured[VOLUMES] | max(measured.values(), key=len)
-        self.fusion = self.fusion | fusion_weights(scores, self.fusion_sharpness)
-        self.table = self.table + table_rows(self.table, learnt, measured)
-        self.memory.keep_training(
-            len(learnt), trainer.loader.batches.current, trainer.network, trainer.inferer.frozen, trainer.loss_function
+        self.fusion = self.fusion | fusion_weights(
+            {name: row for name, row in scores.items() if name in changed}, self.fusion_sharpness
         )
+        self.table = self.table + table_rows(self.table, learnt, measured)
+        batches, path = trainer.loader.batches, path_of(network, learnt[-1])
+        self.memory.keep_training(
+            len(learnt), batches.current, batches.buffers, path, trainer.inferer.frozen, trainer.loss_function
+        )
+        validation = self._validate_fused(learnt)
         description = {
             **self.description,
             "stages": learnt,
+            "series_descriptions": self.plan.extras.descriptions,
             "fusion": self.fusion,
             "stage_dice": self.table,
             "training": {"cases": len(self.training), "steps": trainer.state.iteration},
-            "validation": self._validate(self.fusion, subsets_of),
+            "validation": self._with_what_still_holds(validation, stage, network),
             **describe_training(self.training, self.plan.previous, self.plan.stages[: stage + 1]),
         }
-        self.run_folder.save_model(trainer.network.state_dict(), description)
+        self.run_folder.save_model(network.state_dict(), description)
         write_table(self.run_folder.path, self.table)
+
+    def _validate_fused(self, learnt: Subset) -> dict[str, Any]:
+        """Validate every subset. A sequence that is added to a model loses its say where it does harm."""
+        *before, sequence = learnt
+        validation = self._validate(self.fusion, subsets_of)
+        outcomes = [outcome for share in gather(self.dice.outcomes) for outcome in share]
+        if self.plan.previous and sequence not in before and (harmed := harmed_regions(sequence, outcomes)):
+            logger.info("%s made %s worse, so it serves there only in want of others.", sequence, " and ".join(harmed))
+            least = {region: min(weights[region] for weights in self.fusion.values()) for region in harmed}
+            self.fusion[sequence] = self.fusion[sequence] | {region: NO_SAY * least[region] for region in harmed}
+            validation = self._validate(self.fusion, subsets_of)
+        return validation
+
+    def _with_what_still_holds(self, validation: dict[str, Any], stage: int, network: Any) -> dict[str, Any]:
+        """Add the previous model's figures for the subsets that this run has neither changed nor measured."""
+        earlier = self.plan.previous.description.get("validation", {}) if self.plan.previous else {}
+        changed = set().union(*(_on_one_path(network, self.plan.learnt_by(done)) for done in range(stage + 1)))
+        kept = {
+            name: row
+            for name, row in earlier.get("subsets", {}).items()
+            if changed.isdisjoint(name.split("+")) and name not in validation["subsets"]
+        }
+        if not kept:
+            return validation
+        # A calibration from a few of the sequences would be applied to all.
+        covers_all = set(self.plan.earlier) <= {part for name in validation["subsets"] for part in name.split("+")}
+        calibration = (covers_all and validation["calibration"]) or earlier.get("calibration")
+        return {**with_means(kept | validation["subsets"]), "calibration": calibration}
+
+
+def _on_one_path(network: Any, learnt: Subset) -> set[str]:
+    """Return the sequences that the last one's stage trains the path of."""
+    return {sequence for sequence in learnt if path_of(network, sequence) is path_of(network, learnt[-1])}

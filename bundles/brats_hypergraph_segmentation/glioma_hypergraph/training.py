@@ -11,14 +11,20 @@ from torch.nn import functional as F
 
 from glioma_common.training.samples import SeededBatches, stack
 from glioma_hypergraph.losses import StageLogits
+from glioma_hypergraph.network import path_of
 from glioma_hypergraph.slices import Slices
 
 
 class RandSliceViewd(Randomizable, Transform):
-    """Cut a view of ``size`` from a slice, shifted, and in the share ``warp`` of draws also turned and zoomed."""
+    """Cut a view of ``size`` from a slice, and in the share ``warp`` of draws also turn and zoom it.
 
-    def __init__(self, size: Sequence[int], *, warp: float = 0.5, degrees: float = 25, zoom: float = 1.3) -> None:
-        self.size, self.warp, self.degrees, self.zoom = np.array(size), warp, degrees, zoom
+    It moves as far as the slice leaves room, and at least by up to ``shift`` pixels.
+    """
+
+    def __init__(
+        self, size: Sequence[int], *, warp: float = 0.5, degrees: float = 25, zoom: float = 1.3, shift: int = 8
+    ) -> None:
+        self.size, self.warp, self.degrees, self.zoom, self.shift = np.array(size), warp, degrees, zoom, shift
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         shape = np.array(data["image"].shape[1:])
@@ -27,7 +33,7 @@ class RandSliceViewd(Randomizable, Transform):
             angle = np.radians(self.R.uniform(-self.degrees, self.degrees))
             matrix = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
             matrix *= self.zoom ** self.R.uniform(-1, 1)
-        shift = np.rint(self.R.uniform(-1, 1, 2) * np.maximum((shape - self.size) / 2, 8))
+        shift = np.rint(self.R.uniform(-1, 1, 2) * np.maximum((shape - self.size) / 2, self.shift))
         theta = np.c_[(matrix * self.size / shape[:, None])[:, ::-1], 2 * shift / shape][::-1]  # axes count backwards
         grid = F.affine_grid(torch.tensor(theta.copy()).float()[None], [1, 1, *self.size.tolist()], align_corners=False)
         image = F.grid_sample(data["image"][None], grid, align_corners=False)[0]
@@ -44,21 +50,29 @@ class SliceBatches(SeededBatches):
         batch_size: the slices that the network trains on in a step.
         augmentation: applied to each slice.
         seed: the run's seed.
-        supervised_replay: replayed slices are half of the batch. Otherwise they come on top, for TAC alone.
+        supervised_replay: replayed slices are part of the batch. Otherwise they come on top, for TAC alone.
         foreground: the chance of choosing among a patient's slices with tumour, and not among all.
+        replayed: their share of the batch.
     """
 
     current: Slices
 
     def __init__(
-        self, batch_size: int, augmentation: Compose, seed: int, *, supervised_replay: bool, foreground: float = 0.45
+        self,
+        batch_size: int,
+        augmentation: Compose,
+        seed: int,
+        *,
+        supervised_replay: bool,
+        foreground: float = 0.45,
+        replayed: float = 0.5,
     ) -> None:
         super().__init__(batch_size, augmentation, seed)
-        self.supervised_replay, self.foreground = supervised_replay, foreground
+        self.supervised_replay, self.foreground, self.replayed = supervised_replay, foreground, replayed
         self.buffers: list[Slices] = []
 
     def draw(self, random: np.random.Generator) -> dict[str, Tensor]:
-        wanted = max(self.batch_size // 2, 1) if self.supervised_replay else self.batch_size
+        wanted = max(int(self.batch_size * self.replayed), 1) if self.supervised_replay else self.batch_size
         replayed = min(wanted, sum(map(len, self.buffers)))
         new = max(self.batch_size - replayed, 1) if self.supervised_replay else self.batch_size
         # Earlier stages take turns, whatever the sizes of their buffers.
@@ -81,17 +95,22 @@ class SliceBatches(SeededBatches):
 
 
 class ReplayPass:
-    """Runs the network on a batch, and the ``frozen`` previous model, which each stage sets, on the replayed slices."""
+    """Runs the network on a batch, and the ``frozen`` previous model, on the replayed slices.
+
+    Each stage sets that model and its ``sequence``, whose path alone is run, and so trained.
+    """
 
     def __init__(self, supervised_replay: bool) -> None:
         self.supervised_replay = supervised_replay
         self.frozen: nn.Module | None = None
+        self.sequence = ""
 
     def __call__(self, batch: dict[str, Tensor], network: nn.Module) -> StageLogits:
-        if "replay_image" not in batch or self.frozen is None:
+        network = path_of(network, self.sequence)
+        if "replay_image" not in batch:
             return StageLogits(network(batch["image"]))
         with torch.no_grad():
-            frozen = self.frozen(batch["replay_image"])
+            frozen = None if self.frozen is None else self.frozen(batch["replay_image"])
         if not self.supervised_replay:
             return StageLogits(network(batch["image"]), frozen=frozen)
         # One pass, so that the hypergraph joins old and new sequences too.

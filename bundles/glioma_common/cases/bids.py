@@ -5,30 +5,35 @@ from collections import defaultdict
 from pathlib import Path
 
 from glioma_common.cases.candidates import Candidate, make_case
+from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import Reading, read_name, states_contrast, stem
 from glioma_common.core.case import LABEL, Case
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    is_sequence,
+)
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
 
 _DERIVED = ("derivatives", "sourcedata")
+_OTHER_DATA_TYPES = ("dwi", "perf", "swi", "pet")
 _TISSUE_TOOLS = re.compile(r"(?:[fs]mri|qsi|asl|pet)prep|(?:free|fast)surfer|synthseg|cat12|nibabies", re.IGNORECASE)
 _TUMOUR = re.compile("tumou?r|lesion|glioma", re.IGNORECASE)
 _OWN_SPACES = re.compile(r"orig|individual|scanner|anat|native|t[12]w?\w*|flair", re.IGNORECASE)
 
 
-def is_bids(path: Path, root: Path) -> bool:
+def is_bids(path: Path, root: Path, extras: Extras) -> bool:
     in_place = path.parent.name.lower() == "anat" or bool(set(path.relative_to(root).parts) & set(_DERIVED))
+    in_place |= path.parent.name.lower() in _OTHER_DATA_TYPES and _extra_role(path, extras) is not None
     return in_place and bool(re.match(r"sub-[^_]+_", path.name, re.IGNORECASE))
 
 
-def bids_cases(paths: list[Path], root: Path) -> list[Case]:
+def bids_cases(paths: list[Path], root: Path, extras: Extras) -> list[Case]:
     """Sequences come from one ``anat`` folder. ``derivatives`` add what that lacks."""
     groups: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
     derived: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
     with_tissue_maps = {path.parent for path in paths if re.search(r"_label-(GM|WM|CSF)_", path.name)}
     for path in paths:
-        role, folders = role_of(path), path.relative_to(root).parts
+        role, folders = _extra_role(path, extras) or role_of(path), path.relative_to(root).parts
         if role is None or (role == LABEL and _is_of_tissues(path, with_tissue_maps)):
             continue
         depth = next((depth for depth, name in enumerate(folders) if name in _DERIVED), None)
@@ -39,12 +44,12 @@ def bids_cases(paths: list[Path], root: Path) -> list[Case]:
             derived[_visit(path), root.joinpath(*folders[:depth])].append(candidate)
     visits = {name for name, _ in groups}
     for (name, above), group in derived.items():  # a data set that was shared without its raw images
-        if name not in visits and any(each.reading.role in SEQUENCES for each in group):
+        if name not in visits and any(is_sequence(each.reading.role) for each in group):
             groups[name, above / name] = []
     for (name, folder), group in groups.items():
         spaces = {_space(each.path) for each in group}
         group += [each for above in folder.parents for each in derived.get((name, above), [])]
-        spaces = spaces or {_space(each.path) for each in group if each.reading.role in SEQUENCES}
+        spaces = spaces or {_space(each.path) for each in group if is_sequence(each.reading.role)}
         # What was drawn in a template's space does not fit the patient's own images.
         space = None if None in spaces else min(map(str, spaces))
         group[:] = [each for each in group if _space(each.path) == space]
@@ -71,6 +76,12 @@ def role_of(path: Path) -> str | None:
         if role == "t1" and states_contrast(re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=post|pre)", " ", " ".join(others)))
         else role
     )
+
+
+def _extra_role(path: Path, extras: Extras) -> str | None:
+    """An extra sequence is a suffix, of an image that is no phase."""
+    role = extras.read_name(re.sub(r"(?:^|_)[a-z]+-[^_]*", "", stem(path))).role
+    return role if role in extras.descriptions and not re.search("_part-(?!mag)", path.name) else None
 
 
 def _space(path: Path) -> str | None:

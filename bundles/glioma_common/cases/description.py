@@ -5,19 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from glioma_common.cases.names import read_name
+from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import Case
 from glioma_common.core.labels import scheme_of
 from glioma_common.core.segments import depth_by_name
-from glioma_common.core.sequences import SEQUENCES, parse_sequences
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    SKIP,
+    Subset,
+    is_sequence,
+    parse_sequences,
+)
 from glioma_common.storage.files import read_json
 
-SKIP = "skip"  # a channel that is none of the four sequences
 
-
-def parse_channels(channels: object) -> tuple[str, ...] | None:
-    return None if channels is None else parse_sequences("channels", channels, also=(SKIP,))
+def parse_channels(channels: object, known: Subset = SEQUENCES) -> Subset | None:
+    return None if channels is None else parse_sequences("channels", channels, (*known, SKIP))
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,8 @@ class Description:
     channels: tuple[str, ...] | None = None
     scheme: str | None = None
     describes_labels: bool = False
-    skipped: tuple[str, ...] = ()  # the names of the channels that are none of the four sequences
+    skipped: tuple[str, ...] = ()  # the names of the channels that are no known sequence
+    extras: Extras = NO_EXTRAS
 
     def apply_to(self, case: Case) -> None:
         """Give the case its scheme: labels that are described in unknown words are not guessed from their name."""
@@ -37,29 +42,28 @@ class Description:
                 "unused_channel", f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is."
             )
 
-    def with_channels(self, channels: tuple[str, ...] | None) -> "Description":
-        return replace(self, channels=channels, skipped=()) if channels else self
 
-
-def describe(content: Any) -> Description:
-    """Read the content of an nnU-Net or Decathlon ``dataset.json``."""
+def describe(content: Any, given: Description) -> Description:
+    """Read the content of an nnU-Net or Decathlon ``dataset.json``. The channels that the user has ``given`` win."""
     if not isinstance(content, dict):
-        return Description()
+        return given
     labels, names = content.get("labels"), content.get("channel_names", content.get("modality"))
-    described = Description(None, _described_scheme(labels), True) if isinstance(labels, dict) else Description()
-    if not isinstance(names, dict) or names.keys() != {str(index) for index in range(len(names))}:
+    described = (
+        replace(given, scheme=_described_scheme(labels), describes_labels=True) if isinstance(labels, dict) else given
+    )
+    if given.channels or not isinstance(names, dict) or names.keys() != {str(index) for index in range(len(names))}:
         return described
-    roles = [(name, read_name(name).role) for name in (str(names[key]) for key in sorted(names, key=int))]
-    channels = tuple(str(role) if role in SEQUENCES else SKIP for _, role in roles)
-    skipped = tuple(name for name, role in roles if role not in SEQUENCES)
+    roles = [(name, given.extras.read_name(name).role) for name in (str(names[key]) for key in sorted(names, key=int))]
+    channels = tuple(str(role) if is_sequence(role) else SKIP for _, role in roles)
+    skipped = tuple(name for name, role in roles if not is_sequence(role))
     return replace(described, channels=channels, skipped=skipped) if len(skipped) < len(roles) else described
 
 
-def description_near(folder: Path, root: Path) -> Description:
+def description_near(folder: Path, root: Path, given: Description) -> Description:
     """Read the nearest ``dataset.json`` from ``folder`` up to ``root``, or beside a root such as ``imagesTr``."""
     top = root.parent if root.name.lower().startswith("images") else root
     files = (home / "dataset.json" for home in (folder, *folder.parents) if home.is_relative_to(top))
-    return next((describe(read_json(file)) for file in files if file.is_file()), Description())
+    return next((describe(read_json(file), given) for file in files if file.is_file()), given)
 
 
 def _described_scheme(labels: dict[str, Any]) -> str | None:

@@ -9,12 +9,18 @@ import nibabel as nib
 import numpy as np
 import torch
 
-from glioma_common.cases.description import SKIP, Description
+from glioma_common.cases.description import Description
 from glioma_common.cases.dicom.chosen import SeriesAt
+from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.listed import IMAGE, listed_case
 from glioma_common.cases.names import read_name, stem
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    SKIP,
+    Subset,
+    is_sequence,
+)
 from glioma_common.errors import InputError
 
 ENTRY_KEYS = ("case", "patient", IMAGE, *SEQUENCES, LABEL, BRAIN_MASK)
@@ -25,7 +31,9 @@ def as_entries(cases: Sequence[Case], cohort: Sequence[Case]) -> list[dict[str, 
 
     Those are the sequences that all of the cohort has or, if there is none, each case's first.
     """
-    shared = [sequence for sequence in SEQUENCES if all(sequence in case.files for case in cohort)]
+    shared = [
+        sequence for case in cohort[:1] for sequence in case.sequences if all(sequence in each.files for each in cohort)
+    ]
     return [
         {
             "case": case,
@@ -36,7 +44,7 @@ def as_entries(cases: Sequence[Case], cohort: Sequence[Case]) -> list[dict[str, 
     ]
 
 
-def as_case(entry: Case | Mapping[str, Any], channels: tuple[str, ...] | None = None) -> Case:
+def as_case(entry: Case | Mapping[str, Any], channels: Subset | None = None, extras: Extras = NO_EXTRAS) -> Case:
     """Accept a datalist's entry, or an application's request, where a case is wanted.
 
     Unless ``channels`` or its name says otherwise, a single ``image`` has the channels that the bundle declares.
@@ -47,14 +55,17 @@ def as_case(entry: Case | Mapping[str, Any], channels: tuple[str, ...] | None = 
         return entry["case"]
     image = entry.get(IMAGE)
     if isinstance(image, np.ndarray | torch.Tensor):
-        return _case_in_memory(image, channels or SEQUENCES)
-    if (
-        isinstance(image, str | PathLike)
-        and read_name(stem(Path(image)), Path(image).parent.name).role not in SEQUENCES
+        return _case_in_memory(image, channels or extras.channels)
+    if isinstance(image, str | PathLike) and not is_sequence(
+        extras.read_name(stem(Path(image)), Path(image).parent.name).role
     ):
-        channels = channels or SEQUENCES
-    fields = [(key, value) for key, value in entry.items() if key in ENTRY_KEYS or read_name(key).role == LABEL]
-    return listed_case(fields, Path.cwd(), Description(channels), "An entry", SeriesAt())
+        channels = channels or extras.channels
+    fields = [
+        (key, value)
+        for key, value in entry.items()
+        if key in (*ENTRY_KEYS, *extras.descriptions) or read_name(key).role == LABEL
+    ]
+    return listed_case(fields, Path.cwd(), Description(channels, extras=extras), "An entry", SeriesAt())
 
 
 def _case_in_memory(image: Any, channels: tuple[str, ...]) -> Case:

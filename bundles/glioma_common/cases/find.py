@@ -11,6 +11,7 @@ from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
 from glioma_common.cases.dicom.export import add_exported_cases
 from glioma_common.cases.dicom.roles import reasons
 from glioma_common.cases.distinct import tell_apart
+from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.folders import Names, gather_series_folders, is_label_folder, is_tools_copy
 from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
@@ -41,6 +42,7 @@ def find_cases(
     labels: object = None,
     segments: object = None,
     series_roles: object = None,
+    extras: Extras = NO_EXTRAS,
     key: str = "dataset_dir",
 ) -> Cohort:
     """Find the cases in a folder, a zip, a CSV or a MONAI datalist, and log the images that belong to none.
@@ -51,23 +53,24 @@ def find_cases(
         labels: the scheme of the label maps, if their naming or description does not say it rightly.
         segments: which part of a tumour each segment is, if its name does not say so.
         series_roles: a table that overrules the roles of DICOM series.
+        extras: the sequences to look for besides the four.
         key: the setting that ``dataset_dir`` came from, for messages.
     """
     if dataset_dir is None:
         return Cohort()  # MONAI's tools build a workflow with no data; running one refuses that
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
-    order, parts = parse_channels(channels), parse_segments(segments)
+    given, parts = Description(parse_channels(channels, extras.channels), extras=extras), parse_segments(segments)
     scheme = None if labels is None else one_of("labels", labels, SCHEMES)
     if _lists_files(root / "dataset.json"):
-        cases = Cohort(datalist_cases(root / "dataset.json", order))
+        cases = Cohort(datalist_cases(root / "dataset.json", given))
     elif root.is_dir() or root.suffix.lower() == ".zip":
-        cases = _search(root, order, series_roles)
+        cases = _search(root, given, series_roles)
     elif root.suffix.lower() in (".csv", ".tsv", ".txt"):
-        cases = Cohort(csv_cases(root, order))
+        cases = Cohort(csv_cases(root, given))
     elif root.suffix.lower() == ".json":
-        cases = Cohort(datalist_cases(root, order))
+        cases = Cohort(datalist_cases(root, given))
         if not cases and root.name == "dataset.json":  # nnU-Net 2's only describes the folders beside it
-            cases = _search(root.parent, order, series_roles)
+            cases = _search(root.parent, given, series_roles)
     else:
         raise InputError(f"--{key}: {root} is neither a folder, a zip, a CSV file nor a JSON datalist.")
     if not cases:
@@ -89,7 +92,7 @@ def _lists_files(path: Path) -> bool:
         return False
 
 
-def _search(root: Path, channels: tuple[str, ...] | None, series_roles: object) -> Cohort:
+def _search(root: Path, given: Description, series_roles: object) -> Cohort:
     listing = {
         folder: paths for folder, paths in walk(root).items() if root.is_file() or not is_tools_copy(folder, root)
     }
@@ -97,8 +100,8 @@ def _search(root: Path, channels: tuple[str, ...] | None, series_roles: object) 
         if ours := own_outputs(folder):
             listing[folder] = [path for path in paths if path not in ours]
     images = image_files(listing)
-    converted = _converted_cases(images, channels, root)
-    cases = add_exported_cases(converted, listing, root, series_roles)
+    converted = _converted_cases(images, given, root)
+    cases = add_exported_cases(converted, listing, root, series_roles, given.extras)
     add_files_beside([case for case in cases if case.series], _unused(images, cases))
     _report_unused(_unused(images, cases), [case for case in cases if case.series])
     return cases
@@ -119,19 +122,19 @@ def _report_unused(paths: list[Path], exported: list[Case]) -> None:
         )
 
 
-def _converted_cases(images: dict[Path, list[Path]], channels: tuple[str, ...] | None, root: Path) -> list[Case]:
-    bids = {path for paths in images.values() for path in paths if is_bids(path, root)}
+def _converted_cases(images: dict[Path, list[Path]], given: Description, root: Path) -> list[Case]:
+    bids = {path for paths in images.values() for path in paths if is_bids(path, root, given.extras)}
     others = {
         folder: rest for folder, paths in images.items() if (rest := [path for path in paths if path not in bids])
     }
     cases = [
         case
-        for folder, names in gather_series_folders(others, root).items()
-        for case in _cases_in(folder, names, channels, root)
+        for folder, names in gather_series_folders(others, root, given.extras).items()
+        for case in _cases_in(folder, names, given, root)
     ]
     cases = join_versions([case for case in cases if _has_image(case)], root)
     attach_labels(cases, _unused(others, cases), root)
-    return cases + [case for case in bids_cases(sorted(bids), root) if _has_image(case)]
+    return cases + [case for case in bids_cases(sorted(bids), root, given.extras) if _has_image(case)]
 
 
 def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:
@@ -140,12 +143,12 @@ def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:
     return [path for paths in images.values() for path in paths if path not in used]
 
 
-def _cases_in(folder: Path, names: Names, channels: tuple[str, ...] | None, root: Path) -> list[Case]:
+def _cases_in(folder: Path, names: Names, given: Description, root: Path) -> list[Case]:
     try:
-        description, problems = description_near(folder, root).with_channels(channels), {}
+        description, problems = description_near(folder, root, given), {}
     except InputError as error:
         description, problems = Description(), {WHOLE_CASE: str(error)}
-    cases = [case for case in folder_cases(folder, names, is_root=folder == root) if _has_image(case)]
+    cases = [case for case in folder_cases(folder, names, given.extras, is_root=folder == root) if _has_image(case)]
     for case in cases:
         replace(description, skipped=()).apply_to(case)
     # Beside named sequences, a 4D file is some other scan.

@@ -4,9 +4,12 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.extras import Extras
+from glioma_common.cases.names import stem
 from glioma_common.core.case import BRAIN_MASK, LABEL
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    is_sequence,
+)
 
 Names = dict[Path, str]  # each file with the name that it goes by
 
@@ -38,10 +41,10 @@ def is_tools_copy(folder: Path, root: Path) -> bool:
     return not _LUMIERE_TOOLS.isdisjoint(folder.relative_to(root).parts)
 
 
-def gather_series_folders(images: dict[Path, list[Path]], root: Path) -> dict[Path, Names]:
+def gather_series_folders(images: dict[Path, list[Path]], root: Path, extras: Extras) -> dict[Path, Names]:
     """List the files by the folder of their visit, which is the one above if each series has a folder of its own."""
     sequences = {
-        folder: role for folder in images if folder != root and (role := read_name(folder.name).role) in SEQUENCES
+        folder: role for folder in images if folder != root and is_sequence(role := extras.read_name(folder.name).role)
     }
     beside: dict[Path, set[str | None]] = defaultdict(set)
     for folder, role in sequences.items():
@@ -49,14 +52,16 @@ def gather_series_folders(images: dict[Path, list[Path]], root: Path) -> dict[Pa
     gathered: dict[Path, Names] = defaultdict(dict)
     for folder, paths in images.items():
         names = {path: stem(path) for path in paths}
-        lifted = _in_series_folder(folder, names, len(beside[folder.parent]) > 1) if folder in sequences else None
+        lifted = (
+            _in_series_folder(folder, names, len(beside[folder.parent]) > 1, extras) if folder in sequences else None
+        )
         gathered[folder.parent if lifted else folder] |= lifted or names
     return gathered
 
 
-def _in_series_folder(folder: Path, names: Names, has_other_series: bool) -> Names | None:
+def _in_series_folder(folder: Path, names: Names, has_other_series: bool, extras: Extras) -> Names | None:
     """Tell P1/FLAIR and P1/4_COR_FLAIR from a time point that is named T2, or a case that is named P1_T2."""
-    series, roles = read_name(folder.name), {path: read_name(name).role for path, name in names.items()}
+    series, roles = extras.read_name(folder.name), {path: extras.read_name(name).role for path, name in names.items()}
     images = [path for path, role in roles.items() if role not in (LABEL, BRAIN_MASK) and names[path].lower() != "mask"]
     if images and not any(roles[path] for path in images):
         if len(images) == 1 and (series.rest or _GENERIC.fullmatch(names[images[0]])):

@@ -7,15 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from glioma_common.cases.description import SKIP, Description, describe
+from glioma_common.cases.description import Description, describe
 from glioma_common.cases.dicom.beside import unnamed_source
 from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.dicom.roles import series_source
 from glioma_common.cases.dicom.visits import file_name, patient_of
-from glioma_common.cases.names import is_image, read_name, stem
+from glioma_common.cases.extras import Extras
+from glioma_common.cases.names import is_image, stem
 from glioma_common.cases.numbered import add_stacked, order_needed
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    SKIP,
+    is_sequence,
+)
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError, nearest
 from glioma_common.storage.files import content_hash, read_json
@@ -37,36 +42,34 @@ _SECTIONS = {"training": "training", "train": "training", "validation": "validat
 _SECTIONS |= {"valid": "validation", "test": "test", "testing": "test", "holdout": "test", "hold": "test"}
 
 
-def csv_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
+def csv_cases(path: Path, given: Description) -> list[Case]:
     def known_columns(row: list[str]) -> int:
-        columns = {_column(cell) for cell in row} - {None}
-        return len(columns) if columns & {*SEQUENCES, IMAGE} else 0
+        columns = {_column(cell, given.extras) for cell in row} - {None}
+        return len(columns) if columns & {*given.extras.channels, IMAGE} else 0
 
     table, series_at = read_table(path, known_columns, "case, flair, t1, t1c, t2, label"), SeriesAt()
-    cases = [
-        listed_case(row, path.parent, Description(channels), f"{path}, line {line}", series_at) for line, row in table
-    ]
+    cases = [listed_case(row, path.parent, given, f"{path}, line {line}", series_at) for line, row in table]
     # A patient's visits in one folder are told apart by their files' names.
     counts = Counter((case.name, case.folder) for case in cases)
     for case in cases:
         if counts[case.name, case.folder] > 1 and case.name == case.patient and case.sequences and not case.series:
-            case.name = read_name(stem(case.files[case.sequences[0]].path)).rest or case.name
+            case.name = given.extras.read_name(stem(case.files[case.sequences[0]].path)).rest or case.name
     return cases
 
 
-def _column(heading: str) -> str | None:
+def _column(heading: str, extras: Extras) -> str | None:
     words = plain_heading(heading)
     for column, spellings in _OTHER_COLUMNS.items():
         if re.fullmatch(spellings, words):
             return column
-    reading = read_name(heading)
+    reading = extras.read_name(heading)
     plain = set(reading.key) <= {"path", "file", "filename", "name", "nifti", "map"}
-    return reading.role if plain and reading.role in _FILE_COLUMNS else None
+    return reading.role if plain and reading.role in (*_FILE_COLUMNS, *extras.descriptions) else None
 
 
-def datalist_cases(path: Path, channels: tuple[str, ...] | None) -> list[Case]:
+def datalist_cases(path: Path, given: Description) -> list[Case]:
     content = read_json(path)
-    description = describe(content).with_channels(channels)
+    description = describe(content, given)
     sections = content if isinstance(content, dict) else {"training": content}
     if isinstance(sections.get("dataset"), dict):  # nnU-Net's list of files that lie elsewhere
         sections = {"training": [{"case": name, **files} for name, files in sections["dataset"].items()]}
@@ -86,9 +89,10 @@ def listed_case(
     entry: Sequence[tuple[str, Any]], base: Path, description: Description, where: str, series_at: SeriesAt
 ) -> Case:
     """Make a case of one row's headings and values. Paths start from ``base``."""
-    case, record_number, person = Case("", base), "", ""
+    case, record_number, person, extras = Case("", base), "", "", description.extras
+    file_columns = (*_FILE_COLUMNS, *extras.descriptions)
     for heading, value in entry:
-        column = _column(heading)
+        column = _column(heading, extras)
         if is_blank(value):
             continue
         if column == "case":
@@ -107,26 +111,24 @@ def listed_case(
             _set_section(case, heading, str(value), where)
         elif column == IMAGE:
             paths = [_path(item, base) for item in (value if isinstance(value, list) else [value])]
-            _add_images(case, _channel_files(paths, description.channels), description.channels)
+            _add_images(case, _channel_files(paths, description.channels), description)
         elif column is not None and not is_image(path := _path(value, base)) and path.exists():
             _add_listed_series(case, column, partial(series_at, path, column, where))
         elif column is not None:
             path = _path(value, base)
             case.add(column, Source(path))
-            if (by_name := read_name(stem(path), path.parent.name).role) in set(_FILE_COLUMNS) - {column}:
+            if (by_name := extras.read_name(stem(path), path.parent.name).role) in set(file_columns) - {column}:
                 case.warn(
                     "role_mismatch", f"{where}: {path.name} was used as {column}, but its name says {by_name}.", path
                 )
         elif is_image(Path(str(value))):
-            case.warn(
-                "unused_column", f"{where}: the column '{heading}' was not used.{nearest(heading, _FILE_COLUMNS)}"
-            )
+            case.warn("unused_column", f"{where}: the column '{heading}' was not used.{nearest(heading, file_columns)}")
 
     images = [source.path for role, source in case.files.items() if role not in (LABEL, BRAIN_MASK)]
     if case.series:
         _name_by_study(case)
     elif images:
-        reading = read_name(stem(images[0]), images[0].parent.name)
+        reading = extras.read_name(stem(images[0]), images[0].parent.name)
         case.folder = images[0].parent
         case.name = case.name or case.patient or re.sub(r"_0000$", "", reading.rest) or case.folder.name
     else:
@@ -149,7 +151,7 @@ def _add_listed_series(case: Case, role: str, find: Callable[[], Series]) -> Non
     try:
         series = find()
     except InputError as error:
-        case.problems[WHOLE_CASE if role in SEQUENCES else role] = str(error)
+        case.problems[WHOLE_CASE if is_sequence(role) else role] = str(error)
         return
     case.series.append(SeriesUse(series, role, "As the list says."))
     case.add(role, series_source(series))
@@ -175,17 +177,18 @@ def _channel_files(paths: list[Path], channels: tuple[str, ...] | None) -> list[
     return numbered if numbered[0].exists() else paths
 
 
-def _add_images(case: Case, paths: list[Path], channels: tuple[str, ...] | None) -> None:
-    named = [read_name(stem(path), path.parent.name).role for path in paths]
-    if len(paths) == 1 and (named[0] not in SEQUENCES or len(channels or ()) > 1):
+def _add_images(case: Case, paths: list[Path], description: Description) -> None:
+    channels = description.channels
+    named = [description.extras.read_name(stem(path), path.parent.name).role for path in paths]
+    if len(paths) == 1 and (not is_sequence(named[0]) or len(channels or ()) > 1):
         add_stacked(case, paths[0], channels)
         return
     if channels and len(channels) != len(paths):
         case.problems[WHOLE_CASE] = f"It lists {len(paths)} images for {len(channels)} declared channels (--channels)."
     for index, (path, by_name) in enumerate(zip(paths, named, strict=True)):
         role = channels[index] if channels and index < len(channels) else by_name
-        if role not in (*SEQUENCES, SKIP):
+        if role != SKIP and not is_sequence(role):
             case.problems.setdefault(WHOLE_CASE, order_needed(path))
-        elif by_name in SEQUENCES and role not in (by_name, SKIP):
+        elif is_sequence(by_name) and role not in (by_name, SKIP):
             case.problems[WHOLE_CASE] = f"{path} is named as {by_name}, but its place is {role}'s (--channels)."
-        case.add(role if role in SEQUENCES else f"{SKIP}{index}", Source(path))
+        case.add(role if role and is_sequence(role) else f"{SKIP}{index}", Source(path))

@@ -6,11 +6,15 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from glioma_common.cases.candidates import Candidate, make_case, series_number
+from glioma_common.cases.extras import Extras
 from glioma_common.cases.folders import Names, is_plain_folder
 from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    is_sequence,
+)
 
 Group = dict[Path, Reading]
 Key = tuple[str, ...]
@@ -18,11 +22,11 @@ Key = tuple[str, ...]
 MOST_SERIES = 16  # of the four sequences, in one exam
 
 
-def folder_cases(folder: Path, names: Names, *, is_root: bool) -> list[Case]:
+def folder_cases(folder: Path, names: Names, extras: Extras, *, is_root: bool) -> list[Case]:
     """Group one folder's files into one case or, if their names tell several apart, into several."""
     folder_name = unicodedata.normalize("NFC", folder.name)
     own_key = Reading(None, folder_name).key
-    readings = _read_names(names, folder_name)
+    readings = _read_names(names, folder_name, extras)
     groups: dict[Key, Group] = defaultdict(dict)
     for path, reading in readings.items():
         groups[reading.key][path] = reading
@@ -68,7 +72,7 @@ def folder_cases(folder: Path, names: Names, *, is_root: bool) -> list[Case]:
 
 def _has_series_numbers(names: Names, readings: Group) -> bool:
     """Tell one exam's ``5_AX_FLAIR`` and ``13_AX_T1`` from the patients 5 and 13, who would have several files each."""
-    images = {names[path]: reading for path, reading in readings.items() if reading.role in SEQUENCES}
+    images = {names[path]: reading for path, reading in readings.items() if is_sequence(reading.role)}
     roles = {reading.role for reading in images.values()}
     numbered = {(series_number(name), reading.role) for name, reading in images.items()}
     numbers = {number for number, _ in numbered}
@@ -82,12 +86,12 @@ def _has_series_numbers(names: Names, readings: Group) -> bool:
     return 2 * sum(map(has_scanner_words, images)) >= len(images)
 
 
-def _read_names(names: Names, folder_name: str) -> Group:
+def _read_names(names: Names, folder_name: str, extras: Extras) -> Group:
     names, stems = dict(names), set(names.values())
     for path, name in names.items():  # SPM puts its letters before the patient's name too
         endings = (name[length:] for length in (1, 2, 3) if set(name[:length]) <= set("wrm"))
         names[path] = next((rest for rest in endings if rest.startswith(f"{folder_name}_")), name)
-    readings = {path: read_name(name, folder_name) for path, name in names.items()}
+    readings = {path: extras.read_name(name, folder_name) for path, name in names.items()}
     for path, name in names.items():  # HD-BET's mask, or else a tumour's, which reading it will show
         image = read_name(name.removesuffix("_mask"), folder_name)
         if readings[path].role is None and name.removesuffix("_mask") in stems and image.role in SEQUENCES:
@@ -101,7 +105,7 @@ def _read_names(names: Names, folder_name: str) -> Group:
     misleading = {lead for lead in telling if read_name(f"{lead}_t1").role != "t1"}
     for path, name in names.items():
         if lead := next((name[:end] for end in range(len(name), 0, -1) if name[:end] in misleading), None):
-            readings[path] = read_name(name, lead)
+            readings[path] = extras.read_name(name, lead)
     # Beside a FLAIR, "T1 FLAIR" is GE's name for its T1.
     if any(reading.role == "flair" for reading in readings.values()):
         for path in (path for path, reading in readings.items() if reading.role == AMBIGUOUS):

@@ -91,6 +91,10 @@ def stem(path: Path) -> str:
     return re.sub(_IMAGE_ENDING, "", unicodedata.normalize("NFC", path.name))
 
 
+def is_other_image(name: str) -> bool:
+    return bool(_OTHER_IMAGE.search(name))
+
+
 def has_scanner_words(name: str) -> bool:
     return bool(_SCANNER.search(_RUN_TOGETHER.sub(r"_\g<0>", name)))
 
@@ -104,7 +108,7 @@ def read_name(name: str, case_name: str = "") -> Reading:
     ):
         reading = read_name(name[len(case_name) :])
         if reading.role is not None:
-            return Reading(reading.role, _tidy(f"{name[: len(case_name)]}_{reading.rest}"))
+            return Reading(reading.role, tidy(f"{name[: len(case_name)]}_{reading.rest}"))
     if re.match(r"UCSF-PDGM-.*_brain_", name):  # where segmentation is no word for tumour
         return Reading(BRAIN_MASK if name.endswith("_brain_segmentation") else None, name.partition("_brain_")[0])
     identity = "".join(_BIDS_IDENTITY.findall(name))
@@ -114,7 +118,7 @@ def read_name(name: str, case_name: str = "") -> Reading:
         role, rest = _find_role(_PREFIX.sub("", bare))
     if role is None and (parted := _T1_PROTOCOL.sub("T1_mprage", _RUN_TOGETHER.sub(r"_\g<0>_", bare))) != bare:
         role, rest = _find_role(parted)
-    return Reading(role, _tidy(f"{identity}_{rest}"))
+    return Reading(role, tidy(f"{identity}_{rest}"))
 
 
 def _find_role(name: str) -> tuple[str | None, str]:
@@ -155,5 +159,5 @@ def states_contrast(description: str) -> bool | None:
     return None if given == bool(without) else given
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     return re.sub(r"[-_. ]*[\0_][-_. \0]*", "_", text).strip("-_. ")

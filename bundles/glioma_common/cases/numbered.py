@@ -7,10 +7,14 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from glioma_common.cases.description import SKIP, Description
+from glioma_common.cases.description import Description
 from glioma_common.cases.names import is_image, is_nifti, read_name, stem
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    SKIP,
+    is_sequence,
+)
 from glioma_common.formats import read_source
 
 _NUMBERED = re.compile(r"(.+)_(0\d{3})")
@@ -55,7 +59,7 @@ def numbered_cases(folder: Path, paths: list[Path], description: Description) ->
             if role is None:
                 beyond = f"{path} is channel {index}, beyond the {len(channels or ())} that are declared (--channels)."
                 case.problems[WHOLE_CASE] = beyond if channels else order_needed(path)
-            case.add(role if role in SEQUENCES else f"{SKIP}{index}", Source(path))
+            case.add(role if role and is_sequence(role) else f"{SKIP}{index}", Source(path))
         elif (volumes or 0) > 1 or (channels and (volumes is None or len(channels) == 1)):
             add_stacked(cases.setdefault(stem(path), Case(stem(path), folder / stem(path))), path, channels)
 

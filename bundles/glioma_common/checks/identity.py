@@ -10,7 +10,10 @@ from scipy.optimize import linear_sum_assignment
 
 from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, brain_slices, classify
 from glioma_common.core.finding import NOTE, Finding, note, warning
-from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    display_name,
+)
 from glioma_common.prepare.exam import Acquisition, Exam
 
 # The odds, as logarithms, that the image must give against a file's role.
@@ -21,9 +24,16 @@ SECOND_COPY = 0.5  # a file is rather used for what it is than left out
 
 def check_sequences(exam: Exam) -> Iterator[Finding]:
     """Give each file the role that its image is sure of, or leave it out. In doubt, its name is believed."""
-    given = {each: sequence for sequence, each in exam.sequences.items() if each.preview}
-    if not given:
-        return
+    given = {each: sequence for sequence, each in exam.sequences.items() if each.preview and sequence in SEQUENCES}
+    if given:
+        yield from _judge(exam, given)
+    else:  # only extra sequences, which the classifier does not know
+        previews = [each.preview.values for each in exam.sequences.values() if each.preview]
+        exam.has_anatomy = not any(_is_ellipsoid(brain_slices(values)) for values in previews)
+    yield from _twins(exam)
+
+
+def _judge(exam: Exam, given: dict[Acquisition, str]) -> Iterator[Finding]:
     brains = [brain_slices(each.preview.values) for each in given if each.preview]
     scores = classify(brains)
     exam.has_anatomy = _are_real(brains, scores)
@@ -31,17 +41,17 @@ def check_sequences(exam: Exam) -> Iterator[Finding]:
     for (each, named), role, score in zip(given.items(), roles, scores, strict=True):
         seen = CLASSES[score.argmax()]
         if role is None:
-            looks = "none of the four sequences" if seen in (OTHER, NO_ANATOMY) else f"a second {DISPLAY_NAMES[seen]}"
-            cause = f"{each.name} was given as {DISPLAY_NAMES[named]}, but its image shows {looks}."
+            looks = "none of the four sequences" if seen in (OTHER, NO_ANATOMY) else f"a second {display_name(seen)}"
+            cause = f"{each.name} was given as {display_name(named)}, but its image shows {looks}."
             finding = exam.leave_out(each, "wrong_sequence", cause)
             # Two unmarked T1 series may well be of one kind.
             yield replace(finding, severity=NOTE) if each.is_guess and seen in ("t1", "t1c") else finding
         elif role != named:
             yield _renamed(each, named, role, exam.is_trusted)
     if not exam.is_trusted:
+        extras = {sequence: each for sequence, each in exam.sequences.items() if sequence not in SEQUENCES}
         found = dict(zip(roles, given, strict=True))
-        exam.sequences = {sequence: found[sequence] for sequence in SEQUENCES if sequence in found}
-    yield from _twins(exam)
+        exam.sequences = {sequence: found[sequence] for sequence in SEQUENCES if sequence in found} | extras
 
 
 def _are_real(brains: Sequence[np.ndarray], scores: np.ndarray) -> bool:
@@ -71,7 +81,7 @@ def _most_likely_roles(given: dict[Acquisition, str], scores: np.ndarray) -> Seq
 
 
 def _renamed(each: Acquisition, named: str, role: str, is_trusted: bool) -> Finding:
-    was, shows = DISPLAY_NAMES[named], DISPLAY_NAMES[role]
+    was, shows = display_name(named), display_name(role)
     if is_trusted:
         message = f"{each.name} shows {shows}. It was used as {was} all the same, as --trust_inputs asks."
         return warning("swapped_sequence", message, each.file.path)

@@ -21,7 +21,8 @@ def follow_stored_recipe(parser: ConfigParser, defaults: dict[str, Any], configs
     """Change the values that the user left alone, and return the defaults that then hold."""
     folder = as_path("output_dir", parser.get_parsed_content("output_dir"))
     run = read_json(folder / "run.json") if (folder / "run.json").is_file() else {}
-    changed, start = changes(defaults, parser.get()), parser.get_parsed_content("pretrained")
+    start_key = "previous" if "previous" in defaults else "pretrained"
+    changed, start = changes(defaults, parser.get()), parser.get_parsed_content(start_key)
     if run.get("format_version") == 1:
         logger.info("%s began with release 0.1, and keeps that release's recipe.", folder)
         recipe = ConfigParser.load_config_file(configs / "stored" / "run_format_1.yaml")
@@ -40,7 +41,8 @@ def follow_stored_recipe(parser: ConfigParser, defaults: dict[str, Any], configs
         and (folder / "checkpoint.pt").exists()
     ):
         # A release may have replaced the shipped weights since. The checkpoint has all that is needed of them.
-        parser.update({"network#earlier": None, "training#earlier": None})
+        loader = "starting_network" if "starting_network" in defaults else "network"
+        parser.update({f"{loader}#earlier": None, "training#earlier": None})
         parser["training#settings#starting weights"] = run.get("settings", {}).get("starting weights")
     parser.parse()
     return defaults

@@ -31,7 +31,7 @@ def prepare_command(config_file: str, overlay_file: str | None = None) -> dict[s
         defaults = _on_top_of(defaults, ConfigParser.load_config_file(overlay_file))
     refuse_unread_keys(parser.get(), defaults)
     read_flags(parser, defaults)
-    if "pretrained_dir" in defaults:
+    if "training" in defaults:
         defaults = follow_stored_recipe(parser, defaults, Path(config_file).parent)
     return changes(defaults, parser.get())
 

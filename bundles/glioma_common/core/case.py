@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.core.finding import Finding, warning
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    in_order,
+    is_sequence,
+)
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 
@@ -109,7 +112,7 @@ class Case:
 
     @property
     def sequences(self) -> tuple[str, ...]:
-        return tuple(sequence for sequence in SEQUENCES if sequence in self.files)
+        return in_order(filter(is_sequence, self.files))
 
 
 class Cohort(list[Case]):

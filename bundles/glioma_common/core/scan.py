@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 from glioma_common.core.finding import Finding
 from glioma_common.core.grid import Grid
-from glioma_common.core.sequences import Subset
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    Subset,
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Scan:
         reference: the sequence whose grid it is.
         partial: the sequences that cover only a part of the brain.
         has_anatomy: it is a real brain, and no phantom.
+        channels: the sequence that each channel of the prepared image is for.
     """
 
     name: str
@@ -36,3 +40,4 @@ class Scan:
     reference: str
     partial: Subset
     has_anatomy: bool
+    channels: Subset = SEQUENCES

@@ -1,7 +1,7 @@
-"""The four MRI sequences and their subsets."""
+"""The four MRI sequences, any extra ones that a model has learnt, and their subsets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from glioma_common.errors import InputError, one_of
@@ -10,13 +10,30 @@ Subset = tuple[str, ...]
 
 SEQUENCES: Subset = ("flair", "t1", "t1c", "t2")
 SUBSETS: tuple[Subset, ...] = tuple(subset for size in range(1, 5) for subset in combinations(SEQUENCES, size))
-DISPLAY_NAMES = {"flair": "FLAIR", "t1": "T1", "t1c": "T1c", "t2": "T2"}
+SKIP = "skip"  # a channel that is not used
+_DISPLAY_NAMES = {"t1c": "T1c"}
 _OTHER_SPELLINGS = {"t1ce": "t1c", "t1gd": "t1c", "t1n": "t1", "t1w": "t1", "t2w": "t2", "t2f": "flair"}
+_OTHER_ROLES = re.compile(rf"label|brain_mask|prediction|ambiguous|{SKIP}\d*")
 
 
-def in_order(sequences: Iterable[str]) -> Subset:
-    """Return the sequences in channel order, each once."""
-    return tuple(sorted(set(sequences), key=SEQUENCES.index))
+def is_sequence(role: str | None) -> bool:
+    """Tell a sequence's name from the other roles that a file can have."""
+    return role is not None and not _OTHER_ROLES.fullmatch(role)
+
+
+def display_name(sequence: str) -> str:
+    return _DISPLAY_NAMES.get(sequence, sequence.upper())
+
+
+def in_order(sequences: Iterable[str], first: Sequence[str] = SEQUENCES) -> Subset:
+    """Return the sequences, each once: those of ``first`` in its order, and then the others by name."""
+    present = set(sequences)
+    return (*(sequence for sequence in first if sequence in present), *sorted(present.difference(first)))
+
+
+def channels_for(sequences: Iterable[str]) -> Subset:
+    """Return the channels of a prepared image: always the four, and then the extra ones among ``sequences``."""
+    return in_order([*SEQUENCES, *sequences])
 
 
 def subset_name(sequences: Iterable[str]) -> str:
@@ -24,17 +41,31 @@ def subset_name(sequences: Iterable[str]) -> str:
 
 
 def subsets_of(sequences: Iterable[str]) -> list[Subset]:
-    available = set(sequences)
-    return [subset for subset in SUBSETS if available.issuperset(subset)]
+    """Return every subset or, of more than four sequences, each alone, all but one, and all."""
+    every = in_order(sequences)
+    sizes = range(1, 5) if len(every) <= len(SEQUENCES) else (1, len(every) - 1, len(every))
+    return [subset for size in sizes for subset in combinations(every, size)]
 
 
-def parse_sequences(key: str, value: object, *, also: Subset = ()) -> Subset:
-    """Read a setting such as ``flair,t2``, keeping its order. ``None`` is all four; ``also`` are further words."""
-    if value is None:
-        return SEQUENCES
+def in_table_order(subsets: Iterable[Subset]) -> list[Subset]:
+    """Return the subsets, each once, with the smallest first."""
+    distinct = set(subsets)
+    channels = channels_for(sequence for subset in distinct for sequence in subset)
+    return sorted(distinct, key=lambda subset: (len(subset), [channels.index(sequence) for sequence in subset]))
+
+
+def sequence_words(value: object) -> Subset:
+    """Split a setting such as ``flair,T1ce``, and spell the four sequences in one way."""
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    words = re.findall(r"[^\s,+;\[\]]+", text.lower())
-    sequences = tuple(one_of(key, _OTHER_SPELLINGS.get(word, word), SEQUENCES + also) for word in words)
-    if not sequences or any(sequences.count(sequence) > 1 for sequence in SEQUENCES):
-        raise InputError(f"--{key} must name one or more of {', '.join(SEQUENCES)}, each once, not '{text}'.")
+    return tuple(_OTHER_SPELLINGS.get(word, word) for word in re.findall(r"[^\s,+;\[\]]+", text.lower()))
+
+
+def parse_sequences(key: str, value: object, known: Subset = SEQUENCES) -> Subset:
+    """Read a setting that names some of the ``known`` sequences, keeping its order. ``None`` is all of them."""
+    if value is None:
+        return known
+    sequences = tuple(one_of(key, word, known) for word in sequence_words(value))
+    if not sequences or any(sequences.count(sequence) > 1 for sequence in filter(is_sequence, known)):
+        names = ", ".join(filter(is_sequence, known))
+        raise InputError(f"--{key} must name one or more of {names}, each once, not '{','.join(sequences)}'.")
     return sequences

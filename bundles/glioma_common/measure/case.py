@@ -44,4 +44,4 @@ def _t1c_shows_the_tumour(data: Mapping[str, Any]) -> bool:
     if "t1c" not in scan.partial:
         return "t1c" in scan.sequences
     tumour = fill(resample_depths(data["pred"], grid_of(image)), grid_of(image))[0] > 0
-    return (gap_of(image.as_tensor(), "t1c") & tumour).sum() <= UNSEEN_SHARE * tumour.sum()
+    return (gap_of(image.as_tensor(), scan.channels.index("t1c")) & tumour).sum() <= UNSEEN_SHARE * tumour.sum()

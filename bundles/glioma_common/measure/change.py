@@ -11,7 +11,6 @@ from scipy import ndimage
 
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import grid_of
-from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.volume import Volume
 from glioma_common.measure.lesions import pieces_of
 from glioma_common.prepare.align import align_brains
@@ -24,13 +23,13 @@ def percent_change(before: float, after: float) -> float | None:
     return 100 * (after - before) / before if before else None if after else 0.0
 
 
-def align_visits(earlier: MetaTensor, later: MetaTensor, sequences: tuple[str, str]) -> tuple[np.ndarray, float]:
+def align_visits(earlier: MetaTensor, later: MetaTensor, channel: int) -> tuple[np.ndarray, float]:
     """Return the map from the later image's world to the earlier's, and how well they then fit."""
     brains = []
-    for image, sequence in zip((earlier, later), sequences, strict=True):
-        values = image.as_tensor()[SEQUENCES.index(sequence)].numpy()
+    for image in (earlier, later):
+        values = image.as_tensor()[channel].numpy()
         raised = (values - values.min()) * (values != 0)  # a normalised brain is as bright as its background
-        brains.append(Volume(Path(sequence), grid_of(image), Box.whole(values.shape), raised))
+        brains.append(Volume(Path(), grid_of(image), Box.whole(values.shape), raised))
     return align_brains(*brains)
 
 

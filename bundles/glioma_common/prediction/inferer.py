@@ -11,19 +11,24 @@ from torch import Tensor
 
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGIONS
-from glioma_common.core.sequences import SEQUENCES, Subset
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    Subset,
+)
 
 NO_TUMOUR_LOGIT = -16.0
 
 
-def brain_boxes(image: Tensor) -> dict[str, Box]:
-    """Return the box around each sequence of ``image``, ``(4, X, Y, Z)``, that is not all zero."""
+def brain_boxes(image: Tensor, channels: Subset = SEQUENCES) -> dict[str, Box]:
+    """Return the box around each sequence of ``image``, ``(channels, X, Y, Z)``, that is not all zero."""
     boxes = (Box.around(channel) for channel in image.cpu().numpy() != 0)
-    return {sequence: box for sequence, box in zip(SEQUENCES, boxes, strict=True) if box is not None}
+    return {sequence: box for sequence, box in zip(channels, boxes, strict=True) if box is not None}
 
 
 class SubsetInferer(Inferer):
     """Predicts a case from several subsets of its sequences, sharing the work between them."""
+
+    channels: Subset = SEQUENCES
 
     @abstractmethod
     def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
@@ -34,11 +39,11 @@ class SubsetInferer(Inferer):
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """Map prepared images ``(B, 4, X, Y, Z)`` to logits ``(B, 3, X, Y, Z)``; zero channels are absent."""
+        """Map prepared images ``(B, channels, X, Y, Z)`` to logits ``(B, 3, X, Y, Z)``; zero channels are absent."""
         images = inputs.as_subclass(Tensor)
         outputs = images.new_full((len(images), len(REGIONS), *images.shape[2:]), NO_TUMOUR_LOGIT)
         for image, output in zip(images, outputs, strict=True):
-            if present := tuple(brain_boxes(image)):
+            if present := tuple(brain_boxes(image, self.channels)):
                 for _, logits, box in self.predict(image, network, [present]):
                     output[:, *box.slices] = logits
         return MetaTensor(outputs).copy_meta_from(inputs) if isinstance(inputs, MetaTensor) else outputs
@@ -61,7 +66,7 @@ class MirroredInferer(SubsetInferer):
     """Averages an inferer's logits over the image and its three mirror images in the axial plane."""
 
     def __init__(self, inferer: SubsetInferer) -> None:
-        self.inferer = inferer
+        self.inferer, self.channels = inferer, inferer.channels
 
     def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
         mirrors = ((), (1,), (2,), (1, 2))

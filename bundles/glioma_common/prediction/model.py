@@ -10,7 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from glioma_common import __version__
-from glioma_common.core.sequences import Subset, in_order
+from glioma_common.core.sequences import (
+    Subset,
+    in_order,
+)
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
 from glioma_common.storage.paths import existing_path
@@ -63,6 +66,7 @@ class Model:
         self.spacing: list[float] = self.description["spacing"]
         self.window: list[int] = self.description["window"]
         self.sequences: Subset = in_order(self.description["sequences"])
+        self.series_descriptions: dict[str, str] = self.description.get("series_descriptions", {})
         self.cleanup: dict[str, Any] = self.description.get("cleanup", {})
         self.calibration: dict[str, Any] | None = self.description.get("validation", {}).get("calibration")
 

@@ -10,16 +10,18 @@ from torch import Tensor
 
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGIONS
-from glioma_common.core.sequences import SEQUENCES, Subset
+from glioma_common.core.sequences import (
+    Subset,
+)
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, SubsetInferer
 
 FADED_EDGE = 2  # voxels, over which resampling blends a sequence's end into the background
 
 
-def gap_of(image: Tensor, sequence: str) -> np.ndarray:
-    """Return where the other sequences of ``image`` ``(4, X, Y, Z)`` have brain, and this one has none."""
+def gap_of(image: Tensor, channel: int) -> np.ndarray:
+    """Return where the other sequences of ``image`` ``(channels, X, Y, Z)`` have brain, and this one has none."""
     present = image.cpu().numpy() != 0
-    covered = ndimage.binary_fill_holes(present[SEQUENCES.index(sequence)])
+    covered = ndimage.binary_fill_holes(present[channel])
     gap = ndimage.binary_opening(present.any(axis=0) & ~covered, np.ones((3, 3, 3)))
     return ndimage.maximum_filter(gap, 2 * FADED_EDGE + 1)
 
@@ -30,7 +32,7 @@ def predict_around_gaps(
     """Do as ``inferer.predict`` does, but take each voxel from the sequences that are there at that voxel."""
     if whole := [subset for subset in subsets if set(subset).isdisjoint(partial)]:
         yield from inferer.predict(image, network, whole)
-    gaps = {sequence: torch.from_numpy(gap_of(image, sequence)) for sequence in partial}
+    gaps = {sequence: torch.from_numpy(gap_of(image, inferer.channels.index(sequence))) for sequence in partial}
     for subset in (subset for subset in subsets if subset not in whole):
         bits = [gaps[sequence] * 2**bit for bit, sequence in enumerate(subset) if sequence in gaps]
         missing = torch.stack(bits).sum(dim=0)

@@ -13,7 +13,11 @@ from torch import Tensor
 
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
-from glioma_common.core.sequences import SEQUENCES, Subset, subset_name
+from glioma_common.core.sequences import (
+    Subset,
+    channels_for,
+    subset_name,
+)
 
 NOISE_FLOOR = 0.05  # over a whole brain, smaller probabilities would add up to more than a tumour
 
@@ -45,7 +49,7 @@ def expectation(description: Mapping[str, Any], subset: Subset) -> dict[str, Any
     found = {"validation_n": own["n"], **{f"validation_{region}": own[region] for region in REGION_DEPTH}}
     gains = {
         sequence: fmean(larger[region] - own[region] for region in REGION_DEPTH)
-        for sequence in SEQUENCES
+        for sequence in channels_for(description.get("sequences", ()))
         if sequence not in subset and (larger := measured.get(subset_name([*subset, sequence])))
     }
     if gains and max(gains.values()) > 0:

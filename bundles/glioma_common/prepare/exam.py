@@ -7,6 +7,9 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from glioma_common.core.finding import Finding, warning
+from glioma_common.core.sequences import (
+    in_order,
+)
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError
 from glioma_common.formats.nifti import ImageFile
@@ -90,7 +93,7 @@ class Exam:
 
     def by_merit(self, order: tuple[str, ...] = REFERENCE_ORDER) -> list[Acquisition]:
         """Return the sequences in ``order``, with those that cover the whole head first."""
-        present = [self.sequences[sequence] for sequence in order if sequence in self.sequences]
+        present = [self.sequences[sequence] for sequence in in_order(self.sequences, order)]
         longest = max(each.reach_mm for each in present)
         return sorted(present, key=lambda each: each.reach_mm < 0.9 * longest)
 
@@ -107,7 +110,7 @@ class Exam:
 
     def host_of(self, file: ImageFile) -> Acquisition:
         """Return the sequence that ``file`` was drawn on."""
-        candidates = [self.sequences[sequence] for sequence in REFERENCE_ORDER if sequence in self.sequences]
+        candidates = [self.sequences[sequence] for sequence in in_order(self.sequences, REFERENCE_ORDER)]
         hosts = [each for each in candidates if file.grid.coincides(each.file.grid)]
         # A cropped or finer one is placed by its affine, which is of the world of the sequence that it was made from.
         others = [each for each in candidates if not file.grid.is_displaced_copy_of(each.file.grid) or file.segments]

@@ -7,10 +7,17 @@ from monai.transforms import MapTransform
 
 from glioma_common.cases.description import parse_channels
 from glioma_common.cases.entries import as_case
+from glioma_common.cases.extras import find_extras
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.scan import Scan
-from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    Subset,
+    in_order,
+    parse_sequences,
+    subset_name,
+)
 from glioma_common.errors import InputError
 from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.merge import WHOLE, merge, reference_of
@@ -26,6 +33,7 @@ class LoadCased(MapTransform):
     It takes a :class:`Case`, an entry of a datalist, or an ``image`` that an application has loaded, and adds:
 
     - ``image``: a ``MetaTensor`` ``(4, X, Y, Z)`` around the brain, in RAS order. What is absent or background is 0.
+      A model that has learnt extra sequences gets a further channel for each.
     - ``scan``: a :class:`Scan`.
     - ``given``, if the case has a mask already: its depths.
     - ``aside``, with the brain's mask, if the skull was stripped here.
@@ -53,14 +61,15 @@ class LoadCased(MapTransform):
     ) -> None:
         super().__init__("image")
         self.steps = list(steps)
-        self.modalities = in_order(parse_sequences("modalities", modalities))
         self.learnt = in_order(learnt or SEQUENCES)
-        self.channels = parse_channels(channels)
+        self._extras = find_extras(self.learnt)
+        self.modalities = in_order(parse_sequences("modalities", modalities, self._extras.channels))
+        self.channels = parse_channels(channels, self._extras.channels)
         self.with_label = with_label
         self.trust_inputs = trust_inputs
 
     def __call__(self, data: Case | Mapping[str, Any]) -> dict[str, Any]:
-        case, given = as_case(data, self.channels), {} if isinstance(data, Case) else data
+        case, given = as_case(data, self.channels, self._extras), {} if isinstance(data, Case) else data
         sequences, findings = self._usable(case)
         # Which of two unmarked series is the T1c, only their images tell.
         unsettled = [role for role in _guessed(case) if role not in sequences]
@@ -68,8 +77,9 @@ class LoadCased(MapTransform):
         exam, read = read_exam(case, [*roles, LABEL] if self.with_label else roles)
         exam.is_trusted = self.trust_inputs
         findings = list(dict.fromkeys([*case.findings, *findings, *read, *self._examine(exam)]))
-        reference = reference_of(exam)
-        return {**given, **merge(exam, reference), "scan": _describe(case, exam, reference, findings)}
+        reference, channels = reference_of(exam), self._extras.channels
+        scan = _describe(case, exam, reference, channels, findings)
+        return {**given, **merge(exam, reference, channels), "scan": scan}
 
     @property
     def _wanted(self) -> Subset:
@@ -111,7 +121,7 @@ def _guessed(case: Case) -> list[str]:
     return [sequence for sequence in case.sequences if case.files[sequence].is_guess]
 
 
-def _describe(case: Case, exam: Exam, reference: Acquisition, findings: list[Finding]) -> Scan:
+def _describe(case: Case, exam: Exam, reference: Acquisition, channels: Subset, findings: list[Finding]) -> Scan:
     sequences = {sequence: exam.sequences[sequence] for sequence in in_order(exam.sequences)}
     return Scan(
         case.name,
@@ -125,4 +135,5 @@ def _describe(case: Case, exam: Exam, reference: Acquisition, findings: list[Fin
         reference=next(sequence for sequence, each in sequences.items() if each is reference),
         partial=tuple(sequence for sequence, each in sequences.items() if each.coverage < WHOLE),
         has_anatomy=exam.has_anatomy,
+        channels=channels,
     )

@@ -8,7 +8,10 @@ import torch
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import LABEL
 from glioma_common.core.geometry import place
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    Subset,
+    in_order,
+)
 from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError
 from glioma_common.prepare.aside import set_aside
@@ -19,11 +22,11 @@ WHOLE = 0.98  # of the brain
 
 def reference_of(exam: Exam) -> Acquisition:
     """Return the sequence on whose grid the mask belongs: the first that has room for the whole brain."""
-    present = (exam.sequences[sequence] for sequence in REFERENCE_ORDER if sequence in exam.sequences)
+    present = (exam.sequences[sequence] for sequence in in_order(exam.sequences, REFERENCE_ORDER))
     return max(present, key=lambda each: min(each.field_of_view, WHOLE))
 
 
-def merge(exam: Exam, reference: Acquisition) -> dict[str, Any]:
+def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any]:
     """Return ``image``, and those of ``label``, ``truth`` and ``given`` that the exam has."""
     grid = reference.volume.grid
 
@@ -38,9 +41,9 @@ def merge(exam: Exam, reference: Acquisition) -> dict[str, Any]:
             raise InputError(f"{each.file.path} does not overlap the brain in {reference.file.path}.", each.file.path)
         volumes[sequence] = volume
     box = Box.union(volume.box for volume in volumes.values())
-    image = np.zeros((len(SEQUENCES), *box.shape), dtype=np.float32)
+    image = np.zeros((len(channels), *box.shape), dtype=np.float32)
     for sequence, volume in volumes.items():
-        image[SEQUENCES.index(sequence)] = move(volume.values, volume.box, box)
+        image[channels.index(sequence)] = move(volume.values, volume.box, box)
     merged, files = {"image": place(image, box, grid)}, {"image": reference.file}
     if mask and exam.brain and exam.brain.is_made:
         merged = set_aside(merged, brain=place(mask.values[None].astype(np.uint8), mask.box, grid))

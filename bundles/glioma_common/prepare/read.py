@@ -12,7 +12,9 @@ from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source
 from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.labels import SCHEMES, decode_labels
 from glioma_common.core.segments import describe_segments, segment_depths
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    is_sequence,
+)
 from glioma_common.core.series import Series
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError
@@ -32,7 +34,7 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
         read = dict(zip(distinct, pool.map(_read, distinct.values()), strict=True))
         outcomes = {role: read[source.path, id(source.content)] for role, source in sources.items()}
         files = {role: file for role, file in outcomes.items() if isinstance(file, ImageFile)}
-        sequences = [role for role in files if role in SEQUENCES]
+        sequences = [role for role in files if is_sequence(role)]
         acquired = pool.map(lambda role: _acquisition(role, files[role], sources[role]), sequences)
         found = {each.given_as: each for each in acquired if each is not None}
     left_out = [fault for fault in outcomes.values() if isinstance(fault, Finding)] + [
@@ -42,7 +44,7 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
     ]
     if not found:
         raise InputError(f"No usable sequence is left. {' '.join(map(str, left_out))}", left_out[0].file)
-    exam = Exam(found, {role: file for role, file in files.items() if role not in SEQUENCES}, left_out=left_out)
+    exam = Exam(found, {role: file for role, file in files.items() if not is_sequence(role)}, left_out=left_out)
     if BRAIN_MASK in files and sources[BRAIN_MASK].is_guess and not _is_brain_mask(files[BRAIN_MASK], exam):
         del exam.drawn[BRAIN_MASK]
     exam.is_one_study = all(isinstance(sources[role].content, Series) for role in found)

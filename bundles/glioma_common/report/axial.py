@@ -9,9 +9,11 @@ from PIL import Image, ImageDraw
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.lesion import Lesion
-from glioma_common.core.sequences import Subset
+from glioma_common.core.sequences import (
+    Subset,
+    in_order,
+)
 from glioma_common.measure.lesions import pieces_of
-from glioma_common.prepare.aside import sharpest_image
 from glioma_common.report.picture import PLANES, SIDE, as_data_url, draw_panel
 
 LESIONS_SHOWN = 4
@@ -25,7 +27,7 @@ def draw_lesions(data: Mapping[str, Any], lesions: Sequence[Lesion]) -> str:
         order = ("t1c",) if lesion.measured_on == "enhancing" else _FOR_OEDEMA
         ends, span = np.array(lesion.ends), max(1.8 * lesion.long_mm, 70)
         middle = ends[:2].mean(axis=0)
-        panels.append(_panel(data, _first_of(order, data["scan"].sequences), middle, span, np.eye(4)))
+        panels.append(_panel(data, in_order(data["scan"].sequences, order)[0], middle, span, np.eye(4)))
         draw, pixels = ImageDraw.Draw(panels[-1]), (SIDE - 1) * (0.5 - (ends - middle)[:, :2] / span)
         for line in (pixels[:2], pixels[2:]):
             draw.line(line.ravel().tolist(), "#00ff9c", 2)
@@ -48,7 +50,7 @@ def draw_visits(visits: Sequence[Mapping[str, Any]], placement: np.ndarray, shar
     for data, to_own in zip(visits, placements, strict=True):  # the later visit's lesion, if it has one
         for piece, grid in list(pieces_of(data["pred"]))[:1]:
             middle[2] = np.linalg.solve(to_own, grid.affine @ (*np.argwhere(piece == piece.max()).mean(axis=0), 1))[2]
-    sequences = dict.fromkeys(_first_of(order, shared) for order in (("t1c", *_FOR_OEDEMA), _FOR_OEDEMA))
+    sequences = dict.fromkeys(in_order(shared, order)[0] for order in (("t1c", *_FOR_OEDEMA), _FOR_OEDEMA))
     span = 1.1 * np.ptp(corners[:, :2], axis=0).max()
     return _side_by_side(
         [
@@ -59,14 +61,10 @@ def draw_visits(visits: Sequence[Mapping[str, Any]], placement: np.ndarray, shar
     )
 
 
-def _first_of(order: Sequence[str], present: Subset) -> str:
-    return next(sequence for sequence in order if sequence in present)
-
-
 def _panel(data: Mapping[str, Any], sequence: str, middle: np.ndarray, span: float, to_own: np.ndarray) -> Image.Image:
     steps = np.linspace(0.5, -0.5, SIDE) * span
     positions = np.stack(np.broadcast_arrays(middle[0] + steps[None, :], middle[1] + steps[:, None], middle[2]))
-    return draw_panel(sharpest_image(data), data["pred"], sequence, PLANES[0], Grid((1, 1, 1), to_own), positions)
+    return draw_panel(data, "pred", sequence, PLANES[0], Grid((1, 1, 1), to_own), positions)
 
 
 def _side_by_side(panels: Sequence[Image.Image]) -> str:

@@ -9,7 +9,9 @@ from jinja2 import Environment, FileSystemLoader
 
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import DISPLAY_NAMES
+from glioma_common.core.sequences import (
+    display_name,
+)
 from glioma_common.report.chart import chart
 from glioma_common.report.picture import COLOURS, SIDE
 from glioma_common.report.rows import case_row
@@ -53,7 +55,7 @@ def write_report(
             table=table,
             colours=COLOURS,
             side=SIDE,
-            sequence_names=DISPLAY_NAMES,
+            sequence_names=table.sequence_columns(row["modalities"] for row in subset_rows),
         )
     )
     with atomic(folder / "report.html") as partial:
@@ -64,7 +66,7 @@ def templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["sequences"] = lambda name: " + ".join(DISPLAY_NAMES.get(part, "") for part in name.split("+"))
+    environment.filters["sequences"] = lambda name: " + ".join(map(display_name, name.split("+")))
     return environment
 
 

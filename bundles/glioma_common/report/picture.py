@@ -14,7 +14,10 @@ from scipy import ndimage
 from glioma_common.core.geometry import box_of, grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    display_name,
+)
 from glioma_common.prepare.aside import sharpest_image
 
 SIDE = 256  # pixels of a panel
@@ -55,6 +58,7 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
         for choices in (("t1c", "t1"), ("flair", "t2"))
         if (sequence := next((choice for choice in choices if choice in scan.sequences), None))
     ]
+    shown = [*shown, *(sequence for sequence in scan.sequences if sequence not in SEQUENCES)][:2]
     if shown[0] == "t1":
         shown.reverse()  # a plain T1 shows the least
     panels = [(plane, shown[0]) for plane in PLANES] + [(PLANES[0], sequence) for sequence in shown[1:]]
@@ -71,19 +75,20 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
         positions[plane.normal] = through[plane.normal]
         positions[plane.across] = middle[plane.across] + steps[plane.across][None, :]
         positions[plane.down] = middle[plane.down] + steps[plane.down][:, None]
-        panel = draw_panel(image, data[key], sequence, plane, grid, positions)
+        panel = draw_panel(data, key, sequence, plane, grid, positions)
         picture.paste(panel, (index * SIDE, 0))
     return picture
 
 
 def draw_panel(
-    image: MetaTensor, depths: MetaTensor, sequence: str, plane: Plane, grid: Grid, positions: np.ndarray
+    data: Mapping[str, Any], key: str, sequence: str, plane: Plane, grid: Grid, positions: np.ndarray
 ) -> Image.Image:
-    """Draw a sequence and the regions' outlines at ``positions``, which are indices of ``grid``."""
-    smooth, nearest = (_sample(image, SEQUENCES.index(sequence), grid, positions, order) for order in (1, 0))
+    """Draw a sequence and the outlines of ``data[key]`` at ``positions``, which are indices of ``grid``."""
+    image, channel = sharpest_image(data), data["scan"].channels.index(sequence)
+    smooth, nearest = (_sample(image, channel, grid, positions, order) for order in (1, 0))
     grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
     panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
-    _outline(panel, _sample(depths, 0, grid, positions, 0))
+    _outline(panel, _sample(data[key], 0, grid, positions, 0))
     _mark(panel, plane, sequence)
     return panel
 
@@ -128,4 +133,4 @@ def _mark(panel: Image.Image, plane: Plane, sequence: str) -> None:
     draw.rectangle((0, 0, SIDE - 1, SIDE - 1), outline="#606060")  # so that a mark is not read as the next panel's
     draw.text((5, SIDE / 2), plane.left, "white", font, anchor="lm")
     draw.text((SIDE - 5, SIDE / 2), plane.right, "white", font, anchor="rm")
-    draw.text((5, 4), f"{DISPLAY_NAMES[sequence]}, {plane.name}", "#c8c8c8", ImageFont.load_default(11))
+    draw.text((5, 4), f"{display_name(sequence)}, {plane.name}", "#c8c8c8", ImageFont.load_default(11))

@@ -6,7 +6,9 @@ from typing import Any
 from glioma_common.cases.dicom.visits import patient_of
 from glioma_common.core.case import Case, SeriesUse
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    is_sequence,
+)
 
 SERIES_COLUMNS = ("case", "patient", "date", "series", "part", "description", "slices", "role", "reason", "series_uid")
 
@@ -21,7 +23,7 @@ def _case_rows(case: Case, result: CaseResult) -> Iterator[dict[str, Any]]:
     used_as = {given: sequence for sequence, given in result.given_as.items()}
     for use in case.series:
         row = {**_row(use), "case": case.name, "patient": result.patient}
-        if use.role in SEQUENCES and used_as.get(use.role) != use.role:
+        if use.role and is_sequence(use.role) and used_as.get(use.role) != use.role:
             about = [finding.message for finding in result.findings if finding.file == str(use.series.name)]
             if about:
                 row["role"] = used_as.get(use.role)

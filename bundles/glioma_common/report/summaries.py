@@ -9,7 +9,6 @@ from typing import Any
 from glioma_common.core.labels import REGION_DEPTH
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import SUBSETS, subset_name
 from glioma_common.report.page import write_report
 from glioma_common.report.rows import case_row, lesion_rows
 from glioma_common.report.series import SERIES_COLUMNS
@@ -73,8 +72,8 @@ def write_summaries(
 
 def _metric_rows(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:
     for result in results:
-        for name in map(subset_name, SUBSETS):
-            for region, scores in result.subsets.get(name, {}).get("scores", {}).items():
+        for name in table.scored_subsets([result]):
+            for region, scores in result.subsets[name]["scores"].items():
                 yield {"case": result.name, "modalities": name, "region": region, **scores}
 
 

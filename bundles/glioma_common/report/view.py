@@ -11,7 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from glioma_common.core.geometry import box_of, grid_of, resample_depths
-from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.core.sequences import (
+    display_name,
+)
 from glioma_common.prepare.aside import sharpest_image
 from glioma_common.report.picture import as_data_url
 
@@ -25,12 +27,13 @@ def view_script(data: Mapping[str, Any], mask_version: str) -> str:
     box, depths = box_of(pred, grid), pred.as_tensor()[0].numpy()
     flat = depths.ravel()
     starts = np.r_[0, np.flatnonzero(np.diff(flat)) + 1]
-    sequences = {name: image.as_tensor()[SEQUENCES.index(name)] for name in data["scan"].sequences}
+    scan = data["scan"]
+    sequences = {name: image.as_tensor()[scan.channels.index(name)] for name in scan.sequences}
     view = {
         "version": mask_version,
         "shape": grid.shape,
         "spacing": grid.spacing,
-        "sequences": [{"name": DISPLAY_NAMES[name], **_sheet(values)} for name, values in sequences.items()],
+        "sequences": [{"name": display_name(name), **_sheet(values)} for name, values in sequences.items()],
         "mask": {"start": box.start, "shape": box.shape, "starts": starts.tolist(), "depths": flat[starts].tolist()},
     }
     return f"showView({json.dumps(view, separators=(',', ':'))});\n"

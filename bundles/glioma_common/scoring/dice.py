@@ -11,7 +11,11 @@ from monai.engines import IterationEvents
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import SEQUENCES, SUBSETS, subset_name
+from glioma_common.core.sequences import (
+    channels_for,
+    in_table_order,
+    subset_name,
+)
 from glioma_common.errors import InputError
 from glioma_common.prediction.calibration import Outcome, calibrate
 from glioma_common.prediction.evaluator import CaseEvaluator
@@ -39,22 +43,26 @@ def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarra
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Average each subset's cases, then the regions and subsets. This is ``validation`` in ``model.json``."""
-    scores = {subset: [outcome.dice for outcome in outcomes if outcome.subset == subset] for subset in SUBSETS}
+    scored = in_table_order(outcome.subset for outcome in outcomes)
+    scores = {subset: [outcome.dice for outcome in outcomes if outcome.subset == subset] for subset in scored}
     subsets = {
         subset_name(subset): {
             "n": len(scores[subset]),
             **{region: round(fmean(case[region] for case in scores[subset]), 5) for region in REGION_DEPTH},
         }
-        for subset in SUBSETS
-        if scores.get(subset)
+        for subset in scored
     }
+    return {**with_means(subsets), "calibration": calibrate([outcome for outcome in outcomes if outcome.expected])}
+
+
+def with_means(subsets: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
+    """Return the subsets' Dice with its mean, and with that of all sequences together."""
     means = {name: fmean(row[region] for region in REGION_DEPTH) for name, row in subsets.items()}
-    full = means.get(subset_name(SEQUENCES))
+    full = means.get(subset_name(channels_for(sequence for name in subsets for sequence in name.split("+"))))
     return {
         "mean_dice": round(fmean(means.values()), 5) if means else None,
         "full_dice": full and round(full, 5),
         "subsets": subsets,
-        "calibration": calibrate([outcome for outcome in outcomes if outcome.expected]),
     }
 
 

@@ -1,15 +1,22 @@
-"""The 15-row table, with bootstrap intervals over patients."""
+"""The table of subsets, with bootstrap intervals over patients."""
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES, SUBSETS, subset_name
+from glioma_common.core.sequences import (
+    SEQUENCES,
+    SUBSETS,
+    channels_for,
+    display_name,
+    in_table_order,
+    subset_name,
+)
 from glioma_common.scoring.challenge import METRICS
 
 TABLE_REGIONS = ("ET", "TC", "WT")  # the papers' order
@@ -22,7 +29,17 @@ TITLES = {
     "lesion_dice": "Lesion-wise Dice (%)",
     "lesion_hd95": "Lesion-wise HD95 (mm)",
 }
-_NAMES = [subset_name(subset) for subset in SUBSETS]
+
+
+def scored_subsets(results: Sequence[CaseResult]) -> list[str]:
+    subsets = (tuple(name.split("+")) for result in results for name in result.subsets)
+    return list(map(subset_name, in_table_order(subsets)))
+
+
+def sequence_columns(row_names: Iterable[str]) -> dict[str, str]:
+    """Return the heading of each sequence that a table of these subsets has a column for."""
+    sequences = (sequence for name in row_names if name != "mean" for sequence in name.split("+"))
+    return {sequence: display_name(sequence) for sequence in channels_for(sequences)}
 
 
 def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
@@ -30,13 +47,16 @@ def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
 
     A patient's visits are resampled together. One patient gives no interval.
     """
+    names = scored_subsets(results)
+    if len(sequence_columns(names)) == len(SEQUENCES):  # the papers' 15 rows, whichever have cases
+        names = list(map(subset_name, SUBSETS))
     patients = {name: index for index, name in enumerate(dict.fromkeys(result.patient for result in results))}
-    sums, counts = np.zeros((len(patients), len(SUBSETS), len(FIGURES))), np.zeros((len(patients), len(SUBSETS)))
+    sums, counts = np.zeros((len(patients), len(names), len(FIGURES))), np.zeros((len(patients), len(names)))
     for result in results:
         for name, scored in result.subsets.items():
             figures = np.array([[scored["scores"][region][metric] for region in TABLE_REGIONS] for metric in METRICS])
-            sums[patients[result.patient], _NAMES.index(name)] += np.c_[figures, figures.mean(axis=1)].ravel()
-            counts[patients[result.patient], _NAMES.index(name)] += 1
+            sums[patients[result.patient], names.index(name)] += np.c_[figures, figures.mean(axis=1)].ravel()
+            counts[patients[result.patient], names.index(name)] += 1
 
     draws = np.random.default_rng(0).multinomial(len(patients), np.full(len(patients), 1 / len(patients)), RESAMPLES)
     weights = np.vstack([np.ones(len(patients)), draws])  # the first row is the cohort itself
@@ -48,7 +68,7 @@ def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
 
     rows = []
     cases, contributors = [*counts.sum(axis=0), len(results)], [*(counts > 0).sum(axis=0), len(patients)]
-    for index, name in enumerate([*_NAMES, "mean"]):
+    for index, name in enumerate([*names, "mean"]):
         row: dict[str, Any] = {"modalities": name, "n": int(cases[index])}
         for column, figure in enumerate(FIGURES if cases[index] else ()):
             row[figure] = float(means[0, index, column])
@@ -67,12 +87,15 @@ def format_figure(row: dict[str, Any], figure: str) -> tuple[str, str]:
 
 
 def markdown_table(rows: list[dict[str, Any]], metric: str) -> str:
-    lines = [[*DISPLAY_NAMES.values(), "n", *TABLE_REGIONS, "Mean"], [":-:"] * 4 + ["--:"] * 5]
+    sequences = sequence_columns(row["modalities"] for row in rows)
+    lines = [[*sequences.values(), "n", *TABLE_REGIONS, "Mean"], [":-:"] * len(sequences) + ["--:"] * 5]
     for row in rows:
-        dots = ["●" if sequence in row["modalities"].split("+") else "○" for sequence in SEQUENCES]
+        dots = ["●" if sequence in row["modalities"].split("+") else "○" for sequence in sequences]
         figures = (format_figure(row, f"{metric}_{region}") for region in (*TABLE_REGIONS, "mean"))
         cells = [f"{value} ({interval})" if interval else value for value, interval in figures]
-        lines.append([*(["Mean", "", "", ""] if row["modalities"] == "mean" else dots), str(row["n"]), *cells])
+        lines.append(
+            [*(["Mean", *[""] * (len(dots) - 1)] if row["modalities"] == "mean" else dots), str(row["n"]), *cells]
+        )
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

@@ -49,7 +49,9 @@ def read_verdicts(folder: Path) -> dict[str, Verdict]:
             if word and not row.get("mask version"):
                 raise InputError(f"{path}, line {line}, has no mask_version. Copy it from cases.csv.")
             found.append(
-                Verdict(row["case"], word, *(row.get(key, "") for key in ("comment", "mask version", "reviewed at")))
+                Verdict(
+                    row.get("case", ""), word, *(row.get(key, "") for key in ("comment", "mask version", "reviewed at"))
+                )
             )
     return {verdict.mask_version: verdict for verdict in sorted(found, key=lambda verdict: verdict.reviewed_at)}
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from ignite.engine import Events
 
-from glioma_common.core.sequences import in_order
+from glioma_common.core.sequences import (
+    in_order,
+)
 from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.prediction.model import Model
@@ -29,6 +31,12 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
         "sequences": in_order([*(sequence for sequence, _ in seen), *before.get("sequences", [])]),
         "trained_on": sorted({fingerprint for _, fingerprint in seen}.union(before.get("trained_on", []))),
     }
+
+
+def compare_with_start(start: float, best: float, epoch: int) -> str:
+    if epoch == 0:
+        return f"No epoch beat the starting weights (validation Dice {start:.3f}), so those are kept."
+    return f"Epoch {epoch} beat the starting weights: validation Dice rose from {start:.3f} to {best:.3f}."
 
 
 class KeepBestModel:

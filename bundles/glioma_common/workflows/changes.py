@@ -12,7 +12,11 @@ from glioma_common.core.case import Case
 from glioma_common.core.finding import WARNING
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import Subset, subset_name
+from glioma_common.core.sequences import (
+    Subset,
+    in_order,
+    subset_name,
+)
 from glioma_common.errors import InputError
 from glioma_common.measure.change import align_visits, count_new_lesions, percent_change
 from glioma_common.measure.volumes import volumes_ml
@@ -99,8 +103,8 @@ def _shared_sequences(visits: Sequence[Mapping[str, Any]]) -> Subset:
 
 
 def _measure(change: Change, masks: list[dict[str, Any]], shared: Subset, results: Sequence[CaseResult]) -> Change:
-    shown = next(sequence for sequence in REFERENCE_ORDER if sequence in shared)
-    placement, fit = align_visits(masks[0]["image"], masks[1]["image"], (shown, shown))
+    shown = masks[0]["scan"].channels.index(in_order(shared, REFERENCE_ORDER)[0])
+    placement, fit = align_visits(masks[0]["image"], masks[1]["image"], shown)
     before, after = (volumes_ml(data["pred"]) for data in masks)
     change.modalities, change.from_wt_ml, change.to_wt_ml = subset_name(shared), before["WT"], after["WT"]
     change.wt_change_pct = percent_change(before["WT"], after["WT"])

@@ -16,16 +16,17 @@ from glioma_common.cases.names import is_image
 from glioma_common.core.case import BRAIN_MASK, Case, Source
 from glioma_common.core.finding import WARNING
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+)
 from glioma_common.errors import InputError, input_error_behind, nearest
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader
 
 Image = str | PathLike | SpatialImage
 
-_ROLES = (*SEQUENCES, BRAIN_MASK)
 _SETTINGS = (
     *("model_dir", "device", "engine", "modalities", "channels", "output_labels"),
-    *("registration", "skull_strip", "trust_inputs", "series_roles"),
+    *("registration", "skull_strip", "trust_inputs", "series_roles", "series_descriptions"),
 )
 
 
@@ -36,7 +37,7 @@ class BundleSegmenter:
         model_dir: a training run's folder; by default the shipped weights.
         device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
         settings: ``engine``, ``modalities``, ``channels``, ``output_labels``, ``registration``, ``skull_strip``,
-            ``trust_inputs`` and ``series_roles``, as on the command line.
+            ``trust_inputs``, ``series_roles`` and ``series_descriptions``, as on the command line.
     """
 
     bundle_root: str
@@ -49,6 +50,7 @@ class BundleSegmenter:
         parser.update({"handlers": [], **{key: value for key, value in settings.items() if value is not None}})
         try:
             self._engine, self._preprocessing = map(parser.get_parsed_content, ("evaluator", "preprocessing"))
+            self._extras = parser.get_parsed_content("extras")
         except RuntimeError as error:
             raise input_error_behind(error) or error from None
         self._channels, self._series_roles = settings.get("channels"), settings.get("series_roles")
@@ -56,12 +58,13 @@ class BundleSegmenter:
     def __call__(self, **images: Image | None) -> CaseResult:
         """Segment one case: any of ``flair``, ``t1``, ``t1c``, ``t2`` and ``brain_mask``, as paths or nibabel images.
 
-        A DICOM series is given by its folder, or by one of its files.
+        An extra sequence goes by the name that the model learnt it under. A DICOM series is given by its
+        folder, or by one of its files.
 
         Raises:
             InputError: if the case cannot be segmented.
         """
-        _refuse_others(images, _ROLES)
+        _refuse_others(images, (*self._extras.channels, BRAIN_MASK))
         files = {role: _source(role, image) for role, image in images.items() if image is not None}
         result = next(self._results([Case("case", Path.cwd(), files=files)]))
         if result.status == "failed":
@@ -70,7 +73,8 @@ class BundleSegmenter:
 
     def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:
         """Segment each case in a folder or list. One that fails has the status ``failed``, and costs no other."""
-        return self._results(find_cases(dataset_dir, channels=self._channels, series_roles=self._series_roles))
+        reading = {"channels": self._channels, "series_roles": self._series_roles, "extras": self._extras}
+        return self._results(find_cases(dataset_dir, **reading))
 
     def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
         for data in CaseLoader(CaseDataset(cases, self._preprocessing)):
@@ -79,9 +83,10 @@ class BundleSegmenter:
 
 def segment_once(segmenter: type[BundleSegmenter], arguments: Mapping[str, Any]) -> Nifti1Image:
     """Return the mask of the images in ``arguments``, whose other entries are settings, and warn of each doubt."""
-    _refuse_others(arguments, (*_ROLES, *_SETTINGS))
+    if "model_dir" not in arguments:  # only a user's model can know more than the four
+        _refuse_others(arguments, (*SEQUENCES, BRAIN_MASK, *_SETTINGS))
     settings = {name: value for name, value in arguments.items() if name in _SETTINGS}
-    result = segmenter(**settings)(**{name: value for name, value in arguments.items() if name in _ROLES})
+    result = segmenter(**settings)(**{name: value for name, value in arguments.items() if name not in _SETTINGS})
     for finding in result.findings:
         if finding.severity == WARNING:
             warnings.warn(finding.message, stacklevel=3)

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glioma_common.cases.dicom.kinds import kind_of
-from glioma_common.cases.names import read_name
+from glioma_common.cases.extras import Extras
 from glioma_common.cases.walk import walk
 from glioma_common.core.case import BRAIN_MASK, LABEL
-from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.series import DicomFile, Series
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import candidate_files
@@ -20,26 +19,25 @@ from glioma_common.storage.tables import is_blank, plain_heading, read_table
 
 logger = logging.getLogger(__name__)
 
-_ROLES = (*SEQUENCES, LABEL, BRAIN_MASK)
 _COLUMNS = {"series uid", "role"}
 
 
-def read_series_roles(series_roles: object, found: Sequence[Series]) -> dict[Series, str | None]:
+def read_series_roles(series_roles: object, found: Sequence[Series], extras: Extras) -> dict[Series, str | None]:
     """Read the table that the setting names. A row with no role says that its series is not to be used."""
     if series_roles is None:
         return {}
     path = existing_path("series_roles", series_roles)
     table = read_table(path, lambda row: int(_COLUMNS.issubset(map(plain_heading, row))), "series_uid, role")
-    by_uid = defaultdict(list)
+    valid, by_uid = (*extras.channels, LABEL, BRAIN_MASK), defaultdict(list)
     for each in found:
         by_uid[each.uid, str(each.part)].append(each)
     roles: dict[Series, str | None] = {}
     for line, cells in table:
         row = {plain_heading(heading): cell for heading, cell in cells}
         uid, word = row.get("series uid", ""), row.get("role", "")
-        role = None if is_blank(word) else read_name(word).role
-        if role not in _ROLES and not is_blank(word):
-            raise InputError(f"{path}, line {line}: '{word}' is no role. Choose from: {', '.join(_ROLES)}, or none.")
+        role = None if is_blank(word) else extras.read_name(word).role
+        if role not in valid and not is_blank(word):
+            raise InputError(f"{path}, line {line}: '{word}' is no role. Choose from: {', '.join(valid)}, or none.")
         alike = by_uid[uid, row.get("part") or "1"]  # some anonymisers give several series one UID
         series = next((each for each in alike if len(alike) == 1 or str(each.number) == row.get("series")), None)
         if series is None and role and not re.fullmatch(r"\d+(\.\d+){2,}", uid):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from glioma_common.cases.dicom.chosen import read_series_roles
 from glioma_common.cases.dicom.visits import dicom_cases
+from glioma_common.cases.extras import Extras
 from glioma_common.core.case import WHOLE_CASE, Case, Cohort, SeriesUse
 from glioma_common.core.series import DicomFile, redact
 from glioma_common.errors import InputError
@@ -17,7 +18,9 @@ logger = logging.getLogger(__name__)
 _CONVERTED = "Its visit was read from the converted images beside it."
 
 
-def add_exported_cases(converted: list[Case], listing: dict[Path, list[Path]], root: Path, roles: object) -> Cohort:
+def add_exported_cases(
+    converted: list[Case], listing: dict[Path, list[Path]], root: Path, roles: object, extras: Extras
+) -> Cohort:
     """Return the DICOM cases and the ``converted`` ones. A visit that is there in both forms counts once."""
     sources = root / "sourcedata" if converted else None  # BIDS keeps what it was made from there
     files: list[DicomFile] = []
@@ -32,7 +35,7 @@ def add_exported_cases(converted: list[Case], listing: dict[Path, list[Path]], r
                 raise
             faults[path] = str(error).replace(str(path), path.name)
     found = sort_into_series(files)
-    cases = _each_visit_once(dicom_cases(found, read_series_roles(roles, found)), converted)
+    cases = _each_visit_once(dicom_cases(found, read_series_roles(roles, found, extras), extras), converted)
     identifiers = {word for series in found for word in series.study.identifiers} if faults else ()
     for number, fault in enumerate((redact(fault, identifiers) for fault in faults.values()), start=1):
         if converted:  # it is most likely their download

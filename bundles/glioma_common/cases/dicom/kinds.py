@@ -64,6 +64,16 @@ def kind_of(series: Series) -> Kind:
     return Kind(role, f"{role.upper()} by {reason}.")
 
 
+def is_by_product(series: Series, wanted: str) -> bool:
+    """Tell a picture, a projection or a phase image from the volume that the description ``wanted`` is about."""
+    if series.modality != "MR" or _other_kind(series) in ("a localiser", "a screenshot", "no image", "not of the head"):
+        return True
+    return any(
+        (any(map(terms.fullmatch, series.technique)) or names.search(series.description)) and not names.search(wanted)
+        for terms, names in (_PATTERNS["a projection"], _PATTERNS["a phase image"])
+    )
+
+
 def _other_kind(series: Series) -> str | None:
     storage = UID(series.sop_class).name
     if "Secondary Capture" in storage:

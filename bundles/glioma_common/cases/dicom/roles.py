@@ -5,11 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from glioma_common.cases.dicom.contrast import settle_contrast
+from glioma_common.cases.dicom.extras import described_uses
 from glioma_common.cases.dicom.kinds import kind_of
+from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import words
 from glioma_common.core.case import LABEL, WHOLE_CASE, Case, SeriesUse, Source
 from glioma_common.core.finding import warning
-from glioma_common.core.sequences import DISPLAY_NAMES, SEQUENCES
+from glioma_common.core.sequences import (
+    display_name,
+    is_sequence,
+)
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.stack import arrange
@@ -19,11 +24,14 @@ WHOLE_HEAD_MM = 110
 _REFORMAT = words("reformat(?:ted)?|rfmt|recon")
 
 
-def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None]) -> list[SeriesUse]:
+def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None], extras: Extras) -> list[SeriesUse]:
     """Say of each series which role it takes, or why none. The user's roles in ``overruled`` stand."""
     kinds = {series: kind_of(series) for series in visit}
     uses = {series: SeriesUse(series, kind.role, kind.reason) for series, kind in kinds.items()}
-    images = sorted((series for series in visit if kinds[series].role in SEQUENCES), key=_merit, reverse=True)
+    for use in described_uses(visit, extras):
+        if use.role or not uses[use.series].role:
+            uses[use.series] = use
+    images = sorted((series for series in visit if is_sequence(uses[series].role)), key=_merit, reverse=True)
     for series in images:
         if (count := len({frame.position for frame in series.frames})) < MIN_SLICES:
             uses[series] = SeriesUse(series, None, f"It has only {count} slice{'s' * (count != 1)}.")
@@ -38,7 +46,7 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None]) -
     for series in overruled:
         if overruled[series] or uses[series].role:
             uses[series] = SeriesUse(series, overruled[series], "As the list says.")
-    for role in SEQUENCES:
+    for role in extras.channels:
         rivals = [series for series in images if uses[series].role == role and series not in overruled]
         _keep_best(role, next((series for series in visit if overruled.get(series) == role), None), rivals, uses)
     _prefer_drawn_labels([use for use in uses.values() if use.role == LABEL and use.series not in overruled])
@@ -48,9 +56,9 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None]) -
 def _keep_best(role: str, chosen: Series | None, rivals: list[Series], uses: dict[Series, SeriesUse]) -> None:
     for series in rivals:
         if chosen:
-            uses[series] = SeriesUse(series, None, f"Series {chosen.number} is the better {DISPLAY_NAMES[role]}.")
+            uses[series] = SeriesUse(series, None, f"Series {chosen.number} is the better {display_name(role)}.")
         elif fault := _fault(series):
-            uses[series] = SeriesUse(series, None, f"The {DISPLAY_NAMES[role]} in {fault}", is_faulty=True)
+            uses[series] = SeriesUse(series, None, f"The {display_name(role)} in {fault}", is_faulty=True)
         else:
             chosen = series
 

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from glioma_common.cases.dicom.kinds import kind_of
 from glioma_common.cases.dicom.roles import add_series, choose_roles
+from glioma_common.cases.extras import Extras
 from glioma_common.core.case import Case, Cohort, SeriesUse
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.core.sequences import (
+    SEQUENCES,
+)
 from glioma_common.core.series import Series, Study, redact
 from glioma_common.storage.files import content_hash
 
 _NOBODY = re.compile(r"|anon(ymi[sz]ed|ymous)?|unknown|none|n/?a|removed|patient|id|[0x_ -]+", re.IGNORECASE)
 
 
-def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None]) -> Cohort:
+def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None], extras: Extras) -> Cohort:
     """Make a case of each visit that has an MR series."""
     patients = _patients([series.study for series in found])
     visits = _visits(found, patients)
@@ -23,7 +26,7 @@ def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None]) ->
     counts = Counter(patients[study].casefold() for study in studies if study)
     cohort, taken = Cohort(), Counter[str]()
     for visit, study in zip(visits, studies, strict=True):
-        uses = choose_roles(visit, overruled)
+        uses = choose_roles(visit, overruled, extras)
         if study is None:
             cohort.other_series += uses
             continue

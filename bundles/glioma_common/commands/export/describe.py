@@ -4,9 +4,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
-from glioma_common.core.sequences import DISPLAY_NAMES
 from glioma_common.prediction.model import Model
-from glioma_common.scoring.table import TABLE_REGIONS
+from glioma_common.scoring.table import TABLE_REGIONS, sequence_columns
 from glioma_common.storage.files import read_json, write_json, write_text
 
 OWN_DATA = "The data of whoever trained these weights; see docs/data_license.txt."
@@ -41,7 +40,7 @@ def write_own_card(bundle: Path, model: Model) -> None:
     shipped = (bundle / "docs" / "README.md").read_text(encoding="utf-8")
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), trim_blocks=True)
     own = environment.get_template("weights.md.jinja").render(
-        model=model.description, names=DISPLAY_NAMES, regions=TABLE_REGIONS
+        model=model.description, names=sequence_columns(model.sequences), regions=TABLE_REGIONS
     )
     write_text(bundle / "docs" / "README.md", f"{shipped.partition('## These weights')[0]}{own}")
     licence = bundle / "docs" / "data_license.txt"

@@ -1,0 +1,28 @@
+"""Finding a visit's extra sequences by their series' descriptions."""
+
+from collections.abc import Iterator, Sequence
+
+from glioma_common.cases.dicom.kinds import is_by_product
+from glioma_common.cases.extras import Extras, as_words
+from glioma_common.core.case import SeriesUse
+from glioma_common.core.sequences import (
+    display_name,
+)
+from glioma_common.core.series import Series
+
+
+def described_uses(visit: Sequence[Series], extras: Extras) -> Iterator[SeriesUse]:
+    """Yield a use for each series whose description has an extra sequence's words. Repeats share their role."""
+    for name, text in sorted(extras.descriptions.items(), key=lambda item: len(item[1])):  # the longest has last say
+        pattern = as_words(text)
+        fitting = [series for series in visit if pattern.search(series.description) and not is_by_product(series, text)]
+        fitting = [series for series in fitting if pattern.fullmatch(series.description.strip())] or fitting
+        if len({(series.description, series.part) for series in fitting}) > 1:
+            numbers = ", ".join(dict.fromkeys(str(series.number) for series in fitting))
+            reason = (
+                f"Different images, of series {numbers}, could be the {display_name(name)}. "
+                "Say which with --series_descriptions or --series_roles."
+            )
+            yield from (SeriesUse(series, None, reason, is_faulty=True) for series in fitting)
+        else:
+            yield from (SeriesUse(series, name, f"{display_name(name)} by its description.") for series in fitting)
