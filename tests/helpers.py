@@ -9,9 +9,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from glioma_common.errors import input_error_behind
 from monai.bundle import run as monai_run
 
-from glioma_common.errors import input_error_behind
 from phantoms import AFFINE
 
 ROOT = Path(__file__).parents[1]

@@ -4,11 +4,11 @@ from itertools import permutations, product
 
 import nibabel as nib
 import numpy as np
+from glioma_common.core.case import Case, Source
+from glioma_common.prepare import NormalizeSequencesd
 from monai.bundle import ConfigParser
 from scipy.spatial.transform import Rotation
 
-from glioma_common.core.case import Case, Source
-from glioma_common.prepare import NormalizeSequencesd
 from helpers import config_files
 from phantoms import AFFINE, phantom
 

@@ -14,9 +14,6 @@ from statistics import fmean
 
 import numpy as np
 import torch
-from monai.transforms import CropForeground, ResizeWithPadOrCrop
-
-from faults import TO_MEND, TO_NOTICE, Patient
 from glioma_common.cases import find_cases
 from glioma_common.commands.calibrate import validation_config
 from glioma_common.core.case import Case
@@ -24,6 +21,9 @@ from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_common.errors import InputError
 from glioma_common.scoring.dice import SubsetDice
 from glioma_graph import Segmenter, bundle_root
+from monai.transforms import CropForeground, ResizeWithPadOrCrop
+
+from faults import TO_MEND, TO_NOTICE, Patient
 
 
 def under_faults(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:

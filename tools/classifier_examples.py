@@ -1,10 +1,9 @@
 """What the classifier of sequences learns from: patients' slices, spoilt as in a clinic, and made-up images."""
 
 import numpy as np
+from glioma_common.checks.classifier import NO_ANATOMY, OTHER, brain_slices
 from numpy.random import Generator
 from scipy import ndimage
-
-from glioma_common.checks.classifier import NO_ANATOMY, OTHER, brain_slices
 
 Patient = dict[str, np.ndarray]  # each sequence's preview
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.affines import from_matvec
-from scipy import ndimage
-
 from glioma_common.core.case import LABEL, Case
 from glioma_common.scoring.dice import dice
+from nibabel.affines import from_matvec
+from scipy import ndimage
 
 Images = dict[str, nib.Nifti1Image]
 

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from glioma_common.core.grid import LPS_TO_RAS
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
-
-from glioma_common.core.grid import LPS_TO_RAS
 
 PATIENT = {
     "PatientID": "P1",

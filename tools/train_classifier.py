@@ -10,8 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-
-from classifier_examples import Patient, example
 from glioma_common.cases import find_cases
 from glioma_common.checks.classifier import CLASSES, HEIGHTS, WEIGHTS, SequenceClassifier, as_input
 from glioma_common.prepare import AlignSequences, StripSkull
@@ -19,6 +17,8 @@ from glioma_common.prepare.preview import Previewer
 from glioma_common.prepare.read import read_exam
 from glioma_common.storage.files import write_tensors
 from glioma_common.training.muon import Muon
+
+from classifier_examples import Patient, example
 
 SHARES = (0.17, 0.28, 0.28, 0.12, 0.08, 0.07)  # of CLASSES; T1 and T1c are the hard pair
 BATCH, SLICES = 14, 4

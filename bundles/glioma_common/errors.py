@@ -13,8 +13,12 @@ class InputError(Exception):
         self.file = None if file is None else str(file)
 
 
-class DiskFull(InputError):
+class DiskFullError(InputError):
     """Nothing more can be written, so the run stops and does not fail case after case."""
+
+
+class DivergedError(InputError):
+    """Training has made the network's numbers overflow."""
 
 
 def nearest(word: str, valid: Collection[str]) -> str:

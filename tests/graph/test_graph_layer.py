@@ -3,7 +3,6 @@ from itertools import product
 
 import pytest
 import torch
-
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_graph import VirtualNodeGraph
 from glioma_graph.adjacency import dynamic_adjacency, full_adjacency

@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 import torch
-
 from glioma_common.core.sequences import SUBSETS
 from glioma_graph import GraphInferer, GraphSegmenter
 from glioma_graph.loss import GraphLoss
 from glioma_graph.training import SequenceDropout, TrainingLogits, drop_sequences
+
 from helpers import description, mask_of, run
 from phantoms import SHAPE
 

@@ -3,9 +3,8 @@ from itertools import product
 
 import pytest
 import torch
-from torch.nn import functional as F
-
 from glioma_graph.voxel_graph import VoxelGraph
+from torch.nn import functional as F
 
 
 @torch.no_grad()

@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 from glioma_hypergraph import CHSNet, HypergraphLayer
 from glioma_hypergraph.neighbours import incidence_lists, quantise, slice_incidence
 
@@ -50,6 +49,17 @@ def test_values_and_gradients_are_the_equations(kind, form):
     torch.testing.assert_close(found, expected)
     inputs = [vertices, *layer.edge_weight.parameters()]
     torch.testing.assert_close(*(torch.autograd.grad(output, inputs, direction) for output in (found, expected)))
+
+
+def test_mirror_edges_are_the_equation_on_pairs_of_pixels():
+    layer, features = HypergraphLayer(5, mirror=True), torch.randn(1, 5, 4, 3)
+    layer.fuse = torch.nn.Identity()
+    h = torch.zeros(4, 3, 2, 3)  # a pixel, and a hyperedge for each pixel of one hemisphere
+    for x in range(4):
+        h[x, :, min(x, 3 - x)] = torch.eye(3)
+    h = h.reshape(12, 6)
+    dv, de = h.sum(dim=1).pow(-0.5).diag(), h.sum(dim=0).pow(-1).diag()
+    torch.testing.assert_close(layer(features)[0, 10:].flatten(1).T, dv @ h @ de @ h.T @ dv @ features[0].flatten(1).T)
 
 
 def test_rounding_swaps_only_neighbours_that_are_nearly_as_near():

@@ -5,13 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from monai.transforms import Compose
-
 from glioma_hypergraph import CHSNet, FusingSliceInferer
-from glioma_hypergraph.losses import IncrementalLoss, StageLogits, tac_loss
+from glioma_hypergraph.losses import IncrementalLoss, StageLogits, same_slice_tac_loss, tac_loss
 from glioma_hypergraph.replay import select_by_median
 from glioma_hypergraph.slices import Slices
 from glioma_hypergraph.training import SliceBatches
+from monai.transforms import Compose
 
 
 def intra(predicted, true, **settings):
@@ -53,6 +52,20 @@ def test_tac_is_its_equation():
         negatives = sum(score(anchor, other[z]) for other in others for z in range(3) if z != c)
         terms += [-math.log(score(anchor, other[c]) / (score(anchor, other[c]) + negatives)) for other in others]
     assert tac_loss(tuple(queues), tuple(patients), 0.7, 1.5, 0.5).item() == pytest.approx(np.mean(terms), rel=1e-5)
+
+
+def test_same_slice_tac_is_its_equation():
+    (new, old), patients = torch.rand(2, 3, 3, 4, 4, dtype=torch.float64), torch.tensor([1, 2, 1])
+    old[2, 0] *= 0.4  # a region that the old model did not find
+
+    def score(g, u):
+        return math.exp((g * u).sum() / ((g * u).sum() + 0.7 * (g * (1 - u)).sum() + 1.5 * ((1 - g) * u).sum()) / 0.2)
+
+    terms = []
+    for s, c in set(product(range(3), range(3))) - {(2, 0)}:
+        negatives = sum(score(new[s, c], region) for other in old[patients != patients[s]] for region in other)
+        terms.append(-math.log(score(new[s, c], old[s, c]) / (score(new[s, c], old[s, c]) + negatives)))
+    assert same_slice_tac_loss(new, old, patients, 0.7, 1.5, 0.2).item() == pytest.approx(np.mean(terms), rel=1e-5)
 
 
 def test_total_loss_balances_the_queues_and_has_no_tac_in_the_first_stage():

@@ -6,10 +6,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.prediction.calibration import Outcome
 from glioma_hypergraph import Segmenter, segment
 from glioma_hypergraph.fusion import harmed_regions
+
 from helpers import BRIEF, assert_same_weights, cases_of, description, mask_of, refused, rows, run, save
 from phantoms import phantom, write_phantom
 
@@ -80,8 +80,11 @@ def test_a_sixth_keeps_both(fifth, sixth, case):
         assert np.array_equal(probabilities(sixth, case, *names), probabilities(fifth, case, *names))
 
 
-def test_tuning_one_sequence_leaves_the_other_three(bare, few, case, tmp_path):
-    run("hypergraph", "training", dataset_dir=few, previous_dir=bare, output_dir=tmp_path, stages="t1", epochs=1)
+def test_tuning_one_sequence_leaves_the_other_three(bare, case, tmp_path):
+    for seed in range(4):  # another scanner's, on which there is something to gain
+        folder = write_case(tmp_path / "in" / f"n{seed}", 70 + seed, ("seg",))
+        save(folder / f"n{seed}_t1.nii.gz", made_up("swi", 70 + seed))
+    run("hypergraph", "training", dataset_dir=tmp_path / "in", previous_dir=bare, output_dir=tmp_path, stages="t1")
     old, new = (torch.load(folder / "model.pt") for folder in (bare, tmp_path))
     assert_same_weights({name: new[name] for name in old}, old)
     assert not torch.equal(new["paths.0.head.0.weight"], old["head.0.weight"])

@@ -53,7 +53,7 @@ def test_a_later_stage_needs_no_old_images_and_leaves_the_earlier_run_alone(firs
     assert model["fusion"]["t1"] != description(first_run)["fusion"]["t1"]
     assert set(model["trained_on"]) > set(description(first_run)["trained_on"])
 
-    forgotten = add_flair(first_run, "no_replay", replay=False)
+    forgotten = add_flair(first_run, "no_replay", replay=False, own_path="never")
     kept, lost = (
         next(float(row["WT"]) for row in rows(folder / "stages.csv") if (row["stage"], row["sequence"]) == ("2", "t1"))
         for folder in (second, forgotten)
@@ -69,9 +69,13 @@ def test_the_buffers_hold_a_share_and_keep_validation_patients_apart(first_run):
     assert not set(training["patient"].tolist()) & set(validation["patient"].tolist())
 
 
-def test_weights_with_no_buffer_continue_with_a_warning(first_run, add_flair, tmp_path, capsys):
+def test_weights_with_no_buffer_keep_their_figures_unless_told_to_forget(first_run, add_flair, tmp_path, capsys):
     shutil.copytree(first_run, tmp_path / "bare", ignore=shutil.ignore_patterns("replay", "checkpoint*"))
-    model = description(add_flair(tmp_path / "bare", **BRIEF))
+    kept = description(add_flair(tmp_path / "bare", "kept", **BRIEF))
+    assert "no replay buffer" not in capsys.readouterr().out
+    assert kept["validation"]["subsets"]["t1"] == description(first_run)["validation"]["subsets"]["t1"]
+
+    model = description(add_flair(tmp_path / "bare", own_path="never", **BRIEF))
     assert "no replay buffer for t1" in capsys.readouterr().out
     assert list(model["validation"]["subsets"]) == ["flair"]
     assert {row["sequence"] for row in model["stage_dice"] if row["stage"] == 2} == {"flair"}
@@ -86,6 +90,8 @@ def test_each_switch_changes_what_is_learnt(first_run, add_flair):
     assert_same_weights(head("again"), default)
     for switch in ("tac", "supervised_replay"):
         assert not torch.equal(head(switch, **{switch: "false"}), default)
+    for name in ("no_tac", "published_tac"):
+        assert not torch.equal(head(name, overlays=["debug.yaml", f"ablations/{name}.yaml"]), default)
 
 
 def test_a_run_cannot_continue_into_its_own_folder(first_run, few):

@@ -1,13 +1,13 @@
 import pytest
 import torch
-
-from ablate import table_row
 from glioma_common.cases import find_cases
 from glioma_common.commands.export import export_bundles
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_graph import GraphInferer
 from glioma_graph.baseline import SegResNetBaseline
 from glioma_graph.training import SequenceDropout
+
+from ablate import table_row
 from helpers import BRIEF, bundle_path, description, mask_of, refused, run
 from phantoms import SHAPE
 from split import PARTS, write_lists
@@ -20,13 +20,18 @@ CHANGES = {
         "no_graph": ("graph", False),
         "segresnet": ("baseline", "SegResNet"),
     },
-    "hypergraph": {"no_hypergraph": ("hypergraph", False)},
+    "hypergraph": {"no_hypergraph": ("hypergraph", False), "published_hypergraph": ("mirror_edges", False)},
 }
 
 
 @pytest.mark.parametrize(
     ("bundle", "name"),
-    [(bundle, path.stem) for bundle in CHANGES for path in sorted(bundle_path(bundle).glob("configs/ablations/*"))],
+    [
+        (bundle, path.stem)
+        for bundle in CHANGES
+        for path in sorted(bundle_path(bundle).glob("configs/ablations/*"))
+        if "tac" not in path.stem  # those change the loss, and tests/hypergraph runs them
+    ],
 )
 def test_each_overlay_trains_its_network_and_the_run_segments(bundle, name, few, tmp_path):
     overlays, folder = ["short.yaml", "debug.yaml", f"ablations/{name}.yaml"], tmp_path / "run"

@@ -10,6 +10,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from glioma_common.cases import split_cases
+from glioma_common.commands.export import export_bundles
+from glioma_common.core.sequences import SEQUENCES
 from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.data import MetaTensor
 from monai.fl.client import MonaiAlgo, MonaiAlgoStats
@@ -18,9 +21,6 @@ from monai.fl.utils.exchange_object import ExchangeObject
 from monai.transforms import MapTransform
 from monai.utils import ensure_tuple
 
-from glioma_common.cases import split_cases
-from glioma_common.commands.export import export_bundles
-from glioma_common.core.sequences import SEQUENCES
 from helpers import BRIEF, assert_same_weights, contents, mask_of, refused, run, save
 from phantoms import AFFINE, phantom, write_phantom
 

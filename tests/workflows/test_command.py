@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-
 from glioma_common.commands import cli
+
 from helpers import cases_of, mask_of, run
 from phantoms import write_phantom
 
@@ -51,9 +51,15 @@ def test_a_mistake_gets_one_line(type_in, tmp_path, words, message):
     assert [path.name for path in tmp_path.iterdir()] == ["scans"]
 
 
-@pytest.mark.parametrize("words", [["--help"], ["segment", "--help"], ["segment", "nowhere", "out"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("--help", "segment --help", "segment nowhere out", "segment . out --model_dir .,nowhere"),
+        *("compare . nowhere", "calibrate nowhere . out", "export out --model_dir nowhere"),
+    ],
+)
 def test_help_and_a_mistyped_path_do_not_wait_for_pytorch(words, tmp_path):
     script = "import sys; sys.modules['torch'] = None; from glioma_common.commands.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", script, *words], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script, *words.split()], cwd=tmp_path, capture_output=True, text=True)
     assert "Traceback" not in done.stderr
     assert "segment" in done.stdout if "--help" in words else "nowhere does not exist" in done.stderr

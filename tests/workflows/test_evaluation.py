@@ -3,8 +3,8 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-
 from glioma_common.commands.calibrate import calibrate_model
+
 from helpers import cases_of, contents, description, refused, rows, run, save
 from phantoms import AFFINE, phantom, write_phantom
 

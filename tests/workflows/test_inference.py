@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 from fire.parser import DefaultParseValue
-
 from glioma_common.core.sequences import SUBSETS
 from glioma_common.scoring.dice import dice
 from glioma_common.storage.paths import as_path
+
 from helpers import cases_of, command, contents, description, mask_of, refused, rows, run, save, succeed, voxels
 from phantoms import AFFINE, phantom, write_phantom
 

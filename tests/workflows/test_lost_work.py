@@ -9,8 +9,8 @@ import nibabel as nib
 import openpyxl
 import pytest
 import torch
-
 from glioma_common.prediction.runtime import choose_device
+
 from helpers import BRIEF, assert_same_weights, cases_of, contents, refused, rows, run
 from phantoms import write_phantom
 

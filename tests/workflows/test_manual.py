@@ -1,6 +1,14 @@
+import json
 import re
+import shlex
 
-from helpers import ROOT
+import fire
+import monai.bundle
+from glioma_common.commands import cli
+
+from helpers import BUNDLES, CONFIGS, ROOT, bundle_path, cases_of, rows, save
+from phantom_dicom import mr_series, write_files
+from phantoms import AFFINE, phantom
 
 
 def test_the_manual_lists_every_findings_code_and_no_other():
@@ -17,3 +25,46 @@ def test_links_between_pages_lead_somewhere():
             assert target.exists(), (page, path)
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], page
+
+
+def test_one_table_has_every_key():
+    listed = re.findall(r"^\| (`[^|]+) \|", (ROOT / "docs" / "keys.md").read_text(), re.MULTILINE)
+    settings = {"device", "output_dir", "model_dir"}
+    for path in (bundle_path(bundle) / "configs" / name for bundle in BUNDLES for name in CONFIGS.values()):
+        for key, default in json.loads(path.read_text()).items():
+            is_plain = not isinstance(default, dict) and not re.search(r"[@$]|^brats_", str(default))
+            settings |= {key} if (is_plain and key != "_desc_") or key == "cleanup" else set()
+    assert sorted(key for cell in listed for key in re.findall(r"\w+", cell)) == sorted(settings)
+
+
+def test_the_walk_through_runs_on_phantoms(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("glioma_common.commands.segment.keep_freed_memory", lambda: None)
+    (tmp_path / "bundles").symlink_to(ROOT / "bundles")
+    for seed, folder in enumerate(("export", "export", "new_export")):
+        write_files(tmp_path / folder, mr_series(phantom(seed)["flair"], AFFINE, "Ax FLAIR", PatientID=f"P{seed}"))
+
+    def type_in(line):
+        program, *words = shlex.split(line)
+        monkeypatch.setattr("sys.argv", [program, *words])
+        if program == "glioma-bundles":
+            return cli.main()
+        assert words[:3] == ["-m", "monai.bundle", "run"]
+        brief = ["--epochs", "1", "--steps_per_epoch", "2"] if words[3] == "training" else []
+        return fire.Fire(monai.bundle.run, [*words[3:], *brief])
+
+    blocks = re.findall(r"```\n(.*?)```", (ROOT / "docs" / "walkthrough.md").read_text(), re.DOTALL)
+    first, *others = "".join(blocks).replace("\\\n", "").splitlines()
+    type_in(first)
+    save(tmp_path / "results" / "P0" / "P0_seg.nii.gz", phantom(0)["seg"])
+    version = cases_of(tmp_path / "results")["P1"]["mask_version"]
+    (tmp_path / "results" / "review.csv").write_text(f"case,verdict,mask_version\nP1,accept,{version}\n")
+    for line in others:
+        type_in(line)
+
+    reviewed = [(row["mask_source"], row["review"]) for row in cases_of(tmp_path / "results").values()]
+    assert reviewed == [("corrected", ""), ("model", "accept")]
+    assert [row["dice"] for row in rows(tmp_path / "before" / "metrics.csv") if row["case"] == "P1"] == ["1.0"] * 3
+    assert {row["n"] for row in rows(tmp_path / "comparison" / "comparison.csv")} == {"2"}
+    assert "1 of the label maps are model-labelled" in (tmp_path / "comparison" / "comparison.txt").read_text()
+    assert cases_of(tmp_path / "new_results")["P2"]["status"] == "ok"

@@ -6,13 +6,13 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
-from nibabel.processing import resample_from_to
-
 from glioma_common.cases import find_cases
 from glioma_common.formats.dicom.pixels import read_series
 from glioma_common.formats.nifti import read_nifti
 from glioma_common.scoring.dice import dice
 from glioma_graph import Segmenter
+from nibabel.processing import resample_from_to
+
 from helpers import cases_of, refused, rows, run
 from independent import complaints_about, convert_with_dcm2niix, read_with_dcmqi
 

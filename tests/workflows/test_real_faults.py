@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from glioma_common.cases import find_cases
+from glioma_graph import Segmenter
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from faults import TO_MEND, TO_NOTICE, Patient
-from glioma_common.cases import find_cases
-from glioma_graph import Segmenter
 from helpers import refused, rows, run, save
 from loading import codes_of, loader
 

@@ -5,14 +5,14 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-from nibabel.processing import resample_from_to
-from scipy.spatial.transform import Rotation
-
 from glioma_common.formats.nifti import read_nifti
 from glioma_common.prepare.read import foreground
 from glioma_common.prepare.registration import register
 from glioma_common.scoring.challenge import METRICS
 from glioma_common.scoring.dice import dice
+from nibabel.processing import resample_from_to
+from scipy.spatial.transform import Rotation
+
 from helpers import bundle_path, cases_of, description, mask_of, rows, run, save
 
 CASE = "BraTS2021_00000"
@@ -130,8 +130,8 @@ def test_engines_agree_and_the_mask_is_good(bundle, real_data, tmp_path):
 
 def test_no_validation_patient_was_trained_on(bundle, real_data):
     trained_on = set(description(bundle_path(bundle) / "models")["trained_on"])
-    # The graph bundle's 84 patients, of whom one has two sequences, and four people with no tumour and 13 sequences.
-    assert len(trained_on) == {"graph": 4 * 84 - 2 + 13, "hypergraph": 4 * 40}[bundle]
+    # 84 patients, of whom one has two sequences, and four people with no tumour and 13 sequences.
+    assert len(trained_on) == 4 * 84 - 2 + 13
     flairs = list(real_data.glob("validation/*/*_flair.nii.gz"))
     assert flairs and not {foreground(read_nifti(path)).fingerprint() for path in flairs} & trained_on
     assert foreground(read_nifti(next(real_data.glob("train/*/*_flair.nii.gz")))).fingerprint() in trained_on

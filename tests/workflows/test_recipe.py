@@ -1,7 +1,8 @@
 from itertools import pairwise
 
-import recipe
 from glioma_common.core.sequences import SEQUENCES
+
+import recipe
 from helpers import BRIEF, description, run
 from phantoms import write_phantom
 

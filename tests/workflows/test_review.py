@@ -6,12 +6,12 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+from glioma_common.cases import split_cases
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from browser import chromium
-from glioma_common.cases import split_cases
 from helpers import BRIEF, cases_of, description, mask_of, refused, rows, run, save, voxels
 from phantom_dicom import mr_series, write_files
 from phantoms import AFFINE, phantom, write_phantom

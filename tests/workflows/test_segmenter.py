@@ -4,9 +4,9 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-
 from glioma_common.errors import InputError
 from glioma_graph import Segmenter, segment
+
 from helpers import cases_of, contents, mask_of, refused, rows, run, save, voxels
 from phantoms import AFFINE, phantom, write_phantom
 

@@ -8,9 +8,9 @@ import monai.bundle
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.commands.export import export_bundles
 from glioma_common.scoring.dice import dice
+
 from helpers import BRIEF, ROOT, bundle_path, cases_of, contents, description, mask_of, refused, rows, run, save, voxels
 from phantoms import SHAPE, phantom
 

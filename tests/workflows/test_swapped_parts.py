@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch.optim.optimizer import register_optimizer_step_pre_hook
-
 from glioma_common.scoring.dice import dice
 from glioma_common.training import RunFolder
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
 from helpers import (
     BRIEF,
     assert_same_weights,

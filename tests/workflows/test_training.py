@@ -5,9 +5,9 @@ import time
 
 import pytest
 import torch
-
 from glioma_common.training import RunFolder
 from glioma_common.training.schedule import WarmupCosine
+
 from helpers import BRIEF, assert_same_weights, bundle_path, command, contents, description, refused, rows, run, succeed
 from phantoms import write_phantom
 

@@ -9,7 +9,6 @@ import sys
 import sysconfig
 import threading
 import venv
-import zipfile
 from importlib import metadata
 
 import monai.bundle
@@ -18,14 +17,16 @@ import onnxruntime
 import pytest
 import torch
 import yaml
+from glioma_common import __version__
+from glioma_common.commands.export import export_bundles
+from glioma_common.core.sequences import SEQUENCES, SUBSETS
+from glioma_common.prediction.model import Model
 from ignite.engine import Events
+from monai.apps import download_url
 from monai.fl.client import MonaiAlgo
 from monai.fl.utils.exchange_object import ExchangeObject
 from packaging.requirements import Requirement
 
-from glioma_common import __version__
-from glioma_common.commands.export import export_bundles, pack
-from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from helpers import BRIEF, BUNDLES, ROOT, assert_same_weights, bundle_path, cases_of, description, refused, run, succeed
 from phantoms import write_phantom
 
@@ -177,11 +178,33 @@ def test_a_users_run_is_packed_with_its_own_figures_and_nothing_private(bundle, 
         export_bundles(tmp_path, model_dir=trained)
 
 
-def test_large_weights_are_listed(graph_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(pack, "ZOO_FILE_LIMIT", 1000)
-    (archive,) = export_bundles(tmp_path, model_dir=graph_run, as_zip=True)
-    listed = yaml.safe_load(zipfile.ZipFile(archive).read("brats_graph_segmentation/large_files.yml"))
-    assert [entry["path"] for entry in listed["large_files"]] == ["models/model.pt"]
+def test_a_pull_requests_folder_has_no_large_file_and_lists_the_weights(tmp_path):
+    export_bundles(tmp_path, weights_url="https://example.org/weights/")
+    for name in (bundle_path(bundle).name for bundle in BUNDLES):
+        assert max(path.stat().st_size for path in (tmp_path / name).rglob("*")) <= 1024 * 1024
+        (entry,) = yaml.safe_load((tmp_path / name / "large_files.yml").read_text())["large_files"]
+        hosted = tmp_path / f"{name}_v{__version__}.pt"
+        assert entry.pop("url") == f"https://example.org/weights/{hosted.name}"
+        # As the zoo's CI fetches it.
+        download_url(hosted.as_uri(), tmp_path / name / entry.pop("path"), progress=False, **entry)
+        assert Model(tmp_path / name / "models", name).weights
+
+
+def test_an_export_passes_the_zoos_format_checks(exports):
+    for path in (
+        path for path in exports.rglob("*") if path.suffix not in (".pt", ".weights", ".pyc") and path.is_file()
+    ):
+        text = path.read_text()
+        assert text == "".join(f"{line.rstrip()}\n" for line in text.rstrip().split("\n")), path
+        assert path.suffix != ".json" or text == json.dumps(json.loads(text), indent=4) + "\n"
+    packages = [exports / "brats_graph_segmentation", exports / "brats_hypergraph_segmentation" / "glioma_hypergraph"]
+    for check in (
+        "black --check --quiet --diff --line-length 120 --skip-magic-trailing-comma",
+        "isort --check --diff --profile black --line-length 120",
+        "flake8 --isolated --select B,C,E,F,N,P,T4,W,B9 --max-line-length 120 --per-file-ignores __init__.py:F401 "
+        "--ignore E203,E501,E741,W503,W504,C408,N812,B023,B905,B028,B907,C419",
+    ):
+        succeed([sys.executable, "-m", *check.split(), *packages], cwd=exports)
 
 
 def test_two_federated_rounds_between_sites_with_different_sequences(tmp_path):
@@ -228,8 +251,7 @@ def test_two_federated_rounds_between_sites_with_different_sequences(tmp_path):
         client.finalize()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_exports_and_segments(source, tmp_path):
+def installed(source, tmp_path):
     project = tmp_path / "project"
     shutil.copytree(ROOT / "bundles", project / "bundles", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -245,7 +267,11 @@ def test_installed_outside_the_checkout_it_exports_and_segments(source, tmp_path
         target = f"git+{project.as_uri()}"
     succeed([python, "-m", "pip", "install", *offline, target])
     shutil.rmtree(project)
+    return python
 
+
+def test_a_wheel_exports_both_bundles_whole(tmp_path):
+    python = installed("wheel", tmp_path)
     succeed([python.with_name("glioma-bundles"), "export", "zoo"], cwd=tmp_path)
     case = write_phantom(tmp_path / "p", 0, ["flair"])
     for name in (bundle_path(bundle).name for bundle in BUNDLES):
@@ -253,3 +279,17 @@ def test_installed_outside_the_checkout_it_exports_and_segments(source, tmp_path
         succeed([python, "-m", "monai.bundle", "run", *options], cwd=tmp_path)
         assert float(cases_of(tmp_path / name)["p"]["wt_ml"]) > 0
         assert (tmp_path / name / "report.html").exists()
+
+
+@pytest.mark.parametrize("source", ["wheel", "git", "export"])
+def test_outside_the_checkout_it_segments_a_raw_exam(source, exports, real_data, tmp_path):
+    exam, output = real_data / "raw" / "dicom" / "ReMIND-022", tmp_path / "out"
+    if source == "export":
+        config = exports / "brats_graph_segmentation" / "configs" / "inference.json"
+        options = ["--config_file", config, "--dataset_dir", exam, "--output_dir", output]
+        succeed([bare_python(tmp_path / "env", named_packages()), "-m", "monai.bundle", "run", *options], cwd=tmp_path)
+    else:
+        succeed([installed(source, tmp_path).with_name("glioma-bundles"), "segment", exam, output], cwd=tmp_path)
+    (row,) = cases_of(output).values()
+    assert (row["status"], row["modalities"]) == ("ok", "t1c+t2") and 5 < float(row["wt_ml"]) < 100
+    assert (output / "ReMIND-022" / "ReMIND-022_seg.dcm").exists()

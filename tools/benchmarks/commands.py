@@ -9,10 +9,10 @@ from pathlib import Path
 from statistics import median
 
 import torch
+from glioma_common.cases import find_cases
 from monai.networks.nets import SegResNet
 
 from benchmarks.measure import config, in_new_process, peak_gb, run_python, seconds
-from glioma_common.cases import find_cases
 
 BUNDLES = ("graph", "hypergraph")
 

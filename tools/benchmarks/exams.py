@@ -9,12 +9,12 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from glioma_common.cases import find_cases
+from glioma_common.prepare import LoadCased
 
 from benchmarks.commands import zoo_baseline
 from benchmarks.measure import config, run_python, seconds
 from benchmarks.networks import parsed
-from glioma_common.cases import find_cases
-from glioma_common.prepare import LoadCased
 from phantom_dicom import mr_series
 
 SLICES = 100

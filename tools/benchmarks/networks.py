@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.bundle import ConfigParser
-from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
-
-from benchmarks.measure import config, in_new_process, peak_gb, seconds
 from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_common.prediction.runtime import channels_last, choose_runtime
 from glioma_graph import GraphInferer
 from glioma_hypergraph import HypergraphLayer
 from glioma_hypergraph.neighbours import incidence_lists
+from monai.bundle import ConfigParser
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.measure import config, in_new_process, peak_gb, seconds
 
 
 def parsed(bundle: str, *names: str, **settings: object) -> Any:
@@ -108,7 +108,9 @@ def time_paper_window(tuned: bool) -> tuple[float, float, float]:
             plain(network)(window)
         return seconds(lambda: network(window), repeats=2), peak_gb(), counter.get_total_flops() / 1e9
     keep_freed_memory()
-    inferer = GraphInferer(window.shape[2:], runtime=choose_runtime("auto", torch.device("cpu")))
+    inferer = GraphInferer(
+        window.shape[2:], runtime=choose_runtime("auto", torch.device("cpu"), window=window.shape[2:])
+    )
     return seconds(lambda: inferer.predict_windows(network, [SEQUENCES], window)), peak_gb(), 0
 
 

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from nibabel import Nifti1Image
-
 from glioma_common.storage.paths import bundle_folder
 from glioma_common.workflows.segmenter import BundleSegmenter, segment_once
 from glioma_graph.graph import VirtualNodeGraph
 from glioma_graph.inferer import GraphInferer
 from glioma_graph.network import GraphSegmenter
+from nibabel import Nifti1Image
 
 __all__ = ["GraphInferer", "GraphSegmenter", "Segmenter", "VirtualNodeGraph", "bundle_root", "segment"]
 

@@ -1,10 +1,9 @@
 """Any network that maps four channels to three, in the place of the graph network."""
 
 import torch
-from torch import Tensor, nn
-
 from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.network import GraphSegmenter
+from torch import Tensor, nn
 
 
 class _Unencoded(nn.Module):

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from monai.networks.nets import SegResNet
-from torch import nn
-
 from glioma_common.core.labels import REGIONS
 from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.network import GraphSegmenter
+from monai.networks.nets import SegResNet
+from torch import nn
 
 
 class SegResNetBaseline(SegResNet):

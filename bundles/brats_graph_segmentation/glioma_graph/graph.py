@@ -1,10 +1,9 @@
 """The graph layer, which fits between the encoders and the decoder of any network."""
 
 import torch
-from torch import Tensor, nn
-
 from glioma_graph.adjacency import dynamic_adjacency, full_adjacency, peers
 from glioma_graph.attention import HeterogeneousAttention
+from torch import Tensor, nn
 
 
 class VirtualNodeGraph(nn.Module):

@@ -1,19 +1,19 @@
 """Sliding the window over the brain."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import torch
-from monai.inferers import SlidingWindowInfererAdapt
-from monai.utils import ensure_tuple
-from torch import Tensor, nn
-
 from glioma_common.core.box import Box
 from glioma_common.core.sequences import SEQUENCES, Subset
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
-from glioma_common.prediction.runtime import Runtime
+from glioma_common.prediction.runtime import LARGE_WINDOW, Runtime
 from glioma_graph.adapter import adapt
+from monai.inferers import SlidingWindowInfererAdapt
+from monai.utils import ensure_tuple
+from torch import Tensor, nn
 
 
 class FusedDecoder(nn.Module):
@@ -36,7 +36,7 @@ class GraphInferer(SubsetInferer):
         window: the network's window. Smaller images are padded.
         overlap: the least share of a window that the next one covers too.
         mode: how windows are blended, ``gaussian`` or ``constant``.
-        batch_size: windows in one pass.
+        batch_size: windows in one pass; by default two, or one if they are large.
         runtime: the engine; plain PyTorch by default.
     """
 
@@ -45,11 +45,12 @@ class GraphInferer(SubsetInferer):
         window: Sequence[int],
         overlap: float = 0.125,
         mode: str = "gaussian",
-        batch_size: int = 2,
+        batch_size: int | None = None,
         runtime: Runtime | None = None,
     ) -> None:
         self.run = runtime or Runtime()
         self._decoders: dict[nn.Module, FusedDecoder] = {}
+        batch_size = batch_size or (1 if math.prod(window) > LARGE_WINDOW else 2)
         # The adaptive form stitches on the CPU when the GPU's memory is short.
         self.slide = SlidingWindowInfererAdapt(tuple(window), batch_size, overlap, mode, cache_roi_weight_map=True)
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-
 from glioma_common.core.labels import region_masks
 from glioma_common.training.losses import RegionLoss, on_logits
 from glioma_graph.training import TrainingLogits
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class GraphLoss(nn.Module):

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
-
 from glioma_common.core.labels import REGIONS
 from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.graph import VirtualNodeGraph
 from glioma_graph.unet import Decoder, Encoder, Mirror, conv_block
 from glioma_graph.voxel_graph import VoxelGraph
+from torch import Tensor, nn
 
 
 class GraphSegmenter(nn.Module):

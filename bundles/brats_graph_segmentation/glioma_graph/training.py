@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from monai.transforms import Compose
-from torch import Tensor, nn
-
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import at_least
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.samples import SeededBatches, stack
 from glioma_graph.adapter import adapt
+from monai.transforms import Compose
+from torch import Tensor, nn
 
 
 class WindowBatches(SeededBatches):

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from nibabel import Nifti1Image
-
 from glioma_common.storage.paths import bundle_folder
 from glioma_common.workflows.segmenter import BundleSegmenter, segment_once
 from glioma_hypergraph.hypergraph import HypergraphLayer
 from glioma_hypergraph.inferer import FusingSliceInferer
 from glioma_hypergraph.network import CHSNet
+from nibabel import Nifti1Image
 
 __all__ = ["CHSNet", "FusingSliceInferer", "HypergraphLayer", "Segmenter", "bundle_root", "segment"]
 

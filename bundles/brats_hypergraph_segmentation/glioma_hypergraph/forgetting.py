@@ -5,19 +5,16 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from monai.networks import eval_mode
-from torch import nn
-
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
-from glioma_common.core.sequences import (
-    display_name,
-)
+from glioma_common.core.sequences import display_name
 from glioma_common.scoring.dice import dice
 from glioma_common.storage.files import atomic
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.storage.tables import write_csv
 from glioma_hypergraph.network import path_of
 from glioma_hypergraph.slices import Slices
+from monai.networks import eval_mode
+from torch import nn
 
 VOLUMES, KEPT_SLICES = "volumes", "kept_slices"
 Scores = dict[str, dict[str, float]]  # by sequence, then region

@@ -1,9 +1,8 @@
 """The cross-patient hypergraph: V' = Dv^-1/2 · H · We · De^-1 · Hᵀ · Dv^-1/2 · V."""
 
 import torch
-from torch import Tensor, nn
-
 from glioma_hypergraph.neighbours import incidence_lists, slice_incidence
+from torch import Tensor, nn
 
 
 class HypergraphLayer(nn.Module):

@@ -5,19 +5,15 @@ from functools import partial
 from typing import Any
 
 import torch
-from monai.inferers import SliceInferer
-from torch import Tensor
-
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGIONS
-from glioma_common.core.sequences import (
-    Subset,
-    channels_for,
-)
+from glioma_common.core.sequences import Subset, channels_for
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
 from glioma_hypergraph.fusion import FusionWeights
 from glioma_hypergraph.network import path_of
+from monai.inferers import SliceInferer
+from torch import Tensor
 
 
 class FusingSliceInferer(SubsetInferer):

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-
 from glioma_common.core.labels import region_masks
 from glioma_common.training.losses import RegionLoss, on_logits
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 @dataclass

@@ -5,9 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.networks import eval_mode
-from torch import nn
-
 from glioma_common.errors import InputError
 from glioma_common.storage.files import atomic
 from glioma_common.storage.ranks import first_rank_only, gather, share_of
@@ -15,6 +12,8 @@ from glioma_common.training.run_folder import RunFolder
 from glioma_hypergraph.losses import IncrementalLoss, StageLogits
 from glioma_hypergraph.replay import select_by_median, select_evenly
 from glioma_hypergraph.slices import SliceBuffer, Slices
+from monai.networks import eval_mode
+from torch import nn
 
 TRAINING, VALIDATION = "training", "validation"
 

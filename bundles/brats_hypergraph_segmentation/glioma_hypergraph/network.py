@@ -6,10 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
 from glioma_common.core.labels import REGIONS
 from glioma_hypergraph.hypergraph import HypergraphLayer
+from torch import Tensor, nn
 
 
 def conv_block(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:

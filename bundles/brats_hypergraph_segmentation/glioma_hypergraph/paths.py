@@ -1,11 +1,14 @@
 """Which stages train a path of their own, and so leave every other sequence exactly as it is."""
 
-from torch import nn
+import copy
+from typing import Any
 
+import torch
 from glioma_common.errors import InputError, one_of
 from glioma_hypergraph.memory import ReplayMemory
 from glioma_hypergraph.network import CHSNet, own_paths, path_of
 from glioma_hypergraph.plan import StagePlan
+from torch import nn
 
 
 def with_planned_paths(network: nn.Module, plan: StagePlan, memory: ReplayMemory, own_path: object) -> nn.Module:
@@ -42,3 +45,13 @@ def start_new_path(network: nn.Module, sequence: str) -> None:
     """Start a sequence's path from the shared one as it is now, which earlier stages of this run may have trained."""
     shared = {name: value for name, value in network.state_dict().items() if not name.startswith("paths.")}
     path_of(network, sequence).load_state_dict(shared)
+
+
+def without_idle_paths(network: nn.Module) -> nn.Module:
+    """Return a copy without the paths that are still the shared one, as after fine-tuning that gained nothing."""
+    network, shared = copy.deepcopy(network), network.state_dict()
+    for index in reversed(range(len(own_paths(network)))):
+        paths: Any = network.get_submodule("paths")
+        if all(torch.equal(value, shared[name]) for name, value in paths[index].state_dict().items()):
+            del paths[index], own_paths(network)[index]
+    return network

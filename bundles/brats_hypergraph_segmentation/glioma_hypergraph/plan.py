@@ -4,13 +4,7 @@ import logging
 
 from glioma_common.cases.extras import check_extra_name, find_extras
 from glioma_common.core.case import WHOLE_CASE, Case
-from glioma_common.core.sequences import (
-    Subset,
-    channels_for,
-    in_order,
-    parse_sequences,
-    sequence_words,
-)
+from glioma_common.core.sequences import Subset, channels_for, in_order, parse_sequences, sequence_words
 from glioma_common.errors import InputError, at_least
 from glioma_common.prediction.model import Model
 

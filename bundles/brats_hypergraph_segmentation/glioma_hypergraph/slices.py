@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
-
 from glioma_common.storage.files import content_hash, read_tensors, require_format, write_tensors
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.training.cache import CachedCases
+from torch import Tensor
+from torch.nn import functional as F
 
 BUFFER_FORMAT = 1
 

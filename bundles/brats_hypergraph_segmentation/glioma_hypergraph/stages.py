@@ -5,30 +5,24 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
-from ignite.engine import Events
-from torch import Tensor
-
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    Subset,
-    subset_name,
-    subsets_of,
-)
+from glioma_common.core.sequences import SEQUENCES, Subset, subset_name, subsets_of
 from glioma_common.errors import InputError, at_least, nearest
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.scoring.dice import SubsetDice, with_means
 from glioma_common.storage.ranks import gather
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
-from glioma_common.training.validation import compare_with_start, describe_training
+from glioma_common.training.validation import compare_with_start, describe_fine_tuning, describe_training
 from glioma_hypergraph.forgetting import KEPT_SLICES, VOLUMES, Scores, dice_on_slices, table_rows, write_table
 from glioma_hypergraph.fusion import NO_SAY, fusion_weights, harmed_regions
 from glioma_hypergraph.memory import TRAINING, VALIDATION, ReplayMemory
-from glioma_hypergraph.network import own_paths, path_of
-from glioma_hypergraph.paths import start_new_path
+from glioma_hypergraph.network import CHSNet, own_paths, path_of
+from glioma_hypergraph.paths import start_new_path, without_idle_paths
 from glioma_hypergraph.plan import StagePlan, logger
 from glioma_hypergraph.slices import CaseSlices
+from ignite.engine import Events
+from torch import Tensor
 
 
 class Stages:
@@ -69,6 +63,7 @@ class Stages:
         self.fusion: Scores = dict(earlier.get("fusion", {}))
         self.stage_start: dict[str, Tensor] = {}  # the previous model's weights
         self.best: dict[str, Any] = {}
+        self.idle_stages: list[int] = []  # those that ended on the weights that they started from
         self._prepared = -1
 
     def attach(self, engine: Any) -> None:
@@ -77,11 +72,19 @@ class Stages:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("table", "fusion", "stage_start", "best")}
+        return {name: getattr(self, name) for name in ("table", "fusion", "stage_start", "best", "idle_stages")}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for name in self.state_dict():
-            setattr(self, name, state[name])
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    def fall_back(self, trainer: Any) -> bool:
+        """End a stage that has diverged on its best weights, if it is the last and started from a learnt sequence."""
+        stage = (trainer.state.epoch - 1) // self.plan.epochs
+        if stage + 1 < len(self.plan.stages) or self.best.get("start") is None:
+            return False
+        self._end_stage(trainer, stage)
+        return True
 
     def _check(self) -> None:
         for sequence in self.plan.stages:
@@ -133,7 +136,6 @@ class Stages:
         if last or (epoch + 1) % self.interval == 0:
             trainer.state.metrics = self._keep_if_best(trainer.network, self.plan.learnt_by(stage), epoch + 1)
         if last:
-            trainer.network.load_state_dict(self.best["weights"])
             self._end_stage(trainer, stage)
 
     def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
@@ -163,9 +165,15 @@ class Stages:
 
     def _end_stage(self, trainer: Any, stage: int) -> None:
         learnt, measured, network = self.plan.learnt_by(stage), self.best["measured"], trainer.network
-        if self.best.get("start") is not None:
-            logger.info(compare_with_start(self.best["start"], self.best["score"], self.best["epoch"]))
-        changed = _on_one_path(network, learnt) if self.best.get("epoch") != 0 else set()
+        network.load_state_dict(self.best["weights"])
+        outcome = None if self.best.get("start") is None else [self.best[key] for key in ("start", "score", "epoch")]
+        if outcome:
+            logger.info(compare_with_start(*outcome))
+        self.idle_stages += [stage] if self.best.get("epoch") == 0 else []
+        improved = tuple(
+            name for done, name in enumerate(self.plan.stages[: stage + 1]) if done not in self.idle_stages
+        )
+        changed = set() if stage in self.idle_stages else _on_one_path(network, learnt)
         # Weights compare sequences, so they come from one measure: the one that covers the most.
         scores = measured[KEPT_SLICES] | measured[VOLUMES] | max(measured.values(), key=len)
         self.fusion = self.fusion | fusion_weights(
@@ -184,9 +192,12 @@ class Stages:
             "fusion": self.fusion,
             "stage_dice": self.table,
             "training": {"cases": len(self.training), "steps": trainer.state.iteration},
-            "validation": self._with_what_still_holds(validation, stage, network),
-            **describe_training(self.training, self.plan.previous, self.plan.stages[: stage + 1]),
+            "validation": self._with_what_still_holds(validation, improved, network),
+            **(describe_fine_tuning(*outcome) if outcome else {}),
+            **describe_training(self.training, self.plan.previous, improved),
         }
+        if isinstance(network := without_idle_paths(network), CHSNet):
+            description["architecture"] = network.architecture
         self.run_folder.save_model(network.state_dict(), description)
         write_table(self.run_folder.path, self.table)
 
@@ -202,10 +213,10 @@ class Stages:
             validation = self._validate(self.fusion, subsets_of)
         return validation
 
-    def _with_what_still_holds(self, validation: dict[str, Any], stage: int, network: Any) -> dict[str, Any]:
+    def _with_what_still_holds(self, validation: dict[str, Any], improved: Subset, network: Any) -> dict[str, Any]:
         """Add the previous model's figures for the subsets that this run has neither changed nor measured."""
         earlier = self.plan.previous.description.get("validation", {}) if self.plan.previous else {}
-        changed = set().union(*(_on_one_path(network, self.plan.learnt_by(done)) for done in range(stage + 1)))
+        changed = set().union(*(_on_one_path(network, (*self.plan.earlier, name)) for name in improved))
         kept = {
             name: row
             for name, row in earlier.get("subsets", {}).items()

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Compose, Randomizable, Transform
-from torch import Tensor, nn
-from torch.nn import functional as F
-
 from glioma_common.training.samples import SeededBatches, stack
 from glioma_hypergraph.losses import StageLogits
 from glioma_hypergraph.network import path_of
 from glioma_hypergraph.slices import Slices
+from monai.transforms import Compose, Randomizable, Transform
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class RandSliceViewd(Randomizable, Transform):

@@ -8,9 +8,7 @@ from glioma_common.cases.candidates import Candidate, make_case
 from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import Reading, read_name, states_contrast, stem
 from glioma_common.core.case import LABEL, Case
-from glioma_common.core.sequences import (
-    is_sequence,
-)
+from glioma_common.core.sequences import is_sequence
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
 

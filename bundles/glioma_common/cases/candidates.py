@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import nibabel as nib
-
 from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem, words
 from glioma_common.cases.patients import without_visit
 from glioma_common.cases.schemes import scheme_by_name

@@ -10,13 +10,7 @@ from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import Case
 from glioma_common.core.labels import scheme_of
 from glioma_common.core.segments import depth_by_name
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    SKIP,
-    Subset,
-    is_sequence,
-    parse_sequences,
-)
+from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence, parse_sequences
 from glioma_common.storage.files import read_json
 
 

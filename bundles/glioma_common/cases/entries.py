@@ -8,19 +8,13 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import torch
-
 from glioma_common.cases.description import Description
 from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.listed import IMAGE, listed_case
 from glioma_common.cases.names import read_name, stem
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    SKIP,
-    Subset,
-    is_sequence,
-)
+from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence
 from glioma_common.errors import InputError
 
 ENTRY_KEYS = ("case", "patient", IMAGE, *SEQUENCES, LABEL, BRAIN_MASK)

@@ -16,11 +16,7 @@ from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import is_image, stem
 from glioma_common.cases.numbered import add_stacked, order_needed
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    SKIP,
-    is_sequence,
-)
+from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError, nearest
 from glioma_common.storage.files import content_hash, read_json

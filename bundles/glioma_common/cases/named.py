@@ -11,10 +11,7 @@ from glioma_common.cases.folders import Names, is_plain_folder
 from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    is_sequence,
-)
+from glioma_common.core.sequences import SEQUENCES, is_sequence
 
 Group = dict[Path, Reading]
 Key = tuple[str, ...]

@@ -6,15 +6,10 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-
 from glioma_common.cases.description import Description
 from glioma_common.cases.names import is_image, is_nifti, read_name, stem
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    SKIP,
-    is_sequence,
-)
+from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
 from glioma_common.formats import read_source
 
 _NUMBERED = re.compile(r"(.+)_(0\d{3})")

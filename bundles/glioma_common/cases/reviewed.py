@@ -12,7 +12,7 @@ from glioma_common.core.case import LABEL, MASK, Case, Source
 from glioma_common.core.finding import note, warning
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
-from glioma_common.storage.paths import existing_path
+from glioma_common.storage.paths import as_path, existing_path
 from glioma_common.storage.record import own_outputs, read_record
 from glioma_common.storage.verdicts import ACCEPT, read_verdicts
 
@@ -92,3 +92,12 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
         raise InputError(f"--review_dir: {root} has no corrected or accepted mask of these cases. Is review.csv there?")
     logger.info("Of %d cases, these are used: %s.", len(cases), ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
     return kept
+
+
+def cases_to_score(cases: Sequence[Case], review_dir: object, output_dir: object) -> Sequence[Case]:
+    """Return the cases as they are or, with ``review_dir``, with the reviewed masks as their truth."""
+    if review_dir is None:
+        return cases
+    if as_path("output_dir", output_dir).resolve() == existing_path("review_dir", review_dir).resolve():
+        raise InputError("--output_dir is the --review_dir, whose masks are the truth. Choose another folder.")
+    return reviewed_cases(cases, review_dir)

@@ -1,6 +1,7 @@
 """Which patients train and which validate."""
 
 import hashlib
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from glioma_common.cases.find import find_cases
 from glioma_common.cases.reviewed import reviewed_cases
 from glioma_common.core.case import Case
-from glioma_common.errors import InputError
+from glioma_common.errors import InputError, at_least
 from glioma_common.formats import read_source
 from glioma_common.storage.files import content_hash, read_json
 from glioma_common.storage.paths import as_path
@@ -33,6 +33,8 @@ def split_cases(
     val_dataset_dir: object = None,
     *,
     val_fraction: float = 0.2,
+    folds: object = None,
+    fold: object = None,
     seed: int = 0,
     output_dir: object = None,
     review_dir: object = None,
@@ -40,6 +42,7 @@ def split_cases(
 ) -> Split:
     """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw.
 
+    With ``folds``, the patients of both sections are dealt into that many, and ``fold`` validates.
     A run in ``output_dir`` keeps the draw that it began with. With ``review_dir``, the cases are those that were
     accepted or corrected there. ``reading`` holds the settings of :func:`find_cases`.
     """
@@ -55,17 +58,16 @@ def split_cases(
     validation: list[Case] = [case for case in cases if case.section == "validation"]
     if unknown := [case.problems["split"] for case in cases if "split" in case.problems]:
         raise InputError(unknown[0])
+    if folds is not None or fold is not None:
+        if val_dataset_dir is not None:
+            raise InputError("--folds takes its validation patients from --dataset_dir. Leave --val_dataset_dir out.")
+        return _divide(training + validation, _deal(training + validation, folds, fold, seed))
     if val_dataset_dir is not None:
         validation = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
         validation = [case for case in validation if case.section != "test"] or validation
-    elif not validation:
+    elif training and not validation:
         held_out = _held_out_earlier(training, output_dir)
-        if held_out is not None:
-            return Split(*([case for case in training if (case.name in held_out) == side] for side in (False, True)))
-        held_out = _draw(training, val_fraction, seed)
-        training, validation = (
-            [case for case in training if (case.name in held_out) == side] for side in (False, True)
-        )
+        return _divide(training, _draw(training, val_fraction, seed) if held_out is None else held_out)
     if not training:
         raise InputError(f"--dataset_dir: {dataset_dir} has only validation and test cases.")
     _refuse_shared_patients(training, validation)
@@ -81,12 +83,35 @@ def _held_out_earlier(cases: list[Case], output_dir: object) -> set[str] | None:
     return set(sides["validation"]) if same_cases else None
 
 
-def _draw(cases: list[Case], fraction: object, seed: int) -> set[str]:
-    """Return the names of a seeded share of the cases, with each patient and each image on one side."""
-    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and inference never needs it
+def _divide(cases: list[Case], held_out: set[str]) -> Split:
+    return Split(*([case for case in cases if (case.name in held_out) == side] for side in (False, True)))
 
+
+def _draw(cases: list[Case], fraction: object, seed: int) -> set[str]:
+    """Return the names of a seeded share of the cases."""
     if not isinstance(fraction, float) or not 0 < fraction < 1:
         raise InputError(f"--val_fraction must lie between 0 and 1, not '{fraction}'.")
+    groups = _shuffled_patients(cases, seed)
+    return set().union(*groups[: min(max(1, round(fraction * len(groups))), len(groups) - 1)])
+
+
+def _deal(cases: list[Case], folds: object, fold: object, seed: int) -> set[str]:
+    """Return the names of the cases in one fold."""
+    if folds is None or fold is None:
+        raise InputError("Give --folds, such as 5, together with the --fold that validates, from 0 to 4.")
+    count, own = at_least("folds", folds, 2), at_least("fold", fold, 0)
+    if own >= count:
+        raise InputError(f"--fold counts from 0, so with {count} folds it ends at {count - 1}, not at {own}.")
+    groups = _shuffled_patients(cases, seed)
+    if len(groups) < count:
+        raise InputError(f"--folds is {count}, but there are only {len(groups)} patients.")
+    return set().union(*groups[own::count])
+
+
+def _shuffled_patients(cases: list[Case], seed: int) -> list[set[str]]:
+    """Group the cases' names so that each patient and each image is in one group, in an order that hashes give."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and inference never needs it
+
     people = DisjointSet(case.patient_key for case in cases)
     holders: dict[str, str] = {}
     with ThreadPoolExecutor(4) as pool:
@@ -99,8 +124,10 @@ def _draw(cases: list[Case], fraction: object, seed: int) -> set[str]:
             "Training needs two patients or more, so that one can validate; or give --val_dataset_dir. "
             "If these cases are of several patients, say who is who in a CSV's patient column."
         )
-    drawn = set().union(*groups[: min(max(1, round(fraction * len(groups))), len(groups) - 1)])
-    return {case.name for case in cases if case.patient_key in drawn}
+    names = defaultdict(set)
+    for case in cases:
+        names[people[case.patient_key]].add(case.name)
+    return [names[people[min(group)]] for group in groups]
 
 
 def _image_hashes(case: Case) -> list[str]:

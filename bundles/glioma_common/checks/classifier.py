@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
-
 from glioma_common.core.box import Box
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.storage.files import read_tensors
+from torch import Tensor, nn
+from torch.nn import functional
 
 OTHER = "other"  # a brain, but none of the four: a phase image or a subtraction
 NO_ANATOMY = "no anatomy"  # a phantom, or noise

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from glioma_common.core.finding import NOTE, WARNING, Finding, warning
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.merge import WHOLE
 from glioma_common.prepare.shape import shape_of
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 NEARLY_WHOLE = 0.9  # stacks of thick slices often end a little short
 

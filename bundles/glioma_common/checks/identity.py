@@ -6,15 +6,11 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-
 from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, brain_slices, classify
 from glioma_common.core.finding import NOTE, Finding, note, warning
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    display_name,
-)
+from glioma_common.core.sequences import SEQUENCES, display_name
 from glioma_common.prepare.exam import Acquisition, Exam
+from scipy.optimize import linear_sum_assignment
 
 # The odds, as logarithms, that the image must give against a file's role.
 AGAINST_A_NAME = math.log(8)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.labels import CORE
 from glioma_common.formats.nifti import ImageFile

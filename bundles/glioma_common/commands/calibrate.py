@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigParser
-
 from glioma_common.commands.bundles import bundle_of, locate_bundle
 from glioma_common.errors import InputError
 from glioma_common.prediction.calibration import FEWEST_PATIENTS
 from glioma_common.prediction.model import save_model
 from glioma_common.scoring.dice import SubsetDice, summarise
+from monai.bundle import ConfigParser
 
 
 def calibrate_model(model_dir: Path, dataset_dir: Path, output_dir: Path, settings: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +37,7 @@ def validation_config(model_dir: Path, dataset_dir: Path, settings: dict[str, An
     if unknown := [key for key in settings if key not in parser]:
         raise InputError(f"This command has no key --{unknown[0]}.")
     evaluator = parser["evaluator"]
-    del evaluator["model"], evaluator["output_labels"]
+    del evaluator["model"], evaluator["members"], evaluator["output_labels"]
     evaluator |= {"_target_": "glioma_common.prediction.CaseEvaluator", "all_subsets": True, "val_handlers": []}
     parser.update({"model_dir": model_dir, "dataset_dir": dataset_dir, "load#with_label": True, **settings})
     return parser

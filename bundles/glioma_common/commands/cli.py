@@ -7,6 +7,7 @@ from pathlib import Path
 from glioma_common import __version__
 from glioma_common.commands import segment
 from glioma_common.errors import input_error_behind
+from glioma_common.storage.paths import as_path, existing_path
 
 
 def main() -> None:
@@ -17,6 +18,8 @@ def main() -> None:
             segment.segment(arguments, others)
         elif arguments.command == "calibrate":
             _calibrate(arguments, others)
+        elif arguments.command == "compare":
+            _compare(parser.parse_args())
         else:
             _export(parser.parse_args())
     except OSError as error:
@@ -60,14 +63,32 @@ def _parser() -> argparse.ArgumentParser:
         "dataset_dir", type=Path, metavar="IN", help="five or more labelled patients, new to the model"
     )
     calibrate.add_argument("output_dir", type=Path, metavar="OUT", help="the folder for the calibrated model")
+    compare = commands.add_parser(
+        "compare",
+        help="tell whether one model or tool is better than another, and by how much",
+        description="Pair two evaluations by patient, and write B's difference from A with its interval and p-value.",
+    )
+    compare.add_argument("first", metavar="A", help="an evaluation's output folder, such as the starting weights'")
+    compare.add_argument("second", metavar="B", help="another, of the same patients")
+    compare.add_argument(
+        "--output_dir", "--output-dir", default="comparison", metavar="OUT", help="by default comparison"
+    )
     export = commands.add_parser("export", help="write self-contained bundles, to share")
     export.add_argument("folder", type=Path, metavar="DIR", help="where the bundles go")
-    export.add_argument("--zip", action="store_true", help="write model zoo archives instead of folders")
+    export.add_argument(
+        "--zip", action="store_true", help="write archives for monai.bundle.download instead of folders"
+    )
+    export.add_argument(
+        "--weights_url", metavar="URL", help="for a pull request to the model zoo: where you will host the weights"
+    )
     export.add_argument("--model_dir", type=Path, metavar="RUN", help="pack this run's weights, in its own bundle")
     return parser
 
 
 def _calibrate(arguments: argparse.Namespace, others: list[str]) -> None:
+    for key in ("model_dir", "dataset_dir"):
+        existing_path(key, getattr(arguments, key))
+
     from glioma_common.commands.calibrate import calibrate_model
 
     settings = segment.read_settings(others)
@@ -80,8 +101,23 @@ def _calibrate(arguments: argparse.Namespace, others: list[str]) -> None:
     print(f"Use it with --model_dir {arguments.output_dir}")
 
 
+def _compare(arguments: argparse.Namespace) -> None:
+    folders = [existing_path(key, folder) for key, folder in (("A", arguments.first), ("B", arguments.second))]
+
+    from glioma_common.workflows.compare import compare_evaluations
+
+    output_dir = as_path("output_dir", arguments.output_dir)
+    print(compare_evaluations(folders[0], folders[1], output_dir))
+    print(f"Every subset and metric is in {output_dir / 'comparison.csv'}, with a picture beside it.")
+
+
 def _export(arguments: argparse.Namespace) -> None:
+    if arguments.model_dir:
+        existing_path("model_dir", arguments.model_dir)
+
     from glioma_common.commands.export import export_bundles  # imports MONAI, which --help should not wait for
 
-    for path in export_bundles(arguments.folder, model_dir=arguments.model_dir, as_zip=arguments.zip):
+    for path in export_bundles(
+        arguments.folder, model_dir=arguments.model_dir, as_zip=arguments.zip, weights_url=arguments.weights_url
+    ):
         print(path)

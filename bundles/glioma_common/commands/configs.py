@@ -5,11 +5,10 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from monai.bundle import ConfigParser
-from torch import nn
-
 from glioma_common.errors import InputError
 from glioma_common.prediction.networks import foreign_architecture
+from monai.bundle import ConfigParser
+from torch import nn
 
 Caller = TypeVar("Caller")
 

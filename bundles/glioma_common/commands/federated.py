@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from ignite.engine import Events
-from monai.fl.client import MonaiAlgo
-from monai.fl.utils.constants import ModelType
-
 from glioma_common.commands.configs import caller
 from glioma_common.storage.files import write_tensors
 from glioma_common.training.run_folder import RunFolder
+from ignite.engine import Events
+from monai.fl.client import MonaiAlgo
+from monai.fl.utils.constants import ModelType
 
 _FILES = {ModelType.BEST_MODEL: "model.pt", ModelType.FINAL_MODEL: "model_final.pt"}
 

@@ -8,11 +8,10 @@ from difflib import get_close_matches
 from pydoc import locate
 from typing import Any
 
-from monai.bundle import ConfigParser, ConfigWorkflow
-from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
-
 from glioma_common.commands.configs import caller
 from glioma_common.errors import InputError
+from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
 RUN_IDS = ("run", "check", "inference", "evaluation", "measurement", "training")
 _TRACKING: Any = DEFAULT_MLFLOW_SETTINGS

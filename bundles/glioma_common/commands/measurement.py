@@ -3,10 +3,9 @@
 import copy
 from typing import Any
 
-from monai.bundle import ConfigParser
-
 from glioma_common.commands.configs import running_parser
 from glioma_common.errors import InputError
+from monai.bundle import ConfigParser
 
 _WITHOUT_A_NETWORK = {
     "model": None,

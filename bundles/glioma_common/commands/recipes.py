@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigParser
-
 from glioma_common.commands.configs import changes
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.networks import CLASS
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import as_path
+from monai.bundle import ConfigParser
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +59,8 @@ def _take_architecture(parser: ConfigParser, start: Model, changed: Mapping[str,
     network = parser["network_def"]
     for name in network.keys() - start.architecture.keys() - {"_target_"}:
         del network[name]  # the weights are older than this argument
-    values = {"spacing": start.spacing, "window": start.window}
+    values = {"spacing": start.spacing, "window": start.window, "cleanup": start.cleanup}
     for name, value in start.architecture.items():
         values[name if network.get(name) == f"@{name}" else f"network_def#{name}"] = value
-    parser.update({key: value for key, value in values.items() if key not in changed})
+    own = {*changed, *("cleanup" for key in changed if key.startswith("cleanup#"))}
+    parser.update({key: value for key, value in values.items() if key not in own})

@@ -6,13 +6,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from monai.bundle import ConfigParser
-
 from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.commands.configs import changes, running_parser
 from glioma_common.commands.keys import read_flags, refuse_unread_keys
 from glioma_common.commands.recipes import follow_stored_recipe
 from glioma_common.errors import InputError, input_error_behind
+from monai.bundle import ConfigParser
 
 
 def prepare_command(config_file: str, overlay_file: str | None = None) -> dict[str, Any]:
@@ -42,6 +41,7 @@ def run_on_top_of(config_file: str, run_id: str) -> Any:
     base, overlay = ConfigParser.load_config_file(config_file), running_parser().get()
     if "train" in overlay:  # given after train.json, as in the zoo; the network is the stored model's all the same
         training = ConfigParser.load_config_file(Path(config_file).with_name("train.json")).keys() - base.keys()
+        training -= {"review_dir"}  # which evaluation reads too
         overlay = {key: value for key, value in overlay.items() if key not in {*training, "network_def"}}
     return ConfigParser(_on_top_of(base, overlay)).get_parsed_content(run_id)
 

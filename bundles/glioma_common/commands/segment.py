@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fire.parser import DefaultParseValue
-
 from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.commands.bundles import locate_bundle
 from glioma_common.errors import InputError
-from glioma_common.storage.paths import as_path, existing_path
+from glioma_common.storage.paths import as_path, existing_path, existing_paths
 
 SUMMARY = "Outline the tumour in each case of IN, and write masks, volumes and a report to OUT."
 DETAILS = """\
@@ -28,7 +27,7 @@ Repeat the command to do only the cases that are new or have changed.
 Any other key of the bundle's inference.json can be given as --key value.
 For research only: this is not a medical device."""
 _OPTIONS = {
-    "model_dir": ("RUN", "use the weights of your own training run"),
+    "model_dir": ("RUN", "use the weights of your own training run; RUN1,RUN2 is an ensemble"),
     "modalities": ("LIST", "use only these sequences, such as flair,t2"),
     "series_roles": ("CSV", "a copy of series.csv in which you have changed roles"),
     "skull_strip": ("WHEN", "auto (the default), always or never"),
@@ -46,7 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--bundle", choices=("graph", "hypergraph"), default="graph", help="the network; by default graph"
     )
     for key, (value, text) in _OPTIONS.items():
-        alone = {"nargs": "?", "const": value} if value == "true" else {}
+        alone = (
+            {"nargs": "?", "const": value} if value == "true" else {"action": "append"} if key == "model_dir" else {}
+        )
         parser.add_argument(f"--{key}", f"--{key.replace('_', '-')}", metavar=value, help=text, **alone)  # type: ignore[arg-type]
 
 
@@ -54,8 +55,12 @@ def segment(arguments: argparse.Namespace, others: Sequence[str]) -> None:
     settings = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None} | read_settings(
         others
     )
+    if len(settings.get("model_dir", ())) == 1:
+        (settings["model_dir"],) = settings["model_dir"]
     settings["dataset_dir"] = existing_path("dataset_dir", arguments.dataset_dir)
     settings["output_dir"] = as_path("output_dir", arguments.output_dir)
+    for key in settings.keys() & {"model_dir", "series_roles", "prediction_dir"}:
+        existing_paths(key, settings[key])
     config = locate_bundle(f"brats_{arguments.bundle}_segmentation")[1] / "configs" / "inference.json"
 
     from monai.bundle import ConfigWorkflow  # takes seconds, which a mistyped path should not wait for

@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.core.finding import Finding, warning
-from glioma_common.core.sequences import (
-    in_order,
-    is_sequence,
-)
+from glioma_common.core.sequences import in_order, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 

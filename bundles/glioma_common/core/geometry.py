@@ -7,13 +7,12 @@ import math
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from scipy import ndimage
-from torch import Tensor
-
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH
+from monai.data import MetaTensor
+from scipy import ndimage
+from torch import Tensor
 
 _NEGLIGIBLE = 1e-3  # of a voxel
 

@@ -8,9 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torch import Tensor
-
 from glioma_common.errors import InputError
+from torch import Tensor
 
 REGIONS = ("TC", "WT", "ET")  # the networks' channel order
 REGION_DEPTH = {"WT": 1, "TC": 2, "ET": 3}  # the order of tables

@@ -6,11 +6,10 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from nibabel import Nifti1Image
-
 from glioma_common.core.finding import Finding, status_of
 from glioma_common.core.lesion import Lesion
 from glioma_common.core.sequences import Subset, subset_name
+from nibabel import Nifti1Image
 
 
 @dataclass

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from glioma_common.core.finding import Finding
 from glioma_common.core.grid import Grid
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    Subset,
-)
+from glioma_common.core.sequences import SEQUENCES, Subset
 
 
 @dataclass(frozen=True)

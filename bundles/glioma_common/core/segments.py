@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-
 from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, PARTS
 from glioma_common.errors import InputError, one_of
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,12 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
-from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
-
 from glioma_common.core.box import Box
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.grid import Grid
 from glioma_common.errors import InputError
+from isal import igzip
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 # Preparing a volume takes some 20 bytes a voxel. A head at 0.5 mm has 100 million.
 MAX_VOXELS = 200_000_000

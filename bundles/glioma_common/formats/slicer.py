@@ -6,23 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nibabel.affines import from_matvec
-
 from glioma_common.core.finding import warning
 from glioma_common.core.grid import LPS_TO_RAS
 from glioma_common.errors import InputError
 from glioma_common.formats.nifti import ImageFile, from_array, naming, require_content, require_moderate_size
+from nibabel.affines import from_matvec
 
 SUFFIXES = (".nrrd", ".mha")
 _MARGIN = 8  # voxels around a segmentation, which Slicer may crop to a speck
 
 
 def read_with_itk(location: Path, name: Path) -> ImageFile:
-    import SimpleITK as sitk  # most cases never need it
+    import SimpleITK  # most cases never need it
 
     with naming(name, location.suffix[1:].upper()):
         require_content(location, name)
-        reader = sitk.ImageFileReader()
+        reader = SimpleITK.ImageFileReader()
         reader.SetFileName(str(location))
         try:
             reader.ReadImageInformation()
@@ -32,7 +31,7 @@ def read_with_itk(location: Path, name: Path) -> ImageFile:
             raise ValueError(str(error).strip().splitlines()[-1].replace(str(location), name.name)) from error
         if image.GetDimension() < 3:
             raise InputError(f"{name} has the size {list(image.GetSize())}, so it is no 3D image.")
-        values = sitk.GetArrayFromImage(image)
+        values = SimpleITK.GetArrayFromImage(image)
         values = np.moveaxis(values.T, 0, -1) if image.GetNumberOfComponentsPerPixel() > 1 else values.T
         axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
         affine = LPS_TO_RAS @ from_matvec(axes[:3, :3], image.GetOrigin()[:3])

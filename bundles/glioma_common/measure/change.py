@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from monai.data import MetaTensor
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.volume import Volume
 from glioma_common.measure.lesions import pieces_of
 from glioma_common.prepare.align import align_brains
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 NEAR_MM = 3.0  # a lesion this near an earlier one is that lesion, since brains shift
 SUSPECTED = 0.3  # the probability at which the model had already seen something there

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from glioma_common.core.grid import Grid
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
-
-from glioma_common.core.grid import Grid
 
 GAP_MM = 6  # a rim with gaps up to this wide still encloses its necrosis
 _PROBES = np.array([0.5, 0.25, 0.75, 0.125, 0.375, 0.625, 0.875])  # along a line, for a first quick look

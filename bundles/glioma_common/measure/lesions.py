@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
-from monai.data import MetaTensor
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import CORE, ENHANCING
 from glioma_common.core.lesion import Lesion
 from glioma_common.measure.diameters import axial_diameters
 from glioma_common.measure.midline import Midline
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 MEASURABLE_MM = 10
 BOTH_SIDES = 0.1  # of a lesion lies on its lesser side

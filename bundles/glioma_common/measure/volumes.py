@@ -1,10 +1,9 @@
 """The regions' volumes."""
 
 import numpy as np
-from monai.data import MetaTensor
-
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.labels import REGION_DEPTH
+from monai.data import MetaTensor
 
 
 def volumes_ml(depths: MetaTensor) -> dict[str, float]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from glioma_common.core.labels import REGION_DEPTH
 from glioma_common.core.sequences import Subset
 

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from monai.data import MetaTensor
-from monai.transforms import MapTransform
-from scipy import ndimage
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import crop, fill, grid_of, resample
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
 from glioma_common.prepare.aside import sharpest_image
+from monai.data import MetaTensor
+from monai.transforms import MapTransform
+from scipy import ndimage
 
 _ALL_NEIGHBOURS = np.ones((3, 3, 3))
 

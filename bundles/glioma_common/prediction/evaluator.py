@@ -1,19 +1,20 @@
 """The engine that goes through cases, for validation, inference and evaluation alike."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from monai.engines import IterationEvents, SupervisedEvaluator
-from torch import nn
-
 from glioma_common.core.geometry import grid_of, place
 from glioma_common.core.sequences import Subset, subsets_of
 from glioma_common.errors import InputError
-from glioma_common.prediction.inferer import EachSubsetInferer, SubsetInferer
+from glioma_common.prediction.inferer import SubsetInferer, as_subset_inferer
 from glioma_common.prediction.partial import predict_around_gaps
 from glioma_common.prediction.postprocess import depths_of
 from glioma_common.prepare.dataset import CaseLoader, apply_steps, failure
+from monai.engines import IterationEvents, SupervisedEvaluator
+from torch import nn
+
+NOT_FINITE = "The network's output is not finite."
 
 
 class CaseEvaluator(SupervisedEvaluator):
@@ -54,7 +55,7 @@ class CaseEvaluator(SupervisedEvaluator):
         self.predictions = predictions or self._predict
         self.choose_subsets: Callable[[Subset], list[Subset]] = subsets_of if all_subsets else lambda every: [every]
         amp = torch.device(device).type == "cuda" if amp is None else amp
-        inferer = inferer if isinstance(inferer, SubsetInferer) else EachSubsetInferer(inferer)
+        inferer = as_subset_inferer(inferer)
         super().__init__(
             device, val_data_loader, network, inferer=inferer, val_handlers=val_handlers, amp=amp, decollate=False
         )
@@ -77,7 +78,10 @@ class CaseEvaluator(SupervisedEvaluator):
         return outcome
 
     def _predict(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        return self.predict_subsets(data, self.choose_subsets(data["scan"].sequences), self.inferer)
+        return self.predict_subsets(data, self.choose_subsets(data["scan"].sequences), self.inferer_for(data))
+
+    def inferer_for(self, data: Mapping[str, Any]) -> SubsetInferer:
+        return self.inferer
 
     def predict_subsets(
         self, data: dict[str, Any], subsets: Sequence[Subset], inferer: SubsetInferer
@@ -87,7 +91,7 @@ class CaseEvaluator(SupervisedEvaluator):
         with self.mode(self.network), torch.autocast(self.state.device.type, enabled=self.amp):
             for subset, logits, box in predicted:
                 if logits.sum().isnan():
-                    raise InputError("The network's output is not finite.")
+                    raise InputError(NOT_FINITE)
                 found = {"pred": place(logits.float().cpu(), box, grid_of(image)), "subset": subset}
                 with torch.autocast(self.state.device.type, enabled=False):
                     prediction = apply_steps(self.postprocess, {**data, **found})

@@ -5,16 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from glioma_common.core.box import Box
+from glioma_common.core.labels import REGIONS
+from glioma_common.core.sequences import SEQUENCES, Subset
 from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import Tensor
-
-from glioma_common.core.box import Box
-from glioma_common.core.labels import REGIONS
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    Subset,
-)
 
 NO_TUMOUR_LOGIT = -16.0
 
@@ -60,6 +56,10 @@ class EachSubsetInferer(SubsetInferer):
         for subset in subsets:
             kept = image.new_tensor([sequence in subset for sequence in SEQUENCES]).view(-1, 1, 1, 1)
             yield subset, self.inferer((image * kept)[None].to(device), network)[0], Box.whole(image.shape[1:])
+
+
+def as_subset_inferer(inferer: Callable) -> SubsetInferer:
+    return inferer if isinstance(inferer, SubsetInferer) else EachSubsetInferer(inferer)
 
 
 class MirroredInferer(SubsetInferer):

@@ -7,16 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
 from glioma_common import __version__
-from glioma_common.core.sequences import (
-    Subset,
-    in_order,
-)
+from glioma_common.core.scan import Scan
+from glioma_common.core.sequences import Subset, in_order
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
 from glioma_common.storage.paths import existing_path
+from torch import Tensor, nn
 
 MODEL_FORMAT = 1
 
@@ -88,6 +85,9 @@ class Model:
     @cached_property
     def weights_sha256(self) -> str:
         return weights_hash(self.weights)
+
+    def has_seen(self, scan: Scan) -> bool:
+        return not set(scan.fingerprints.values()).isdisjoint(self.description.get("trained_on", []))
 
     def load_into(self, network: nn.Module) -> nn.Module:
         """Load every weight into ``network``, or fail."""

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pydoc import locate
 from typing import Any
 
+from glioma_common.errors import InputError
 from monai.utils import instantiate
 from torch import nn
-
-from glioma_common.errors import InputError
 
 CLASS, ARGUMENTS = "class", "arguments"
 

@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
-from glioma_common.errors import DiskFull
+from glioma_common.errors import DiskFullError
 from glioma_common.prediction.model import weights_hash
 from glioma_common.prediction.runtime import Runtime
 from glioma_common.storage.files import atomic, content_hash, file_hash
+from torch import Tensor, nn
 
 # OpenVINO reports home as it is imported. Without this module it uses a silent stub, and touches no file to opt out.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -115,7 +114,7 @@ class CompiledModule:
             model = ov.convert_model(wrapped, example_input=tuple(example), input=shapes)
         if path:
             with (
-                suppress(OSError, RuntimeError, DiskFull),  # the cache only saves time
+                suppress(OSError, RuntimeError, DiskFullError),  # the cache only saves time
                 atomic(path) as graph,
                 atomic(path.with_suffix(".bin")) as weights,
             ):

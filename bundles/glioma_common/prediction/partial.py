@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import ndimage
-from torch import Tensor
-
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGIONS
-from glioma_common.core.sequences import (
-    Subset,
-)
+from glioma_common.core.sequences import Subset
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, SubsetInferer
+from scipy import ndimage
+from torch import Tensor
 
 FADED_EDGE = 2  # voxels, over which resampling blends a sequence's end into the background
 

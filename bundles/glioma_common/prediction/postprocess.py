@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from monai.transforms import MapTransform
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import crop, fill, grid_of, place, resample, resample_depths, resampling_reach
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH, REGIONS, SCHEMES, decode_labels, encode_labels
 from glioma_common.errors import one_of
+from monai.data import MetaTensor
+from monai.transforms import MapTransform
 
 _SCHEME = "label_scheme"
 

@@ -1,18 +1,20 @@
 """The engine that runs a network's parts: PyTorch, or on a CPU the faster OpenVINO."""
 
 import logging
+import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
 import torch
+from glioma_common.errors import InputError, one_of
 from torch import nn
 
-from glioma_common.errors import InputError, one_of
-
 logger = logging.getLogger(__name__)
+
+LARGE_WINDOW = 1_000_000  # voxels, beyond which OpenVINO takes three times PyTorch's memory
 
 
 def channels_last(network: nn.Module) -> nn.Module:
@@ -44,8 +46,8 @@ class Runtime:
         return torch.compile(channels_last(module)) if self.compile else channels_last(module)
 
 
-def choose_runtime(engine: object, device: torch.device, compile: bool = False) -> Runtime:
-    """Return the named engine; ``auto`` is OpenVINO on a CPU where it is installed, and otherwise PyTorch."""
+def choose_runtime(engine: object, device: torch.device, compile: bool = False, window: Sequence[int] = ()) -> Runtime:
+    """Return the named engine; ``auto`` is OpenVINO on a CPU where it is installed, unless the ``window`` is large."""
     engine = one_of("engine", engine, ("auto", "openvino", "pytorch"))
     obstacle = None
     if device.type != "cpu" or compile:
@@ -56,7 +58,7 @@ def choose_runtime(engine: object, device: torch.device, compile: bool = False) 
         obstacle = "this process has already loaded it with its telemetry on"
     if engine == "openvino" and obstacle:
         raise InputError(f"--engine openvino cannot be used: {obstacle}.")
-    if engine == "pytorch" or obstacle:
+    if engine == "pytorch" or obstacle or (engine == "auto" and math.prod(window) > LARGE_WINDOW):
         return Runtime(compile)
     from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
 

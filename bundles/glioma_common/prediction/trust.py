@@ -8,16 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import special
-from torch import Tensor
-
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
-from glioma_common.core.sequences import (
-    Subset,
-    channels_for,
-    subset_name,
-)
+from glioma_common.core.sequences import Subset, channels_for, subset_name
+from scipy import special
+from torch import Tensor
 
 NOISE_FLOOR = 0.05  # over a whole brain, smaller probabilities would add up to more than a tumour
 

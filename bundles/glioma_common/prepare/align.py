@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from nibabel.affines import apply_affine
-
 from glioma_common.core.box import Box
 from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.volume import Volume
@@ -14,6 +12,7 @@ from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.fit import CLEAR_GAIN, SAME_HEAD, Detail, fit, has_moved
 from glioma_common.prepare.preview import Previewer
 from glioma_common.prepare.registration import register
+from nibabel.affines import apply_affine
 
 GOOD_FIT = 0.08  # no further start is tried
 SURE_FIT = 0.25  # no sequence that has moved fits this well

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from monai.data import Dataset
-from monai.transforms import Compose
-from tqdm import tqdm
-
 from glioma_common.cases.entries import as_case
 from glioma_common.core.case import Case
 from glioma_common.core.finding import ERROR, Finding
-from glioma_common.errors import DiskFull, InputError
+from glioma_common.errors import DiskFullError, InputError
+from monai.data import Dataset
+from monai.transforms import Compose
+from tqdm import tqdm
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class CaseDataset(Dataset):
         case = self.cases[index]
         try:
             return {**self.prepare(case), "case": case}
-        except DiskFull:
+        except DiskFullError:
             raise
         except Exception as error:  # one bad case costs no other
             return {"case": case, "error": failure(error)}

@@ -3,16 +3,13 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from glioma_common.core.finding import Finding, warning
-from glioma_common.core.sequences import (
-    in_order,
-)
+from glioma_common.core.sequences import in_order
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError
 from glioma_common.formats.nifti import ImageFile
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 REFERENCE_ORDER = ("t1c", "t1", "flair", "t2")
 WHOLE_HEAD_MM = 160

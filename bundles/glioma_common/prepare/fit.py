@@ -7,7 +7,6 @@ another. So the fit is their squared correlation, averaged over blocks, less wha
 from itertools import product
 
 import numpy as np
-
 from glioma_common.core.box import Box
 from glioma_common.core.volume import Volume
 

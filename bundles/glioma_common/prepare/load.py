@@ -3,25 +3,18 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from monai.transforms import MapTransform
-
 from glioma_common.cases.description import parse_channels
 from glioma_common.cases.entries import as_case
 from glioma_common.cases.extras import find_extras
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case
 from glioma_common.core.finding import Finding, warning
 from glioma_common.core.scan import Scan
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    Subset,
-    in_order,
-    parse_sequences,
-    subset_name,
-)
+from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
 from glioma_common.errors import InputError
 from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.merge import WHOLE, merge, reference_of
 from glioma_common.prepare.read import read_exam
+from monai.transforms import MapTransform
 
 Step = Callable[[Exam], Iterable[Finding]]
 _ABOUT_THE_ANCHOR = ("skull_stripped", "moved", "placed_by_header", "partial_coverage", "partial_brain")

@@ -4,14 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import LABEL
 from glioma_common.core.geometry import place
-from glioma_common.core.sequences import (
-    Subset,
-    in_order,
-)
+from glioma_common.core.sequences import Subset, in_order
 from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError
 from glioma_common.prepare.aside import set_aside

@@ -1,13 +1,12 @@
 """Small copies of the sequences on one grid, which is all that aligning and checking them needs."""
 
 import numpy as np
-from nibabel.affines import from_matvec
-from scipy import ndimage
-
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.exam import Acquisition
+from nibabel.affines import from_matvec
+from scipy import ndimage
 
 PREVIEW_MM = 2.0
 MARGIN_MM = 12

@@ -6,15 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-
 from glioma_common.core.box import Box
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source
 from glioma_common.core.finding import Finding, note, warning
 from glioma_common.core.labels import SCHEMES, decode_labels
 from glioma_common.core.segments import describe_segments, segment_depths
-from glioma_common.core.sequences import (
-    is_sequence,
-)
+from glioma_common.core.sequences import is_sequence
 from glioma_common.core.series import Series
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine, from_matvec
-from scipy import ndimage
-
 from glioma_common.core.box import move
 from glioma_common.core.volume import Volume
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
 
 WORKING_SPACING_MM = 2.0
 CROWN_MM = 70  # every scan of a brain has this much of its top, whatever it has of the neck
@@ -20,10 +19,10 @@ def register(moving: Volume, fixed: Volume, moving_is_head: bool = False) -> Ite
 
     The headers are right if the patient lay still. The tops of the heads are nearer if the scans are of two sessions.
     """
-    import SimpleITK as sitk  # most cases never need it
+    import SimpleITK  # most cases never need it
 
     images = _itk_image(moving), _itk_image(fixed)
-    brain = sitk.Cast(sitk.Abs(_itk_image(fixed, outline=True)) > 0.5, sitk.sitkUInt8)
+    brain = SimpleITK.Cast(SimpleITK.Abs(_itk_image(fixed, outline=True)) > 0.5, SimpleITK.sitkUInt8)
     centre = _crown(fixed, 0)
     apart = _crown(moving, SCALP_MM * moving_is_head) - centre
     for shift in (np.zeros(3), apart) if np.linalg.norm(apart) > 5 else (np.zeros(3),):
@@ -41,7 +40,7 @@ def _crown(volume: Volume, cover_mm: float) -> np.ndarray:
 
 def _itk_image(volume: Volume, outline: bool = False) -> Any:
     """Make a smoothed, thinned copy with some background around it. Both images use RAS, so ITK needs no LPS."""
-    import SimpleITK as sitk
+    import SimpleITK
 
     spacing = np.array(volume.grid.spacing)
     box = volume.box.widened(np.ceil(10 / spacing).astype(int))
@@ -51,7 +50,7 @@ def _itk_image(volume: Volume, outline: bool = False) -> Any:
     for axis in np.flatnonzero(steps > 1):
         values = ndimage.gaussian_filter1d(values, (steps[axis] - 1) * 0.7, axis)
         values = values.take(range(0, values.shape[axis], steps[axis]), axis)
-    image = sitk.GetImageFromArray(values.T)
+    image = SimpleITK.GetImageFromArray(values.T)
     image.SetSpacing((spacing * steps).tolist())
     image.SetOrigin(volume.grid.affine_from(box.start)[:3, 3].tolist())
     image.SetDirection((volume.affine[:3, :3] / spacing).ravel().tolist())
@@ -59,10 +58,10 @@ def _itk_image(volume: Volume, outline: bool = False) -> Any:
 
 
 def _optimise(moving: Any, fixed: Any, brain: Any, centre: np.ndarray, shift: np.ndarray) -> np.ndarray | None:
-    import SimpleITK as sitk
+    import SimpleITK
 
-    transform = sitk.Euler3DTransform(centre.tolist(), 0, 0, 0, shift.tolist())
-    method = sitk.ImageRegistrationMethod()
+    transform = SimpleITK.Euler3DTransform(centre.tolist(), 0, 0, 0, shift.tolist())
+    method = SimpleITK.ImageRegistrationMethod()
     method.SetNumberOfWorkUnits(1)  # sums in one order, so that the result repeats
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricFixedMask(brain)
@@ -71,7 +70,7 @@ def _optimise(moving: Any, fixed: Any, brain: Any, centre: np.ndarray, shift: np
     # Off the voxels' centres, where interpolation would favour whole-voxel shifts.
     method.SetMetricSamplingStrategy(method.REGULAR)
     method.SetMetricSamplingPercentagePerLevel([0.5, 0.5, 0.25], seed=1)
-    method.SetInterpolator(sitk.sitkLinear)
+    method.SetInterpolator(SimpleITK.sitkLinear)
     method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.03, 60, 0.6, gradientMagnitudeTolerance=1e-10)
     method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)  # a radian moves the cortex by some 60 mm
     method.SetInitialTransform(transform, inPlace=True)

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from monai.transforms import MapTransform
-from nibabel.affines import from_matvec
-
 from glioma_common.core.geometry import box_of, fill, grid_of, place, resample, resample_depths
 from glioma_common.core.grid import Grid
 from glioma_common.prepare.aside import set_aside
+from monai.transforms import MapTransform
+from nibabel.affines import from_matvec
 
 
 class ResampleToSpacingd(MapTransform):

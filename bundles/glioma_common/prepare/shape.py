@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from glioma_common.core.volume import Volume
 
 SMALLEST_BRAIN_ML, LARGEST_BRAIN_ML = 250, 2300  # a newborn's has about 350

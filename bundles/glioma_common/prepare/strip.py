@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
-
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import BRAIN_MASK
 from glioma_common.core.finding import Finding, note
@@ -16,6 +14,7 @@ from glioma_common.prepare.exam import Acquisition, Brain, Exam
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML, shape_of
 from glioma_common.prepare.stripper import find_brain
 from glioma_common.prepare.surface import look_at_surface, without_haze
+from scipy import ndimage
 
 STRIPPER_ORDER = ("t1", "t1c", "flair", "t2")  # deepbet was trained on T1
 ALREADY_STRIPPED = 0.9  # of the tissue lies in the brain that is found

@@ -6,9 +6,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
-
 from glioma_common.core.volume import Volume
+from scipy import ndimage
 
 _LOCK = threading.Lock()  # the extractor keeps state, and two at once would double the memory
 

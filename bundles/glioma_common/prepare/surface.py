@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy import ndimage
-
 from glioma_common.core.box import Box
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML
+from scipy import ndimage
 
 SMALLEST_SECTION_CM2, LARGEST_SECTION_CM2 = 50, 235  # of any head, and of any brain
 RAY_SPACING_MM = 6

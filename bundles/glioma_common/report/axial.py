@@ -4,17 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
-
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.lesion import Lesion
-from glioma_common.core.sequences import (
-    Subset,
-    in_order,
-)
+from glioma_common.core.sequences import Subset, in_order
 from glioma_common.measure.lesions import pieces_of
 from glioma_common.report.picture import PLANES, SIDE, as_data_url, draw_panel
+from PIL import Image, ImageDraw
 
 LESIONS_SHOWN = 4
 _FOR_OEDEMA = ("flair", "t2", "t1c", "t1")

@@ -5,19 +5,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader
-
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import (
-    display_name,
-)
+from glioma_common.core.sequences import display_name
 from glioma_common.report.chart import chart
 from glioma_common.report.picture import COLOURS, SIDE
 from glioma_common.report.rows import case_row
 from glioma_common.scoring import table
 from glioma_common.storage.files import atomic
 from glioma_common.storage.record import read_record
+from jinja2 import Environment, FileSystemLoader
 
 WORST_CASES = 5
 _URGENCY = {"failed": 0, "outdated": 1, "warning": 2, "ok": 3}

@@ -7,18 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from monai.data import MetaTensor
-from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
-
 from glioma_common.core.geometry import box_of, grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    display_name,
-)
+from glioma_common.core.sequences import SEQUENCES, display_name
 from glioma_common.prepare.aside import sharpest_image
+from monai.data import MetaTensor
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
 SIDE = 256  # pixels of a panel
 COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442"}  # told apart with colour blindness too

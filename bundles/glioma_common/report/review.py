@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from PIL import ImageColor
-
 from glioma_common.core.labels import REGION_DEPTH, SCHEMES
 from glioma_common.core.result import CaseResult
 from glioma_common.report.page import templates
@@ -15,6 +13,7 @@ from glioma_common.report.picture import COLOURS
 from glioma_common.report.view import VIEW_NAME
 from glioma_common.storage.files import write_text
 from glioma_common.storage.verdicts import Verdict
+from PIL import ImageColor
 
 _LABEL_NAMES = {"WT": "oedema", "TC": "necrotic_or_non-enhancing_core", "ET": "enhancing_tumour"}
 

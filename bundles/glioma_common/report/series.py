@@ -6,9 +6,7 @@ from typing import Any
 from glioma_common.cases.dicom.visits import patient_of
 from glioma_common.core.case import Case, SeriesUse
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import (
-    is_sequence,
-)
+from glioma_common.core.sequences import is_sequence
 
 SERIES_COLUMNS = ("case", "patient", "date", "series", "part", "description", "slices", "role", "reason", "series_uid")
 

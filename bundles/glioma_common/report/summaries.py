@@ -85,6 +85,8 @@ def _remarks(results: Sequence[CaseResult], done: Sequence[CaseResult]) -> list[
         )
     if seen := sum(result.trained_on for result in done):
         remarks.append(f"The model was trained on {seen} of these {len(done)} cases, so the figures flatter it.")
+    if accepted := sum(any(each.code == "model_labelled" for each in result.findings) for result in done):
+        remarks.append(f"{accepted} of the label maps are model-labelled, which flatters the model that made them.")
     if ranking := table.confidence_ranking(done):
         remarks.append(
             f"The confidence score ranks true Dice with Spearman's ρ {ranking[0]:.2f} over all cases and subsets, "

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
-from torch import Tensor
-
 from glioma_common.core.geometry import box_of, grid_of, resample_depths
-from glioma_common.core.sequences import (
-    display_name,
-)
+from glioma_common.core.sequences import display_name
 from glioma_common.prepare.aside import sharpest_image
 from glioma_common.report.picture import as_data_url
+from PIL import Image
+from torch import Tensor
 
 VIEW_NAME = ".view.js"
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import surface_distance
-from scipy import ndimage
-
 from glioma_common.core.box import Box
 from glioma_common.core.labels import REGION_DEPTH
 from glioma_common.scoring.dice import dice
+from scipy import ndimage
 
 METRICS = ("dice", "hd95", "lesion_dice", "lesion_hd95")
 WORST_HD95 = 374.0  # the diagonal of a BraTS image in mm

@@ -5,23 +5,18 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from ignite.engine import Engine, Events
-from monai.engines import IterationEvents
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import (
-    channels_for,
-    in_table_order,
-    subset_name,
-)
-from glioma_common.errors import InputError
+from glioma_common.core.sequences import channels_for, in_table_order, subset_name
+from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.calibration import Outcome, calibrate
-from glioma_common.prediction.evaluator import CaseEvaluator
+from glioma_common.prediction.evaluator import NOT_FINITE, CaseEvaluator
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.trust import expected_dice
 from glioma_common.storage.ranks import gather, share_of
+from ignite.engine import Engine, Events
+from monai.engines import IterationEvents
 
 
 def dice(prediction: np.ndarray, truth: np.ndarray) -> float:
@@ -79,7 +74,7 @@ class SubsetDice:
 
     def __init__(self, earlier: Model | None = None) -> None:
         self.outcomes: list[Outcome] = []
-        self.seen = set(earlier.description.get("trained_on", []) if earlier else ())
+        self.earlier = earlier
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, lambda: self.outcomes.clear())
@@ -95,14 +90,15 @@ class SubsetDice:
 
     def _score(self, engine: Any) -> None:
         output = engine.state.output
-        case, is_new = output["case"], self.seen.isdisjoint(output["scan"].fingerprints.values())
+        case, is_new = output["case"], not (self.earlier and self.earlier.has_seen(output["scan"]))
         expected = expected_dice(output["logits"]) if "logits" in output and is_new else {}
         scores = region_dice(*prediction_and_truth(output))
         self.outcomes.append(Outcome(case.patient or case.name, output["subset"], expected, scores))
 
     def _require_success(self, engine: Any) -> None:
-        if "error" in engine.state.output:
-            raise InputError(f"Validation of {engine.state.output['case'].name} failed: {engine.state.output['error']}")
+        if error := engine.state.output.get("error"):
+            kind = DivergedError if error.message == NOT_FINITE else InputError
+            raise kind(f"Validation of {engine.state.output['case'].name} failed: {error}")
 
     def _publish(self, engine: Any) -> None:
         engine.state.metrics = headline_figures(summarise(self.outcomes))

@@ -7,16 +7,8 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import (
-    SEQUENCES,
-    SUBSETS,
-    channels_for,
-    display_name,
-    in_table_order,
-    subset_name,
-)
+from glioma_common.core.sequences import SEQUENCES, SUBSETS, channels_for, display_name, in_table_order, subset_name
 from glioma_common.scoring.challenge import METRICS
 
 TABLE_REGIONS = ("ET", "TC", "WT")  # the papers' order

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-
-from glioma_common.errors import DiskFull, InputError
+from glioma_common.errors import DiskFullError, InputError
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def atomic(path: Path) -> Iterator[Path]:
             message = (
                 f"The disk is full, so {path.parent} could not be written to. Free some space, and repeat the command."
             )
-            raise DiskFull(f"{message} What was finished is whole, and will not be done again.", path) from error
+            raise DiskFullError(f"{message} What was finished is whole, and will not be done again.", path) from error
         raise
     finally:
         with suppress(OSError):
@@ -38,7 +37,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def _is_for_want_of_space(error: BaseException | None) -> bool:
     """Libraries raise errors of their own while they handle the system's."""
-    while error and not isinstance(error, DiskFull):
+    while error and not isinstance(error, DiskFullError):
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return True
         error = error.__context__

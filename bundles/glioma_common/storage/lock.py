@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-
 from glioma_common.errors import InputError
 
 

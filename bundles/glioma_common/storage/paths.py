@@ -1,11 +1,11 @@
 """Paths as users type them, and a bundle's own, which a config cannot tell by itself."""
 
+import os
 import sys
 from itertools import pairwise
 from pathlib import Path
 
 from fire.parser import DefaultParseValue
-
 from glioma_common.errors import InputError, nearest
 
 
@@ -18,14 +18,17 @@ def bundle_folder(package_file: str) -> str:
 
 def as_path(key: str, value: object) -> Path:
     """Read the setting ``key`` as a path."""
+    return Path(_as_typed(key, value)).expanduser().absolute()
+
+
+def _as_typed(key: str, value: object) -> str:
     if value is None or isinstance(value, bool) or value == "":
         raise InputError(f"Give --{key}.")
     # The runner reads 2024_01 as a number, a,b as a tuple and a#2 as a or a::2; the command line has the text.
     arguments = [part for text in sys.argv for part in (text.split("=", 1) if text.startswith("--") else [text])]
     typed = (text for option, text in pairwise(arguments) if option.replace("-", "_") == f"__{key}")
     misread = (text for text in typed if value in (DefaultParseValue(text), text.replace("#", "::")))
-    text = next((text for text in misread if text[0] not in "'\""), str(value))
-    return Path(text).expanduser().absolute()
+    return next((text for text in misread if text[0] not in "'\""), str(value))
 
 
 def existing_path(key: str, value: object) -> Path:
@@ -33,5 +36,22 @@ def existing_path(key: str, value: object) -> Path:
     if not path.exists():
         missing = next(part for part in (path, *path.parents) if part.parent.exists())
         siblings = [sibling.name for sibling in missing.parent.glob("*")]
-        raise InputError(f"--{key}: {path} does not exist.{nearest(missing.name, siblings)}")
+        raise InputError(
+            f"{key if key.isupper() else f'--{key}'}: {path} does not exist.{nearest(missing.name, siblings)}"
+        )
     return path
+
+
+def existing_paths(key: str, value: object) -> list[Path]:
+    """Read one path, or several as a list or with commas between. A path that exists may have commas in it."""
+    text = _as_typed(key, value)
+    if os.path.exists(as_path(key, value)):  # noqa: PTH110 - Path's own raises for a long list
+        return [as_path(key, value)]
+    if isinstance(value, list | tuple) and text == str(value):
+        items = list(value)
+    else:
+        listed = DefaultParseValue(text) if text.startswith("[") else None
+        items = listed if isinstance(listed, list) else [item.strip() for item in text.strip("[]").split(",")]
+    if not (paths := [existing_path(key, str(item)) for item in items if item != ""]):
+        raise InputError(f"Give --{key}.")
+    return paths

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xlsxwriter import Workbook
-
 from glioma_common.errors import InputError
 from glioma_common.storage.files import atomic
+from xlsxwriter import Workbook
 
 Table = tuple[Sequence[str], Sequence[Mapping[str, Any]]]  # the columns and the rows
 Row = list[tuple[str, str]]  # each cell with its heading

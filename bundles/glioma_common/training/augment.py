@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from glioma_common.core.box import Box, move
+from glioma_common.core.geometry import fill, grid_of, resample_depths
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
 from monai.transforms import Randomizable, Transform
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
-
-from glioma_common.core.box import Box, move
-from glioma_common.core.geometry import fill, grid_of, resample_depths
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
 
 
 class PrepareTargetsd(Transform):

@@ -7,9 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.data import MetaTensor
-from monai.transforms import Compose
-
 from glioma_common import __version__
 from glioma_common.cases.hashes import case_hashes
 from glioma_common.core.case import Case
@@ -21,6 +18,8 @@ from glioma_common.prepare.aside import ASIDE
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
 from glioma_common.storage.files import content_hash, read_tensors, write_tensors
 from glioma_common.storage.ranks import gather, rank, share_of
+from monai.data import MetaTensor
+from monai.transforms import Compose
 
 logger = logging.getLogger(__name__)
 torch.serialization.add_safe_globals([Finding, Grid, Scan])

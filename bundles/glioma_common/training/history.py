@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from ignite.engine import Events
-from ignite.handlers import ProgressBar
-
 from glioma_common.storage.files import atomic
 from glioma_common.storage.ranks import rank
 from glioma_common.storage.tables import write_csv
 from glioma_common.training.run_folder import RunFolder
+from ignite.engine import Events
+from ignite.handlers import ProgressBar
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from glioma_common.core.labels import CORE, ENHANCING
+from glioma_common.core.sequences import SEQUENCES
 from monai.transforms import Randomizable, Transform
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
-
-from glioma_common.core.labels import CORE, ENHANCING
-from glioma_common.core.sequences import SEQUENCES
 
 NO_SIGNAL = (3.0, 6.0)  # how far below the brain's mean an intensity of zero lies, in standard deviations
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from torch import Tensor
-
 from glioma_common.errors import InputError
+from torch import Tensor
 
 RegionLoss = Callable[[Tensor, Tensor], Tensor]
 

@@ -5,14 +5,13 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from torch import Tensor
-
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import save_model
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
 from glioma_common.storage.lock import FolderLock
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only
+from torch import Tensor
 
 RUN_FORMAT = 2
 CHECKPOINT_FORMAT = 1

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from glioma_common.errors import at_least
+from glioma_common.storage.ranks import rank
 from monai.transforms import Compose
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
-
-from glioma_common.errors import at_least
-from glioma_common.storage.ranks import rank
 
 
 def step_seed(seed: int, step: int) -> int:

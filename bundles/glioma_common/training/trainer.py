@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from glioma_common.errors import DivergedError, at_least
+from glioma_common.prediction.runtime import channels_last
+from glioma_common.training.samples import StepLoader, step_seed
 from ignite.engine import Events
 from ignite.handlers import ParamScheduler
 from monai.engines import IterationEvents, SupervisedTrainer
 from monai.handlers import LrScheduleHandler
 from torch import Tensor, nn
-
-from glioma_common.errors import InputError, at_least
-from glioma_common.prediction.runtime import channels_last
-from glioma_common.training.samples import StepLoader, step_seed
 
 
 class TrainingPass(nn.Module):
@@ -66,7 +65,7 @@ class ResumableTrainer(SupervisedTrainer):
         amp: bool | None = None,
         compile: bool = False,
     ) -> None:
-        self.loader = train_data_loader
+        self.loader, self.handlers = train_data_loader, train_handlers
         schedulers = [part.lr_scheduler for part in train_handlers if isinstance(part, LrScheduleHandler)]
         handlers_set_rate = schedulers or any(isinstance(part, ParamScheduler) for part in train_handlers)
         self.schedule = None if handlers_set_rate else schedule
@@ -146,7 +145,7 @@ class ResumableTrainer(SupervisedTrainer):
         self.fire_event(IterationEvents.BACKWARD_COMPLETED)
         # The scaler expects a gradient to overflow now and then, and skips that step.
         if not loss.isfinite() or not (norm.isfinite() or self._scaler.is_enabled()):
-            raise InputError(
+            raise DivergedError(
                 f"Training stopped at step {step + 1}: the loss or its gradient is not finite (loss {loss.item():g}). "
                 "The last good checkpoint and weights are kept. Try a lower --learning_rate in a new --output_dir."
             )

@@ -1,19 +1,19 @@
 """Validating now and then, and keeping the best weights."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
-from ignite.engine import Events
-
-from glioma_common.core.sequences import (
-    in_order,
-)
+from glioma_common.core.sequences import in_order
 from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.dice import SubsetDice, headline_figures
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
+from ignite.engine import Events
+
+logger = logging.getLogger(__name__)
 
 
 def describe_training(training: CachedCases, earlier: Model | None, used: tuple[str, ...] | None = None) -> dict:
@@ -33,6 +33,10 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
     }
 
 
+def describe_fine_tuning(start: float, best: float, epoch: int) -> dict[str, Any]:
+    return {"fine_tuning": {"start_dice": round(start, 5), "best_dice": round(best, 5), "best_epoch": epoch}}
+
+
 def compare_with_start(start: float, best: float, epoch: int) -> str:
     if epoch == 0:
         return f"No epoch beat the starting weights (validation Dice {start:.3f}), so those are kept."
@@ -41,6 +45,8 @@ def compare_with_start(start: float, best: float, epoch: int) -> str:
 
 class KeepBestModel:
     """Validates every ``interval`` epochs and after the last, and writes the best weights with their description.
+
+    Weights that the run starts from are validated first, and stay the best until an epoch beats them.
 
     Args:
         evaluator: the validation engine.
@@ -65,16 +71,39 @@ class KeepBestModel:
         self.evaluator, self.dice, self.run_folder = evaluator, dice, run_folder
         self.training, self.description, self.pretrained = training, description, pretrained
         self.interval = at_least("val_interval", interval)
-        self.best = -1.0
+        self.best, self.best_epoch = -1.0, 0
+        self.start: float | None = None  # the starting weights' Dice
 
     def attach(self, engine: Any) -> None:
+        if self.pretrained:
+            engine.add_event_handler(Events.EPOCH_STARTED, self._validate_start, self.pretrained)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
+        engine.add_event_handler(Events.COMPLETED, self.fall_back)
 
-    def state_dict(self) -> dict[str, float]:
-        return {"best": self.best}
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "best_epoch": self.best_epoch, "start": self.start}
 
-    def load_state_dict(self, state: Mapping[str, float]) -> None:
-        self.best = state["best"]
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.best, self.best_epoch, self.start = state["best"], state.get("best_epoch", 0), state.get("start")
+
+    def fall_back(self, trainer: Any) -> bool:
+        """Say how the weights in the run's folder compare with those that it started from, if it did from any."""
+        if self.start is not None:
+            logger.info(compare_with_start(self.start, self.best, self.best_epoch))
+        return self.start is not None
+
+    def _validate_start(self, trainer: Any, pretrained: Model) -> None:
+        if trainer.state.iteration:
+            return
+        score = self.dice.validate(self.evaluator)["mean_dice"]
+        logger.info("The starting weights have a mean validation Dice of %.3f.", score)
+
+        def keep() -> None:
+            self.start = self.best = score
+            self.run_folder.save_model(pretrained.weights, pretrained.description | self._fine_tuning())
+
+        # The folder is this run's only after a step.
+        trainer.add_event_handler(Events.ITERATION_COMPLETED(once=1), keep)
 
     def _validate(self, trainer: Any) -> None:
         state = trainer.state
@@ -83,12 +112,17 @@ class KeepBestModel:
             return
         summary = self.dice.validate(self.evaluator)
         state.metrics = headline_figures(summary)
-        if state.metrics["val_mean_dice"] >= self.best:
-            self.best = state.metrics["val_mean_dice"]
+        score = summary["mean_dice"]
+        if score >= self.best and score != self.start:
+            self.best, self.best_epoch = score, state.epoch
             description = {
                 **self.description,
                 "training": {"cases": len(self.training), "steps": state.iteration},
                 "validation": summary,
+                **self._fine_tuning(),
                 **describe_training(self.training, self.pretrained),
             }
             self.run_folder.save_model(trainer.network.state_dict(), description)
+
+    def _fine_tuning(self) -> dict[str, Any]:
+        return {} if self.start is None else describe_fine_tuning(self.start, self.best, self.best_epoch)

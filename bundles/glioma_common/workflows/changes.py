@@ -12,11 +12,7 @@ from glioma_common.core.case import Case
 from glioma_common.core.finding import WARNING
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import (
-    Subset,
-    in_order,
-    subset_name,
-)
+from glioma_common.core.sequences import Subset, in_order, subset_name
 from glioma_common.errors import InputError
 from glioma_common.measure.change import align_visits, count_new_lesions, percent_change
 from glioma_common.measure.volumes import volumes_ml

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from tqdm import tqdm
-
 from glioma_common.core.case import LABEL, Case
 from glioma_common.core.finding import status_of
 from glioma_common.errors import InputError
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+from tqdm import tqdm
 
 
 def check_cases(cases: Sequence[Case], load: Callable) -> None:

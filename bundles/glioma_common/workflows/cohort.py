@@ -30,7 +30,7 @@ from glioma_common.workflows.writer import ResultWriter, outdated_findings
 logger = logging.getLogger(__name__)
 
 # These say where things are; what is there counts by its content.
-_PLACES = ("dataset_dir", "output_dir", "model_dir", "prediction_dir", "series_roles", "bundle_root")
+_PLACES = ("dataset_dir", "output_dir", "model_dir", "prediction_dir", "review_dir", "series_roles", "bundle_root")
 
 
 def run_cases(
@@ -66,9 +66,8 @@ def run_cases(
     recipe |= {"version": __version__, "model": model and [model.weights_sha256, model.description]}
     stated = {**changed_settings, **settings}
     if any(case.series for case in cases):  # an export's folders are often named after patients
-        stated = {
-            key: value for key, value in stated.items() if key not in ("dataset_dir", "output_dir", "series_roles")
-        }
+        private = ("dataset_dir", "output_dir", "review_dir", "series_roles")
+        stated = {key: value for key, value in stated.items() if key not in private}
 
     with ExitStack() as cleanup:
         first_rank_only(folder.lock.acquire)()

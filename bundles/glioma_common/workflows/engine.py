@@ -1,12 +1,9 @@
 """The one way from a prepared case to its result, which commands and Python calls share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
-
-from monai.data import MetaTensor
-from nibabel import Nifti1Image
 
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, WARNING, Finding, note
@@ -19,8 +16,9 @@ from glioma_common.errors import one_of
 from glioma_common.formats.nifti import image_like
 from glioma_common.measure.case import add_measurements
 from glioma_common.prediction.calibration import calibrated
+from glioma_common.prediction.ensemble import EnsembleInferer, Member
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.prediction.inferer import MirroredInferer
+from glioma_common.prediction.inferer import MirroredInferer, SubsetInferer
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.postprocess import labels_on, probabilities_on
 from glioma_common.prediction.trust import expectation, expected_dice
@@ -28,6 +26,8 @@ from glioma_common.prepare.aside import made_brain_mask
 from glioma_common.prepare.dataset import failure
 from glioma_common.scoring.challenge import score_regions
 from glioma_common.scoring.dice import prediction_and_truth
+from monai.data import MetaTensor
+from nibabel import Nifti1Image
 
 NOT_CALIBRATED = "The model has no calibration, so its confidence is its own opinion, and probably too high."
 TRAINED_ON = "The model was trained on this patient, so its mask is better than a new patient's would be."
@@ -42,12 +42,15 @@ class SegmentingEngine(CaseEvaluator):
     Args:
         model: the model that predicts, or ``None`` if ready-made masks are scored.
         output_labels: the label scheme of the masks.
+        members: the parts of ``model``, if it is an ensemble. A case is scored by those that did not train on it.
         arguments: see :class:`CaseEvaluator`.
     """
 
-    def __init__(self, model: Model | None, output_labels: object = "brats2018", **arguments: Any) -> None:
+    def __init__(
+        self, model: Model | None, output_labels: object = "brats2018", members: Sequence[Member] = (), **arguments: Any
+    ) -> None:
         super().__init__(**arguments)
-        self.model = model
+        self.model, self.members = model, members
         self.scheme = one_of("output_labels", output_labels, SCHEMES)
 
     def process(self, data: dict[str, Any]) -> dict[str, Any]:
@@ -62,6 +65,13 @@ class SegmentingEngine(CaseEvaluator):
 
     def _iteration(self, engine: Any, batchdata: dict[str, Any]) -> dict[str, Any]:
         return self.process(batchdata)
+
+    def inferer_for(self, data: Mapping[str, Any]) -> SubsetInferer:
+        return EnsembleInferer(self._members_for(data)) if self.members else self.inferer
+
+    def _members_for(self, data: Mapping[str, Any]) -> Sequence[Member]:
+        unbiased = [member for member in self.members if "truth" in data and not member.model.has_seen(data["scan"])]
+        return unbiased or self.members
 
     def _segment(self, data: dict[str, Any]) -> dict[str, Any]:
         subsets = {}
@@ -79,7 +89,7 @@ class SegmentingEngine(CaseEvaluator):
         result.mask_source = "given" if self.model is None else "corrected" if "given" in data else "model"
         if self.model:
             self._add_images(result, whole)
-            self._add_what_the_model_knows(result, scan, self.model)
+            self._add_what_the_model_knows(result, data, self.model)
         if result.mask_source == "corrected":
             output |= {"pred": data["given"], "model_mask": result.mask}
             result.mask = self._mask_image(data["given"], scan)
@@ -93,9 +103,8 @@ class SegmentingEngine(CaseEvaluator):
         if "given" in data:
             return {**data, "pred": data["given"]}
         # The mean of four depends less on how the head lay, which would pass for a change.
-        (prediction,) = self.predict_subsets(
-            data, [subset], MirroredInferer(self.inferer) if steadied else self.inferer
-        )
+        inferer = self.inferer_for(data)
+        (prediction,) = self.predict_subsets(data, [subset], MirroredInferer(inferer) if steadied else inferer)
         return prediction
 
     def _add_images(self, result: CaseResult, prediction: Mapping[str, Any]) -> None:
@@ -116,10 +125,14 @@ class SegmentingEngine(CaseEvaluator):
         expected, calibration = expected_dice(prediction["logits"]), self.model.calibration
         return calibrated(expected, prediction["subset"], calibration) if calibration else expected
 
-    def _add_what_the_model_knows(self, result: CaseResult, scan: Scan, model: Model) -> None:
+    def _add_what_the_model_knows(self, result: CaseResult, data: Mapping[str, Any], model: Model) -> None:
+        scan, used = data["scan"], [member.model for member in self._members_for(data)] or [model]
         result.expectation = expectation(model.description, scan.sequences)
         result.is_calibrated = bool(model.calibration)
-        result.trained_on = not set(scan.fingerprints.values()).isdisjoint(model.description.get("trained_on", []))
+        result.trained_on = any(each.has_seen(scan) for each in used)
+        if len(used) < len(self.members):
+            names = ", ".join(each.folder.name for each in used)
+            result.findings.append(note("held_out", f"It was predicted by {names} alone; the rest trained on it."))
         if result.trained_on:
             result.findings.append(Finding("trained_on", WARNING if result.subsets else NOTE, TRAINED_ON))
         if not result.is_calibrated:

@@ -10,6 +10,7 @@ from typing import Any
 
 from glioma_common import __version__
 from glioma_common.core.result import CaseResult
+from glioma_common.prediction.ensemble import Ensemble
 from glioma_common.prediction.model import Model
 from glioma_common.storage.files import file_hash
 
@@ -42,6 +43,8 @@ def describe_run(
 
 
 def _describe_weights(model: Model) -> dict[str, Any]:
+    if isinstance(model, Ensemble):
+        return {"members": list(map(_describe_weights, model.models)), "values_sha256": model.weights_sha256}
     path = model.folder / "model.pt"
     return {"path": path, "sha256": file_hash(path), "values_sha256": model.weights_sha256}
 

@@ -1,14 +1,10 @@
 """Segmenting from Python."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-from monai.bundle import ConfigParser
-from nibabel import Nifti1Image
-from nibabel.spatialimages import SpatialImage
 
 from glioma_common.cases import find_cases
 from glioma_common.cases.dicom.chosen import SeriesAt
@@ -16,11 +12,12 @@ from glioma_common.cases.names import is_image
 from glioma_common.core.case import BRAIN_MASK, Case, Source
 from glioma_common.core.finding import WARNING
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import (
-    SEQUENCES,
-)
+from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError, input_error_behind, nearest
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader
+from monai.bundle import ConfigParser
+from nibabel import Nifti1Image
+from nibabel.spatialimages import SpatialImage
 
 Image = str | PathLike | SpatialImage
 
@@ -34,7 +31,7 @@ class BundleSegmenter:
     """Loads a model once, and segments case after case by the bundle's ``inference.json``. It writes nothing.
 
     Args:
-        model_dir: a training run's folder; by default the shipped weights.
+        model_dir: a training run's folder, or a list of several for an ensemble; by default the shipped weights.
         device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
         settings: ``engine``, ``modalities``, ``channels``, ``output_labels``, ``registration``, ``skull_strip``,
             ``trust_inputs``, ``series_roles`` and ``series_descriptions``, as on the command line.
@@ -42,9 +39,11 @@ class BundleSegmenter:
 
     bundle_root: str
 
-    def __init__(self, model_dir: str | PathLike | None = None, device: object = None, **settings: Any) -> None:
+    def __init__(
+        self, model_dir: str | PathLike | Sequence[str | PathLike] | None = None, device: object = None, **settings: Any
+    ) -> None:
         _refuse_others(settings, _SETTINGS)
-        settings |= {"model_dir": model_dir and Path(model_dir), "device": device}
+        settings |= {"model_dir": _as_paths(model_dir), "device": device}
         parser = ConfigParser()
         parser.read_config(Path(self.bundle_root) / "configs" / "inference.json")
         parser.update({"handlers": [], **{key: value for key, value in settings.items() if value is not None}})
@@ -92,6 +91,13 @@ def segment_once(segmenter: type[BundleSegmenter], arguments: Mapping[str, Any])
             warnings.warn(finding.message, stacklevel=3)
     assert result.mask is not None
     return result.mask
+
+
+def _as_paths(folders: str | PathLike | Sequence[str | PathLike] | None) -> Path | list[Path] | None:
+    """The config's parser would read a text that starts with $ or @."""
+    if isinstance(folders, str | PathLike):
+        return Path(folders)
+    return None if folders is None else [Path(folder) for folder in folders]
 
 
 def _source(role: str, image: Image) -> Source:

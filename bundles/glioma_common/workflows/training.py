@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ignite.engine import Events
-
-from glioma_common.errors import InputError
+from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.model import Model
 from glioma_common.storage.ranks import launched_ranks, rank, rank_count
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.trainer import ResumableTrainer
+from ignite.engine import Events
 
 logger = logging.getLogger(__name__)
 
@@ -88,9 +87,19 @@ def train_resumably(
                 monitor = make_monitor()
                 monitor.attach(trainer)
                 cleanup.callback(monitor.close)
-            trainer.run()
+            _run_or_fall_back(trainer)
         run_folder.remove_cache()
     logger.info("Training has finished. The best weights are in %s.", run_folder.path)
+
+
+def _run_or_fall_back(trainer: ResumableTrainer) -> None:
+    """Fine-tuning that diverges still has a result: the best weights so far, which may be those it started from."""
+    try:
+        trainer.run()
+    except DivergedError as error:
+        if not any(part.fall_back(trainer) for part in trainer.handlers if hasattr(part, "fall_back")):
+            raise
+        logger.warning("%s", error)
 
 
 def check_training_data(training: CachedCases, validation: CachedCases, earlier: Model | None) -> None:
@@ -111,5 +120,5 @@ def check_training_data(training: CachedCases, validation: CachedCases, earlier:
             )
         if twins := [trained[fingerprint] for fingerprint in scan.fingerprints.values() if fingerprint in trained]:
             raise InputError(f"The validation case {scan.name} has the same voxels as the training case {twins[0]}.")
-        if earlier and set(scan.fingerprints.values()) & set(earlier.description.get("trained_on", [])):
+        if earlier and earlier.has_seen(scan):
             logger.warning("The starting weights were trained on %s, so validating on it flatters them.", scan.name)

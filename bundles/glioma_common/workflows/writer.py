@@ -8,15 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ignite.engine import Events
-from nibabel import Nifti1Image
-
 from glioma_common.core.case import MASK
 from glioma_common.core.finding import WARNING, Finding, note, warning
 from glioma_common.core.labels import ENHANCING, decode_labels
 from glioma_common.core.result import CaseResult
 from glioma_common.core.series import Series, redact
-from glioma_common.errors import DiskFull
+from glioma_common.errors import DiskFullError
 from glioma_common.formats.dicom.files import cause_of
 from glioma_common.formats.nifti import from_nibabel, image_like
 from glioma_common.prediction.trust import uncertainty
@@ -26,6 +23,8 @@ from glioma_common.report.picture import draw_case
 from glioma_common.report.view import VIEW_NAME, view_script
 from glioma_common.workflows.engine import SegmentingEngine, failed_result
 from glioma_common.workflows.folder import OutputFolder
+from ignite.engine import Events
+from nibabel import Nifti1Image
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ class ResultWriter:
         if result.status != "failed":
             try:
                 self._write_files(output, scheme)
-            except DiskFull:
+            except DiskFullError:
                 raise
             except Exception as error:  # one bad case costs no other
                 result = failed_result(case, failure(error))

@@ -2,9 +2,9 @@ import zipfile
 
 import numpy as np
 import pytest
+from glioma_common.cases import find_cases, split_cases
 from pydicom import uid
 
-from glioma_common.cases import find_cases, split_cases
 from helpers import refused, save
 from phantom_dicom import mr_series, write_files
 

@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-
 from glioma_common.cases import find_cases, split_cases
 from glioma_common.core.sequences import SEQUENCES, parse_sequences
+
 from helpers import refused, save, touch
 
 

@@ -1,5 +1,4 @@
 import pytest
-
 from glioma_common.cases.names import read_name
 
 SPELLINGS = {

@@ -6,10 +6,10 @@ import logging
 
 import numpy as np
 import pytest
-
 from glioma_common.cases import find_cases, split_cases
 from glioma_common.cases.names import read_name
 from glioma_common.core.labels import decode_labels, encode_labels
+
 from helpers import refused, save, touch
 from phantoms import write_phantom
 

@@ -1,9 +1,9 @@
 import nibabel as nib
 import numpy as np
 import pytest
-
 from glioma_common.checks import identity
 from glioma_common.checks.classifier import CLASSES
+
 from helpers import refused
 from loading import FLAIR, T1, VOLUMES, codes_of, load, warnings_of
 from phantoms import AFFINE, phantom

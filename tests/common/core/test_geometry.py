@@ -2,10 +2,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill, place, resample, resample_depths
 from glioma_common.core.grid import Grid
+
 from loading import FLAIR, ORIENTATIONS, moved
 from phantoms import AFFINE
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from glioma_common.core.labels import decode_labels, encode_labels
+
 from helpers import refused
 from loading import FLAIR, VOLUMES, load, moved
 

@@ -4,14 +4,14 @@ import zipfile
 import nibabel as nib
 import numpy as np
 import pytest
-from pydicom import uid
-from scipy.spatial.transform import Rotation
-
 from glioma_common.cases.walk import walk
 from glioma_common.formats.dicom import files as dicom_files
 from glioma_common.formats.dicom.headers import sort_into_series
 from glioma_common.formats.dicom.pixels import read_series
 from glioma_common.formats.nifti import from_array
+from pydicom import uid
+from scipy.spatial.transform import Rotation
+
 from helpers import refused
 from phantom_dicom import as_enhanced, mr_series, write_files
 

@@ -4,9 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.core.geometry import grid_of
 from glioma_common.formats.nifti import from_nibabel, image_like, read_nifti
+
 from helpers import refused
 from loading import FLAIR, ORIENTATIONS, load, loader, warnings_of
 from phantoms import AFFINE

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-
 from glioma_common.cases import find_cases
 from glioma_common.core.geometry import fill
 from glioma_common.core.segments import depth_by_name, parse_segments
+
 from helpers import refused, save
 from loading import FLAIR, VOLUMES, load, loader, moved
 

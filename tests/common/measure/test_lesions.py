@@ -4,14 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from monai.data import MetaTensor
-from nibabel.affines import apply_affine, from_matvec
-from scipy.spatial.transform import Rotation
-
 from glioma_common.cases.order import name_visits, read_dates, visits_by_patient
 from glioma_common.core.case import Case
 from glioma_common.measure.lesions import measure_lesions
 from glioma_common.measure.midline import find_midline
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial.transform import Rotation
 
 
 def turn(*degrees):

@@ -2,16 +2,16 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from monai.data import MetaTensor
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import place
 from glioma_common.formats.nifti import image_like
 from glioma_common.measure.volumes import volumes_ml
 from glioma_common.prediction import RemoveSmallLesionsd, ToInputLayoutd, ToLabelsd
 from glioma_common.prepare import ResampleToSpacingd
+from monai.data import MetaTensor
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
 from loading import FLAIR, ORIENTATIONS, load
 
 

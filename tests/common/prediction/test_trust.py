@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.core.sequences import SUBSETS
 from glioma_common.prediction.calibration import Outcome, calibrate, calibrated
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, EachSubsetInferer, MirroredInferer

@@ -2,13 +2,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill, grid_of
 from glioma_common.formats.nifti import read_nifti
 from glioma_common.prepare.fit import SAME_HEAD, Detail, fit, has_moved
 from glioma_common.prepare.read import foreground
 from glioma_common.prepare.registration import register
+
 from helpers import refused, save
 from loading import FLAIR, ORIENTATIONS, T1, VOLUMES, codes_of, load, moved, warnings_of
 from phantoms import AFFINE

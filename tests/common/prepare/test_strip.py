@@ -4,12 +4,12 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
-
 from glioma_common.cases import find_cases
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill
 from glioma_common.prepare.aside import made_brain_mask
+from scipy import ndimage
+
 from helpers import refused, save
 from loading import FLAIR, T1, VOLUMES, codes_of, load, loader, moved
 from phantoms import AFFINE

@@ -3,12 +3,12 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from glioma_common.prepare import LoadCased, NormalizeSequencesd
+from glioma_common.report.picture import COLOURS, SIDE, case_picture
 from PIL import ImageColor
 from selenium.webdriver.common.by import By
 
 from browser import chromium
-from glioma_common.prepare import LoadCased, NormalizeSequencesd
-from glioma_common.report.picture import COLOURS, SIDE, case_picture
 from helpers import cases_of, refused, run
 from phantoms import AFFINE, phantom, write_phantom
 

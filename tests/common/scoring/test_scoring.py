@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.core.result import CaseResult
 from glioma_common.prediction.trust import expectation, expected_dice, uncertainty
 from glioma_common.scoring.challenge import METRICS, score_masks

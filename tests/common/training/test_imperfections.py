@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
-
 from glioma_common.core.labels import CORE, ENHANCING, decode_labels
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.training import imperfections
 from glioma_common.training.augment import RandWindowd
+
 from phantoms import phantom
 
 VOLUMES = phantom(0)

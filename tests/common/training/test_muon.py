@@ -2,9 +2,8 @@ import copy
 
 import pytest
 import torch
-from torch import nn
-
 from glioma_common.training.muon import Muon, orthogonalise
+from torch import nn
 
 
 def newton_schulz(matrix):

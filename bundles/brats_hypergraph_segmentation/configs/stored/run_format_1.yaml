@@ -10,6 +10,7 @@ loss#distillation: 15.0
 
 # That release's config had none of these keys. A run may have set those of the transforms all the same.
 added_later:
+  cleanup: {}
   own_path: never
   network_def#mirror_edges: false
   loss#same_slice_pairs: false

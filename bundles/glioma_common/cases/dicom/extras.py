@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from glioma_common.cases.dicom.kinds import is_by_product
 from glioma_common.cases.extras import Extras, as_words
 from glioma_common.core.case import SeriesUse
-from glioma_common.core.sequences import (
-    display_name,
-)
+from glioma_common.core.sequences import display_name
 from glioma_common.core.series import Series
 
 

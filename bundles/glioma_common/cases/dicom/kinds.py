@@ -3,11 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from pydicom.uid import UID, SegmentationStorage
-
 from glioma_common.cases.names import read_name, words
 from glioma_common.core.case import LABEL
 from glioma_common.core.series import Series
+from pydicom.uid import UID, SegmentationStorage
 
 # What is passed over: the terms of the image type or the scanning sequence, and the words of the description.
 _OTHER_KINDS = {

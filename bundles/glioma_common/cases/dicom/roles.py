@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-
 from glioma_common.cases.dicom.contrast import settle_contrast
 from glioma_common.cases.dicom.extras import described_uses
 from glioma_common.cases.dicom.kinds import kind_of
@@ -11,10 +10,7 @@ from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import words
 from glioma_common.core.case import LABEL, WHOLE_CASE, Case, SeriesUse, Source
 from glioma_common.core.finding import warning
-from glioma_common.core.sequences import (
-    display_name,
-    is_sequence,
-)
+from glioma_common.core.sequences import display_name, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.stack import arrange

@@ -9,9 +9,7 @@ from glioma_common.cases.dicom.kinds import kind_of
 from glioma_common.cases.dicom.roles import add_series, choose_roles
 from glioma_common.cases.extras import Extras
 from glioma_common.core.case import Case, Cohort, SeriesUse
-from glioma_common.core.sequences import (
-    SEQUENCES,
-)
+from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.series import Series, Study, redact
 from glioma_common.storage.files import content_hash
 

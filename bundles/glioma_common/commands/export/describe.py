@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader
-
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.table import TABLE_REGIONS, sequence_columns
 from glioma_common.storage.files import read_json, write_json, write_text
+from jinja2 import Environment, FileSystemLoader
 
 OWN_DATA = "The data of whoever trained these weights; see docs/data_license.txt."
 

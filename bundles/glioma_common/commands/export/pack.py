@@ -1,41 +1,47 @@
 """Which files make an exported bundle."""
 
-import hashlib
-import logging
+import json
 import shutil
 import tempfile
 from pathlib import Path
 
+import yaml
 from glioma_common.commands.bundles import PACKAGES, bundle_of, locate_bundle
 from glioma_common.commands.export.describe import fit_metadata, fit_training_config, write_own_card
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import Model, save_model
 from glioma_common.prediction.networks import CLASS
-from glioma_common.storage.files import atomic, read_json, write_text
-
-logger = logging.getLogger(__name__)
-
-ZOO_FILE_LIMIT = 25_000_000
+from glioma_common.storage.files import atomic, file_hash, read_json, write_text
 
 
-def export_bundles(folder: Path, *, model_dir: Path | None = None, as_zip: bool = False) -> list[Path]:
-    """Write both bundles with their shipped weights or, given ``model_dir``, that run's bundle with its weights."""
+def export_bundles(
+    folder: Path, *, model_dir: Path | None = None, as_zip: bool = False, weights_url: str | None = None
+) -> list[Path]:
+    """Write both bundles with their shipped weights or, given ``model_dir``, that run's bundle with its weights.
+
+    With ``weights_url``, the folders are for a pull request to the model zoo: the weights to host lie beside them.
+    """
+    if weights_url is not None and (as_zip or not weights_url.startswith(("https://", "http://"))):
+        raise InputError("--weights_url must start with https://, and makes folders, so leave --zip out.")
     names = list(PACKAGES) if model_dir is None else [bundle_of(model_dir)]
     version = {name: read_json(locate_bundle(name)[1] / "configs" / "metadata.json")["version"] for name in names}
     targets = {name: folder / (f"{name}_v{version[name]}.zip" if as_zip else name) for name in names}
-    for target in targets.values():
+    hosted = {name: folder / f"{name}_v{version[name]}.pt" for name in names if weights_url}
+    for target in (*targets.values(), *hosted.values()):
         if target.exists():
             raise InputError(f"{target} exists already. Remove it, or choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     for name, target in targets.items():
         with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as staging:
             _assemble(name, Path(staging) / name, model_dir)
+            if weights_url:
+                _move_weights_out(Path(staging) / name, hosted[name], weights_url)
             if as_zip:
                 with atomic(target) as partial:
                     shutil.make_archive(str(partial.with_suffix("")), "zip", staging, name)
             else:
                 (Path(staging) / name).rename(target)
-    return list(targets.values())
+    return [*targets.values(), *hosted.values()]
 
 
 def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
@@ -66,13 +72,13 @@ def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
         fit_training_config(target, model)
         fit_metadata(target, model, own_data=True)
         write_own_card(target, model)
-    _list_large_weights(target)
+    for path in target.rglob("*.json"):  # as the zoo's hook formats them
+        write_text(path, json.dumps(read_json(path), indent=4) + "\n")
 
 
-def _list_large_weights(target: Path) -> None:
-    weights = target / "models" / "model.pt"
-    if weights.stat().st_size > ZOO_FILE_LIMIT:
-        digest = hashlib.md5(weights.read_bytes(), usedforsecurity=False).hexdigest()
-        entry = f'  - path: "models/model.pt"\n    url: ""\n    hash_val: "{digest}"\n    hash_type: "md5"\n'
-        write_text(target / "large_files.yml", f"large_files:\n{entry}")
-        logger.warning("model.pt is over the zoo's 25 MB. To submit it, host it and put its url in large_files.yml.")
+def _move_weights_out(bundle: Path, hosted: Path, url: str) -> None:
+    """The zoo's repository takes no file over 1 MB, and downloads those that ``large_files.yml`` lists."""
+    (bundle / "models" / "model.pt").rename(hosted)
+    entry = {"path": "models/model.pt", "url": f"{url.rstrip('/')}/{hosted.name}"}
+    entry |= {"hash_val": file_hash(hosted), "hash_type": "sha256"}
+    write_text(bundle / "large_files.yml", yaml.safe_dump({"large_files": [entry]}, sort_keys=False))

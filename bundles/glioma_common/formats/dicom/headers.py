@@ -10,11 +10,10 @@ from pathlib import PurePath
 from typing import IO, Any
 
 import pydicom
-from pydicom.tag import Tag
-from tqdm import tqdm
-
 from glioma_common.core.series import DicomFile, Frame, Series, Study, redact
 from glioma_common.formats.dicom.files import Opener, cause_of, starts_as_dicom
+from pydicom.tag import Tag
+from tqdm import tqdm
 
 logger = logging.getLogger(__name__)
 logging.getLogger("pydicom").setLevel(logging.ERROR)  # its warnings quote patients' names

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 import pydicom
-from pydicom.uid import ImplicitVRLittleEndian
-
 from glioma_common.core.series import DicomFile, Frame, Series, redact
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import Opener, cause_of
 from glioma_common.formats.dicom.stack import arrange
 from glioma_common.formats.nifti import ImageFile, from_array, require_moderate_size
+from pydicom.uid import ImplicitVRLittleEndian
 
 
 def read_series(series: Series) -> ImageFile:

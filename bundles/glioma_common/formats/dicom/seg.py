@@ -7,9 +7,6 @@ from dataclasses import replace
 import highdicom
 import numpy as np
 import pydicom
-from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
-
 from glioma_common import __version__
 from glioma_common.core.grid import LPS_TO_RAS
 from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
@@ -19,6 +16,8 @@ from glioma_common.formats.dicom.files import Opener, cause_of, files_hash
 from glioma_common.formats.dicom.headers import read_header
 from glioma_common.formats.dicom.stack import arrange
 from glioma_common.formats.nifti import ImageFile, from_array
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
 
 PRODUCT = "glioma-bundles"
 # In the order of their numbers. The codes are of PS3.16, context groups 7159 and 7168.

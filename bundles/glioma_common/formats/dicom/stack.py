@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from glioma_common.core.grid import LPS_TO_RAS, Grid
 from glioma_common.core.series import Frame, Series
 from glioma_common.errors import InputError

@@ -1,0 +1,2 @@
+# Replay with labels, and no contrastive loss.
+tac: false

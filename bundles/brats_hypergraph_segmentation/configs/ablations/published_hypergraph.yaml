@@ -1,0 +1,2 @@
+# Only the paper's hyperedges, of nearest neighbours.
+network_def#mirror_edges: false

@@ -1,0 +1,62 @@
+"""Two evaluations' differences, patient by patient."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import in_table_order, subset_name
+from glioma_common.scoring.challenge import METRICS
+from scipy import stats
+
+COLUMNS = ("modalities", "region", "metric", "n", "a", "b", "difference", "low", "high", "p")
+MEAN = "mean"
+EXACT_UP_TO = 14  # patients; more get as many random draws as these have ways
+
+Scores = Mapping[tuple[str, str], np.ndarray]  # by case and subset: (regions, metrics)
+
+
+def paired_table(a: Scores, b: Scores, pairs: Collection[tuple[str, str]], patients: Mapping[str, str]) -> list[dict]:
+    """Return a row of ``COLUMNS`` for each subset, region and metric, and for the means over subsets and regions.
+
+    A patient counts once, with the mean of their visits.
+    """
+    visits: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+    for case, subset in sorted(pairs):
+        visits[subset][patients[case]].append(np.stack([a[case, subset], b[case, subset]]))
+    rows, subsets = [], defaultdict(list)
+    for subset in map(subset_name, in_table_order(tuple(name.split("+")) for name in visits)):
+        means = {patient: np.mean(scores, axis=0) for patient, scores in visits[subset].items()}
+        rows += _rows(subset, np.stack(list(means.values())))
+        for patient, mean in means.items():
+            subsets[patient].append(mean)
+    return [*rows, *_rows(MEAN, np.stack([np.mean(means, axis=0) for means in subsets.values()]))]
+
+
+def _rows(subset: str, scores: np.ndarray) -> Iterator[dict[str, Any]]:
+    """``scores`` is ``(patients, 2, regions, metrics)``."""
+    a, b = (
+        np.concatenate([scores, scores.mean(axis=2, keepdims=True)], axis=2).reshape(len(scores), 2, -1).swapaxes(0, 1)
+    )
+    figures = {"a": a.mean(axis=0), "b": b.mean(axis=0), "difference": (b - a).mean(axis=0)}
+    if len(scores) > 1:
+        margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(b - a)
+        figures |= {"low": figures["difference"] - margin, "high": figures["difference"] + margin}
+        figures["p"] = sign_flip_p(b - a)
+    for column, (region, metric) in enumerate(product((*REGION_DEPTH, MEAN), METRICS)):
+        own = {name: float(values[column]) for name, values in figures.items()}
+        yield {"modalities": subset, "region": region, "metric": metric, "n": len(scores), **own}
+
+
+def sign_flip_p(differences: np.ndarray) -> np.ndarray:
+    """Return for each column how often a mean lies as far from 0 if each patient's A and B may be swapped."""
+    count = len(differences)
+    if count <= EXACT_UP_TO:
+        signs = np.array(list(product((1, -1), repeat=count)))
+    else:
+        signs = np.random.default_rng(0).choice((1, -1), (2**EXACT_UP_TO, count))
+        signs[0] = 1  # what was seen is one of the ways
+    sums = np.abs(signs @ differences)
+    return (sums >= sums[0] - 1e-9).mean(axis=0)

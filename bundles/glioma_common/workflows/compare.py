@@ -1,0 +1,133 @@
+"""``glioma-bundles compare``: two evaluations' folders to their differences."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from glioma_common.core.case import LABEL
+from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.sequences import is_sequence
+from glioma_common.errors import InputError
+from glioma_common.report.comparison import draw_comparison
+from glioma_common.scoring.challenge import METRICS
+from glioma_common.scoring.paired import COLUMNS, MEAN, paired_table
+from glioma_common.storage.files import read_json, write_text
+from glioma_common.storage.tables import read_table, write_csv
+
+UNPAIRED_COLUMNS = ("patient", "case", "reason")
+
+
+class Evaluation:
+    """What an evaluation left in ``folder``."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / "metrics.csv").is_file():
+            raise InputError(f"{folder} has no metrics.csv. Give the output folder of a finished evaluation.")
+        self.cases = {row["case"]: row for _, row in _read(folder / "cases.csv", ("case", "status"))}
+        self.scores = _read_scores(folder / "metrics.csv")
+        self.subsets: dict[str, set[str]] = defaultdict(set)
+        for case, subset in self.scores:
+            self.subsets[case].add(subset)
+        provenance = read_json(folder / "provenance.json") if (folder / "provenance.json").is_file() else {}
+        self.inputs = provenance.get("inputs", {})
+        self.trained_on = {
+            row["case"]
+            for path in folder.glob("confidence.csv")
+            for _, row in _read(path, ("case", "trained_on"))
+            if row["trained_on"].lower() == "true"
+        }
+
+    def hashes(self, case: str, *, of_label: bool) -> set[str]:
+        files = self.inputs.get(case, {}).items()
+        return {file["sha256"] for role, file in files if (role == LABEL if of_label else is_sequence(role))}
+
+
+def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
+    """Write the table, the picture and the list of unpaired cases, and return the summary."""
+    a, b = Evaluation(first), Evaluation(second)
+    names = sorted({*a.cases, *b.cases, *a.subsets, *b.subsets})
+    patients = {
+        name: a.cases.get(name, {}).get("patient") or b.cases.get(name, {}).get("patient") or name for name in names
+    }
+    unpaired = {name: reason for name in names if (reason := _obstacle(name, a, b))}
+    pairs = {pair for pair in a.scores.keys() & b.scores.keys() if pair[0] not in unpaired}
+    listed = "".join(f"\n  {name}: {reason}" for name, reason in unpaired.items())
+    if not pairs:
+        raise InputError(f"No case of {first} (A) can be paired with one of {second} (B).{listed}")
+    rows = paired_table(a.scores, b.scores, pairs, {name: patient.casefold() for name, patient in patients.items()})
+    lines = [f"A is {first.name}, and B is {second.name}.", *_headlines(rows), *_remarks(a, b, pairs)]
+    if unpaired:
+        lines.append(f"{len(unpaired)} of {len(names)} cases could not be paired, and are in no figure:{listed}")
+    summary = "\n".join(lines)
+    write_csv(output_dir / "comparison.csv", COLUMNS, rows)
+    write_csv(
+        output_dir / "unpaired.csv",
+        UNPAIRED_COLUMNS,
+        ({"patient": patients[name], "case": name, "reason": reason} for name, reason in unpaired.items()),
+    )
+    write_text(output_dir / "comparison.txt", f"{summary}\n")
+    draw_comparison(output_dir / "comparison.png", rows, (first.name, second.name))
+    return summary
+
+
+def _obstacle(case: str, a: Evaluation, b: Evaluation) -> str | None:
+    for letter, side in zip("AB", (a, b), strict=True):
+        if not side.subsets[case]:
+            status = side.cases.get(case, {}).get("status")
+            return f"It has no scores in {letter}, where its status is {status}." if status else f"{letter} lacks it."
+    if a.subsets[case].isdisjoint(b.subsets[case]):
+        return "A and B scored it on different sequences."
+    if _differ(case, a, b, of_label=True) and _differ(case, a, b, of_label=False):
+        return "A and B have different images and label maps under this name."
+    return None
+
+
+def _differ(case: str, a: Evaluation, b: Evaluation, *, of_label: bool) -> bool:
+    first, second = (side.hashes(case, of_label=of_label) for side in (a, b))
+    return bool(first and second and first.isdisjoint(second))
+
+
+def _headlines(rows: list[dict]) -> Iterator[str]:
+    for row in (row for row in rows if (row["modalities"], row["metric"]) == (MEAN, "dice")):
+        line = f"{row['region']:>4} Dice: A {row['a']:.3f}, B {row['b']:.3f}, difference {row['difference']:+.3f}"
+        if "p" in row:
+            line += f" (95% interval {row['low']:+.3f} to {row['high']:+.3f}), p = {row['p']:.2g}"
+        yield f"{line}, n = {row['n']}"
+
+
+def _remarks(a: Evaluation, b: Evaluation, pairs: set[tuple[str, str]]) -> Iterator[str]:
+    cases = {case for case, _ in pairs}
+    subsets = {subset for _, subset in pairs}
+    over = f"means over the {len(subsets)} subsets that both scored" if len(subsets) > 1 else f"for {min(subsets)}"
+    yield f"These are {over}. n counts patients."
+    for letter, side in zip("AB", (a, b), strict=True):
+        if seen := cases & side.trained_on:
+            yield f"{letter} was trained on {len(seen)} of these cases, so the comparison flatters it."
+    if accepted := [case for case in cases if "model_labelled" in a.cases.get(case, {}).get("findings", "")]:
+        yield f"{len(accepted)} of the label maps are model-labelled, which flatters the model that made them."
+    if relabelled := sorted(case for case in cases if _differ(case, a, b, of_label=True)):
+        yield f"A and B were scored against different label files for: {', '.join(relabelled)}."
+
+
+def _read(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str]]]:
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Give the output folder of a finished evaluation.")
+    table = read_table(path, lambda row: int(set(columns) <= set(row)), ", ".join(columns))
+    return [(line, dict.fromkeys(columns, "") | dict(cells)) for line, cells in table]
+
+
+def _read_scores(path: Path) -> dict[tuple[str, str], np.ndarray]:
+    found: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
+    for line, row in _read(path, ("case", "modalities", "region", *METRICS)):
+        try:
+            values = [float(row[metric]) for metric in METRICS]
+        except ValueError:
+            values = [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise InputError(f"{path}, line {line}: a score is no number. Repeat the evaluation, which rewrites it.")
+        found[row["case"], row["modalities"]][row["region"]] = values
+    if short := [case for (case, _), regions in found.items() if regions.keys() != REGION_DEPTH.keys()]:
+        raise InputError(f"{path} lacks a region of {short[0]}. Repeat the evaluation, which rewrites it.")
+    return {pair: np.array([regions[region] for region in REGION_DEPTH]) for pair, regions in found.items()}

@@ -1,0 +1,83 @@
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+from glioma_common.scoring.paired import COLUMNS, sign_flip_p
+from glioma_common.storage.tables import write_csv
+from glioma_common.workflows.compare import compare_evaluations
+from scipy import stats
+
+from helpers import refused, rows, run, save
+from phantoms import phantom
+
+METRIC_COLUMNS = ("case", "modalities", "region", "dice", "hd95", "lesion_dice", "lesion_hd95")
+
+
+def evaluation(folder, dice, failed=(), subsets=("flair", "flair+t2")):
+    """A case's first letter is its patient."""
+    cases = [{"case": name, "patient": name[0], "status": "failed" if name in failed else "ok"} for name in dice]
+    write_csv(folder / "cases.csv", ("case", "status", "patient"), cases)
+    scored = product((name for name in dice if name not in failed), subsets, ("WT", "TC", "ET"))
+    metrics = [dict(zip(METRIC_COLUMNS, (*key, dice[key[0]], 2, 0.5, 3), strict=True)) for key in scored]
+    write_csv(folder / "metrics.csv", METRIC_COLUMNS, metrics)
+    return folder
+
+
+def row_of(folder, *key):
+    (row,) = (row for row in rows(folder / "comparison.csv") if tuple(row.values())[:3] == key)
+    return {name: float(row[name]) if row[name] else None for name in COLUMNS[3:]}
+
+
+def test_patients_count_once_and_the_unpaired_are_named(tmp_path):
+    a = evaluation(tmp_path / "a", {"a1": 0.5, "a2": 0.7, "b": 0.4, "c": 0.8, "d": 0.1, "e": 0.2})
+    b = evaluation(tmp_path / "b", {"a1": 0.6, "a2": 0.8, "b": 0.7, "c": 0.75, "d": 0.9, "f": 0.9}, failed="d")
+    summary = compare_evaluations(a, b, tmp_path)
+    interval = stats.ttest_rel([0.7, 0.7, 0.75], [0.6, 0.4, 0.8]).confidence_interval()
+    # Of the 8 ways to sign 0.1, 0.3 and -0.05, four have a sum of 0.35 or more from 0.
+    expected = {"n": 3, "a": 0.6, "b": 2.15 / 3, "difference": 0.35 / 3, "low": interval.low, "high": interval.high}
+    for key in (("flair", "WT", "dice"), ("mean", "mean", "dice")):
+        assert row_of(tmp_path, *key) == pytest.approx({**expected, "p": 0.5}, abs=1e-5)
+    unpaired = {row["case"]: row["reason"] for row in rows(tmp_path / "unpaired.csv")}
+    assert "failed" in unpaired.pop("d") and unpaired == {"e": "B lacks it.", "f": "A lacks it."}
+    assert "3 of 7 cases could not be paired" in summary
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("count", [6, 40])
+def test_the_p_value_is_that_of_a_permutation_test(count):
+    differences = np.random.default_rng(1).normal(0.3, 1, count)
+    expected = stats.permutation_test((differences,), np.mean, permutation_type="samples", rng=0).pvalue
+    assert sign_flip_p(differences[:, None])[0] == pytest.approx(expected, abs=0.015 if count > 6 else 1e-12)
+
+
+def test_one_patient_has_no_interval(tmp_path):
+    compare_evaluations(evaluation(tmp_path / "a", {"a": 0.5}), evaluation(tmp_path / "b", {"a": 0.75}), tmp_path)
+    assert list(row_of(tmp_path, "flair", "ET", "dice").values()) == [1, 0.5, 0.75, 0.25, None, None, None]
+
+
+def test_other_peoples_images_under_the_same_name_are_not_paired(tmp_path):
+    for side in "ab":
+        inputs = {"a": {"flair": {"sha256": side}, "label": {"sha256": side}}}
+        (evaluation(tmp_path / side, {"a": 0.5}) / "provenance.json").write_text(json.dumps({"inputs": inputs}))
+    with refused("No case", "different images and label maps"):
+        compare_evaluations(tmp_path / "a", tmp_path / "b", tmp_path / "out")
+
+
+def test_a_model_differs_from_itself_by_nothing_and_pairs_with_another_tool(graph_run, few, tmp_path):
+    for seed in range(3):
+        save(tmp_path / "masks" / f"p{seed}.nii.gz", phantom(20 + seed)["seg"])
+    settings = {"dataset_dir": few, "modalities": "flair,t1c"}
+    run("graph", "evaluation", model_dir=graph_run, output_dir=tmp_path / "ours", **settings)
+    run("graph", "evaluation", prediction_dir=tmp_path / "masks", output_dir=tmp_path / "theirs", **settings)
+    compare_evaluations(tmp_path / "ours", tmp_path / "ours", tmp_path / "same")
+    same = rows(tmp_path / "same" / "comparison.csv")
+    assert len(same) == (3 + 1) * 4 * 4
+    assert {tuple(float(row[name]) for name in ("difference", "low", "high", "p")) for row in same} == {(0, 0, 0, 1)}
+
+    compare_evaluations(tmp_path / "ours", tmp_path / "theirs", tmp_path)
+    (ours,) = (row for row in rows(tmp_path / "ours" / "table.csv") if row["modalities"] == "flair+t1c")
+    row = row_of(tmp_path, "flair+t1c", "WT", "dice")
+    assert (row["n"], row["a"], row["b"]) == pytest.approx((3, float(ours["dice_WT"]), 1), abs=1e-4)
+    with refused("no metrics.csv"):
+        compare_evaluations(tmp_path / "ours", tmp_path / "masks", tmp_path)
