@@ -53,8 +53,9 @@ def test_skipping_encoders_equals_zero_channels_and_each_is_run_once():
 
 
 @torch.no_grad()
-def test_an_absent_sequence_has_no_say_in_the_crop_or_the_result():
-    network, inferer = GraphSegmenter(**SMALL).eval(), GraphInferer((16, 16, 16))
+@pytest.mark.parametrize("second_look", [False, True])
+def test_an_absent_sequence_has_no_say_in_the_crop_or_the_result(second_look):
+    network, inferer = GraphSegmenter(**SMALL).eval(), GraphInferer((16, 16, 16), second_look=second_look)
     alone = torch.zeros(4, 30, 30, 12)
     alone[1, 3:25, 5:20, 2:9] = torch.randn(22, 15, 7)
     among_others = torch.randn_like(alone)
@@ -63,6 +64,27 @@ def test_an_absent_sequence_has_no_say_in_the_crop_or_the_result():
     found = {subset: rest for subset, *rest in inferer.predict(among_others, network, SUBSETS)}
     assert found["t1",][1] == box
     assert torch.equal(found["t1",][0], expected)
+
+
+class Threshold(GraphInferer):
+    """Sees tumour where the first channel is above 5, and leans towards the start of each window."""
+
+    def predict_windows(self, network, subsets, windows):
+        return ((windows[:, :1] - 5 - torch.arange(16.0)[:, None, None] / 16).repeat(1, 3, 1, 1, 1),)
+
+
+@pytest.mark.parametrize(
+    ("tumour", "view"), [(slice(18, 22), slice(12, 28)), (slice(37, 39), slice(24, 40)), (slice(0), None)]
+)
+def test_the_second_look_is_a_turned_window_on_the_tumour(tumour, view):
+    image, network = torch.ones(4, 16, 40, 16), torch.nn.Linear(1, 1)
+    image[0, 3:6, tumour, 4:8] = 9
+    first, second = (Threshold((16, 16, 16), second_look=look)(image[None], network)[0, 0] for look in (False, True))
+    expected = first.clone()
+    if view:
+        turned = image[0, :, view] - 5 - torch.arange(15.0, -1, -1)[:, None, None] / 16
+        expected[:, view] = (first[:, view] + turned) / 2
+    torch.testing.assert_close(second, expected)
 
 
 def test_dropout_drops_0_to_n_minus_1_of_what_a_case_has():

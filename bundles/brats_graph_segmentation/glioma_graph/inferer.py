@@ -15,6 +15,8 @@ from monai.inferers import SlidingWindowInfererAdapt
 from monai.utils import ensure_tuple
 from torch import Tensor, nn
 
+_AXIAL_PLANE = (2, 3)
+
 
 class FusedDecoder(nn.Module):
     """The network from its encoders' maps on, with the flat arguments that other engines need."""
@@ -38,6 +40,7 @@ class GraphInferer(SubsetInferer):
         mode: how windows are blended, ``gaussian`` or ``constant``.
         batch_size: windows in one pass; by default two, or one if they are large.
         runtime: the engine; plain PyTorch by default.
+        second_look: average with a second prediction, of windows centred on the tumour and turned by half a circle.
     """
 
     def __init__(
@@ -47,8 +50,9 @@ class GraphInferer(SubsetInferer):
         mode: str = "gaussian",
         batch_size: int | None = None,
         runtime: Runtime | None = None,
+        second_look: bool = False,
     ) -> None:
-        self.run = runtime or Runtime()
+        self.run, self.window, self.second_look = runtime or Runtime(), window, second_look
         self._decoders: dict[nn.Module, FusedDecoder] = {}
         batch_size = batch_size or (1 if math.prod(window) > LARGE_WINDOW else 2)
         # The adaptive form stitches on the CPU when the GPU's memory is short.
@@ -66,7 +70,17 @@ class GraphInferer(SubsetInferer):
             crop = image[None, :, *box.slices].to(device, torch.float32)
             logits = self.slide(crop, partial(self.predict_windows, network, group))
             for subset, subset_logits in zip(group, ensure_tuple(logits, wrap_array=True), strict=True):
+                if self.second_look:
+                    self._look_again(crop, network, subset, subset_logits)
                 yield subset, subset_logits[0], box
+
+    def _look_again(self, crop: Tensor, network: nn.Module, subset: Subset, logits: Tensor) -> None:
+        tumour = Box.around((logits[0].amax(dim=0) > 0).cpu().numpy(), margin=2)
+        if tumour is not None:
+            view = (..., *tumour.grown_to(self.window).slices)
+            turned = self.slide(crop[view].flip(_AXIAL_PLANE), partial(self.predict_windows, network, [subset]))
+            (second,) = ensure_tuple(turned, wrap_array=True)
+            logits[view].lerp_(second.flip(_AXIAL_PLANE).to(logits.device), 0.5)
 
     def predict_windows(self, network: nn.Module, subsets: Sequence[Subset], windows: Tensor) -> tuple[Tensor, ...]:
         """Return each subset's logits. Each sequence in use is encoded once, and the others never."""

@@ -60,6 +60,8 @@ def _take_architecture(parser: ConfigParser, start: Model, changed: Mapping[str,
     for name in network.keys() - start.architecture.keys() - {"_target_"}:
         del network[name]  # the weights are older than this argument
     values = {"spacing": start.spacing, "window": start.window, "cleanup": start.cleanup}
+    if "second_look" in parser:
+        values["second_look"] = start.second_look
     for name, value in start.architecture.items():
         values[name if network.get(name) == f"@{name}" else f"network_def#{name}"] = value
     own = {*changed, *("cleanup" for key in changed if key.startswith("cleanup#"))}

@@ -49,6 +49,12 @@ class Box:
         start, stop = np.maximum(self.start - reach, 0), np.minimum(self.stop + reach, self.grid_shape)
         return Box(tuple(start.tolist()), tuple(stop.tolist()), self.grid_shape)
 
+    def grown_to(self, least: Sequence[int]) -> "Box":
+        """Return a box of at least this shape, as far as the grid has room, and with as near the same centre."""
+        shape = np.minimum(np.maximum(self.shape, least), self.grid_shape)
+        start = np.clip((np.add(self.start, self.stop) - shape) // 2, 0, self.grid_shape - shape)
+        return Box(tuple(start.tolist()), tuple((start + shape).tolist()), self.grid_shape)
+
     def within(self, outer: "Box") -> tuple[Any, ...]:
         """Return this box's index in an array that covers ``outer``, after any leading axes."""
         return (..., *map(slice, np.subtract(self.start, outer.start), np.subtract(self.stop, outer.start)))

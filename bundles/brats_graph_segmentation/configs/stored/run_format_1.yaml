@@ -10,6 +10,7 @@ train#trainer#fix_statistics_after: $0.6 * @epochs * @steps_per_epoch
 
 # That release's config had none of these keys. A run may have set those of the transforms 0 and 1 all the same.
 added_later:
+  second_look: false
   cleanup: {}
   network_def#auxiliary_level: 0
   network_def#mirror_levels: []
