@@ -18,7 +18,7 @@ Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
 _FULL_REPLAY = {"replay_share": 1, "val_replay_share": 0, "num_workers": 0}
 _LAST_STAGE = {"epochs": 130, "val_interval": 45, "tac": False, "train#batches#replayed": 0.625}
 RECIPES: dict[str, list[Phase]] = {
-    "graph": [([], {})],
+    "graph": [([], {"cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],  # a short run is too unsure for this rule
     "hypergraph": [
         ([], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
         ([], {"stages": "t1c", **_LAST_STAGE, **_FULL_REPLAY}),

@@ -141,6 +141,6 @@ def test_fusion_is_a_weighted_mean_of_learnt_sequences_where_they_have_brain():
     image = torch.tensor([0.9, 0.4, 0.2, 0.7]).logit()[:, None, None, None].repeat(1, 4, 4, 2)
     image[2, 0] = 0
     fusion = {"flair": {"TC": 1, "WT": 3, "ET": 0.001}, "t1c": {"TC": 1, "WT": 1, "ET": 1}}
-    fused = FusingSliceInferer((4, 4), fusion)(image[None], network)[0]
+    fused = FusingSliceInferer((4, 4), fusion)(image[None], network)[0].sigmoid()
     assert fused[:, 2, 2, 0].tolist() == pytest.approx([0.55, 0.725, 0.2], abs=1e-3)
     assert fused[:, 0, 2, 0].tolist() == pytest.approx([0.9] * 3)

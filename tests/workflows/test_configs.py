@@ -13,7 +13,7 @@ OWN = {
     "evaluate.json": "bundle_root",
     "inference.json": "bundle_name bundle_root network_def#network_class inferer",
     "train.json": """bundle_name bundle_root epochs val_interval batch_size learning_rate spacing window network_def
-        network loss cleanup load_labelled#modalities train#dataset#data#cases
+        network loss cleanup description#architecture load_labelled#modalities train#dataset#data#cases
         train#augmentation train#batches train#inferer train#handlers#0 train#trainer#max_epochs
         train#trainer#loss_function train#trainer#max_gradient_norm train#trainer#train_handlers
         validate#dataset#data#cases validate#inferer validate#dice#earlier training#earlier check#cases""",
@@ -41,7 +41,7 @@ def test_training_reads_a_case_as_inference_does(bundle):
     training, inference = config(bundle, "train.json"), config(bundle, "inference.json")
     for key in ("align", "exam_steps", "registration", "device", "torch_device"):
         assert training[key] == inference[key]
-    assert training["prepare_labelled"][1] == inference["preprocessing"]["transforms"][1]
+    assert training["prepare_labelled"][1] | {"rules": "$@model.cleanup"} == inference["preprocessing"]["transforms"][1]
 
 
 def test_evaluate_json_has_a_place_for_each_transform(bundle):

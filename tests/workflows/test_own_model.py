@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from glioma_common.cases import split_cases
+from glioma_common.cases import find_cases, split_cases
 from glioma_graph import Segmenter
 
 from helpers import BRIEF, assert_same_weights, cases_of, description, mask_of, refused, rows, run
@@ -53,10 +53,11 @@ def folds(study):
     return [study.parent / f"fold{fold}" for fold in range(2)]
 
 
-def test_two_folds_validate_each_patient_exactly_once(folds):
+def test_two_folds_validate_each_patient_exactly_once(study, folds):
     first, second = (json.loads((folder / "split.json").read_text()) for folder in folds)
     assert (first["training"], first["validation"]) == (second["validation"], second["training"])
-    patients = [{name[0] for name in split["validation"]} for split in (first, second)]
+    patient_of = {case.name: case.patient for case in find_cases(study)}
+    patients = [{patient_of[name] for name in split["validation"]} for split in (first, second)]
     assert sorted([*patients[0], *patients[1]]) == ["a", "b", "c", "d"] and len(patients[0]) == 2
 
 

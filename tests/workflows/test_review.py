@@ -131,7 +131,7 @@ def test_the_seg_is_remade_from_a_correction(segment, tmp_path):
     assert seg.SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
 
 
-def test_fine_tuning_takes_the_accepted_and_the_corrected_cases(segment, graph_run, tmp_path):
+def test_training_takes_the_accepted_and_the_corrected_cases(segment, tmp_path):
     for seed, name in enumerate("cde"):
         write_phantom(tmp_path / "in" / name, 70 + seed, ["t2"])
     give_verdicts(output := segment(), a="accept", b="reject", c="correct", d="accept")
@@ -140,15 +140,7 @@ def test_fine_tuning_takes_the_accepted_and_the_corrected_cases(segment, graph_r
     assert {case.files["label"].path for case in split.cases} == {
         output / name / f"{name}_seg.nii.gz" for name in "acd"
     }
-    run(
-        "graph",
-        "training",
-        dataset_dir=tmp_path / "in",
-        review_dir=output,
-        pretrained_dir=graph_run,
-        output_dir=tmp_path / "run",
-        **BRIEF,
-    )
+    run("graph", "training", dataset_dir=tmp_path / "in", review_dir=output, output_dir=tmp_path / "run", **BRIEF)
     assert description(tmp_path / "run")["model_labelled_cases"] == sum(case.name != "c" for case in split.training)
 
 

@@ -102,7 +102,7 @@ def test_a_config_that_was_edited_in_place_is_noticed(graph_run, few, case, tmp_
 @pytest.mark.parametrize(
     ("name", "run_id", "key", "nearest"),
     [
-        ("graph", "training", "fold", "--val_fraction"),
+        ("graph", "training", "k_folds", "--folds"),
         ("graph", "inference", "tta_flips", "--modalities"),
         ("graph", "evaluation", "tta_flips", "--all_subsets"),
         ("graph", "training", "stages", "--seed"),

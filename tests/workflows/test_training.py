@@ -164,8 +164,9 @@ def test_training_starts_from_the_shipped_weights(bundle, few, tmp_path):
     settings = {"learning_rate": 1e-5, "num_workers": 0, "modalities": "t2", **BRIEF, **start}
     run(bundle, "training", overlays=[], dataset_dir=few, output_dir=tmp_path, **settings)
     before, after = torch.load(shipped / "model.pt"), torch.load(tmp_path / "model.pt")
-    moved = max((after[name] - before[name]).abs().max() for name in before if name.endswith("weight"))
-    assert 0 < moved < 1e-3
+    weights = {name: name.removeprefix("paths.0.") for name in after if name.endswith("weight")}
+    moved = max((after[name] - before[source]).abs().max() for name, source in weights.items())
+    assert moved < 1e-3 and (moved > 0) == (description(tmp_path)["fine_tuning"]["best_epoch"] > 0)
 
 
 def test_mixed_precision_trains_with_a_float32_loss(bundle, few, tmp_path):

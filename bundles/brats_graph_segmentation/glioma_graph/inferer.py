@@ -77,7 +77,7 @@ class GraphInferer(SubsetInferer):
     def _look_again(self, crop: Tensor, network: nn.Module, subset: Subset, logits: Tensor) -> None:
         tumour = Box.around((logits[0].amax(dim=0) > 0).cpu().numpy(), margin=2)
         if tumour is not None:
-            view = (..., *tumour.grown_to(self.window).slices)
+            view = tumour.grown_to(self.window).within(Box.whole(tumour.grid_shape))
             turned = self.slide(crop[view].flip(_AXIAL_PLANE), partial(self.predict_windows, network, [subset]))
             (second,) = ensure_tuple(turned, wrap_array=True)
             logits[view].lerp_(second.flip(_AXIAL_PLANE).to(logits.device), 0.5)

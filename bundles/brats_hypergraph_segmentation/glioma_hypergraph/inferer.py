@@ -47,7 +47,7 @@ class FusingSliceInferer(SubsetInferer):
         boxes = brain_boxes(image, self.channels)
         device = next(network.parameters()).device
         alone = {}
-        for sequence in {sequence for subset in subsets for sequence in subset} & self.fusion.keys():
+        for sequence in self.fusion.keys() & set().union(*subsets):
             slices = image[self.channels.index(sequence)][boxes[sequence].slices].permute(2, 0, 1)
             segment = partial(self.run, path_of(network, sequence))
             logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), segment)

@@ -133,7 +133,7 @@ def _converted_cases(images: dict[Path, list[Path]], given: Description, root: P
         for case in _cases_in(folder, names, given, root)
     ]
     cases = join_versions([case for case in cases if _has_image(case)], root)
-    attach_labels(cases, _unused(others, cases), root)
+    attach_labels(cases, _unused(others, cases), root, given)
     return cases + [case for case in bids_cases(sorted(bids), root, given.extras) if _has_image(case)]
 
 

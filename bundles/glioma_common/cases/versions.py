@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from glioma_common.cases.candidates import AUTOMATIC, Candidate, add_candidates
-from glioma_common.cases.description import description_near
+from glioma_common.cases.description import Description, description_near
 from glioma_common.cases.folders import home_of, is_label_folder, is_plain_folder
 from glioma_common.cases.names import Reading, read_name, stem
 from glioma_common.core.case import LABEL, Case
@@ -47,7 +47,7 @@ def label_name(path: Path) -> Reading | None:
     return Reading(LABEL, AUTOMATIC.sub("", reading.rest).strip("_-. ")) if is_label else None
 
 
-def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path) -> None:
+def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path, given: Description) -> None:
     """Give each case that has no label map the one that is named after it, or lies in a plain folder of its own."""
     by_name, by_home = defaultdict(list), defaultdict(list)
     for case in cases:
@@ -64,7 +64,7 @@ def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path) -> None:
             found.setdefault(id(owners[0]), (owners[0], []))[1].append(Candidate(path, stem(path), reading))
     for case, candidates in found.values():
         add_candidates(case, LABEL, candidates)
-        description_near(case.folder, root).apply_to(case)
+        description_near(case.folder, root, given).apply_to(case)
 
 
 def _may_hold_labels(folder: Path, root: Path) -> bool:

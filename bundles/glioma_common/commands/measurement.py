@@ -13,6 +13,8 @@ _WITHOUT_A_NETWORK = {
     "trained_network": {"_target_": "torch.nn.Identity"},
     "inferer": {"_target_": "SimpleInferer"},
     "engine": "pytorch",
+    "extras#sequences": [],
+    "extras#stored": {},
     "load#learnt": None,
     "preprocessing#transforms": ["@load", {"_target_": "glioma_common.prepare.NormalizeSequencesd"}],
     "postprocessing": None,

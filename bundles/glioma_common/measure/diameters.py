@@ -66,7 +66,7 @@ def _with_enclosed(section: np.ndarray, core: np.ndarray, reach: int) -> np.ndar
 
 def _diagonals(sections: np.ndarray) -> np.ndarray:
     """No line in a section is longer than the diagonal of the box around it."""
-    spans = (sections.any(axis=axis) for axis in range(2))
+    spans = (np.asarray(sections.any(axis=axis)) for axis in range(2))
     return np.hypot(
         *((len(span) - span.argmax(axis=0) - span[::-1].argmax(axis=0)) * span.any(axis=0) for span in spans)
     )

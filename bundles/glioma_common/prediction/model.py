@@ -64,6 +64,7 @@ class Model:
         self.window: list[int] = self.description["window"]
         self.sequences: Subset = in_order(self.description["sequences"])
         self.series_descriptions: dict[str, str] = self.description.get("series_descriptions", {})
+        self.fusion: dict[str, dict[str, float]] = self.description.get("fusion", {})
         self.second_look: bool = self.description.get("second_look", False)
         self.cleanup: dict[str, Any] = self.description.get("cleanup", {})
         self.calibration: dict[str, Any] | None = self.description.get("validation", {}).get("calibration")

@@ -4,18 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from glioma_common.prepare.faded_edge import trim_faded_edge
 from monai.transforms import MapTransform
 
 
 class NormalizeSequencesd(MapTransform):
-    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0."""
+    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0.
 
-    def __init__(self) -> None:
+    Args:
+        rules: ``cleanup`` of ``model.json``. With ``faded_edge``, the rim that resampling leaves is trimmed first.
+    """
+
+    def __init__(self, rules: Mapping[str, Any] | None = None) -> None:
         super().__init__("image")
+        self.faded_edge = bool(rules and rules.get("faded_edge"))
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"].clone()
         for channel in image.as_tensor().numpy():
+            if self.faded_edge:
+                trim_faded_edge(channel)
             brain = channel != 0
             values = channel[brain]
             if values.size:

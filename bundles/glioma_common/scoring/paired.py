@@ -26,7 +26,8 @@ def paired_table(a: Scores, b: Scores, pairs: Collection[tuple[str, str]], patie
     visits: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
     for case, subset in sorted(pairs):
         visits[subset][patients[case]].append(np.stack([a[case, subset], b[case, subset]]))
-    rows, subsets = [], defaultdict(list)
+    rows: list[dict[str, Any]] = []
+    subsets = defaultdict(list)
     for subset in map(subset_name, in_table_order(tuple(name.split("+")) for name in visits)):
         means = {patient: np.mean(scores, axis=0) for patient, scores in visits[subset].items()}
         rows += _rows(subset, np.stack(list(means.values())))

@@ -127,8 +127,8 @@ def _do_pending(
 
 def _add_verdicts(results: Sequence[CaseResult], verdicts: Mapping[str, Verdict]) -> None:
     versions, judged = {result.name: result.mask_version for result in results}, defaultdict(set)
-    for verdict in verdicts.values():
-        judged[verdict.case].add(verdict.verdict)
+    for given in verdicts.values():
+        judged[given.case].add(given.verdict)
     for result in results:
         verdict = verdicts.get(result.mask_version)
         # A row that was typed with one case's name and another's version is of neither.

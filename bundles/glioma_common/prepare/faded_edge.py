@@ -1,0 +1,30 @@
+"""The dark rim that a stripped brain gets when it is resampled, and so mixed with its background.
+
+It lowers the brain's mean, which makes all tissue look brighter and the tumour up to 15% larger.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+# The outermost voxel as a share of the next. Sharp edges had 0.7 or more, and linearly resampled ones 0.25.
+FADED = 0.6
+MOSTLY_BACKGROUND = 0.55  # of the brightest neighbour
+
+
+def trim_faded_edge(values: np.ndarray) -> None:
+    """Set the rim to 0, along the axes that have one."""
+    reach = [3 if 0 < _edge_share(values, axis) < FADED else 1 for axis in range(3)]
+    is_standardised = np.count_nonzero(values[::4, ::4, ::4] < 0) > 0.1 * np.count_nonzero(values[::4, ::4, ::4])
+    if max(reach) > 1 and not is_standardised:
+        at_edge = ~ndimage.minimum_filter(values != 0, reach, mode="constant")
+        values[at_edge & (values < MOSTLY_BACKGROUND * ndimage.maximum_filter(values, reach))] = 0
+
+
+def _edge_share(values: np.ndarray, axis: int) -> float:
+    """Rays come from the right, the front and above, where a brain is seldom cut off."""
+    rays = np.moveaxis(values, axis, -1)[::5, ::5, ::-1]
+    rays = rays[np.count_nonzero(rays, axis=2) > 4]
+    if not len(rays):
+        return 1.0
+    outer, inner = np.take_along_axis(rays, (rays != 0).argmax(axis=1)[:, None] + [0, 1], axis=1).T
+    return float(np.median(np.divide(outer, inner, out=np.ones_like(outer), where=inner != 0)))
