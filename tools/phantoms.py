@@ -29,14 +29,16 @@ def phantom(seed: int, tumour: bool = True) -> dict[str, np.ndarray]:
 
     brain = distance(np.zeros(3), random.uniform(0.93, 1, 3) * (66, 82, 60)) < 1
     from_tumour = distance(random.uniform(-24, 24, 3), random.uniform(26, 34, 3))
-    tissue = np.select([from_tumour < 0.42, from_tumour < 0.72, from_tumour < 1], [2, 3, 1]) * brain * tumour
+    tissue = np.select([from_tumour < 0.42, from_tumour < 0.72, from_tumour < 1], [2, 3, 1]) * brain
+    # Without a tumour it is a dark ventricle, or else standardising would blow the noise up to a tumour's contrast.
+    contrasts = CONTRASTS if tumour else dict.fromkeys(CONTRASTS, (100, 20, 20, 20))
     anatomy = ndimage.gaussian_filter(random.normal(size=SHAPE), 1.5)
     anatomy *= 8 / anatomy.std()
     volumes = {
         sequence: ((np.take(levels, tissue) + anatomy + random.normal(0, 3, SHAPE)).clip(1) * brain).astype(np.int16)
-        for sequence, levels in CONTRASTS.items()
+        for sequence, levels in contrasts.items()
     }
-    return {**volumes, "seg": np.take([0, 2, 1, 4], tissue).astype(np.uint8)}
+    return {**volumes, "seg": np.take([0, 2, 1, 4], tissue * tumour).astype(np.uint8)}
 
 
 def write_phantom(folder: Path, seed: int, parts: Sequence[str] = (*CONTRASTS, "seg"), tumour: bool = True) -> Path:

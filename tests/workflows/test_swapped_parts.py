@@ -180,7 +180,7 @@ def test_a_loss_that_expects_probabilities_gets_them(name, few, tmp_path):
 def test_the_hypergraph_bundle_takes_a_2d_network_of_monais(few, case, tmp_path):
     network = UNET | {"spatial_dims": 2, "in_channels": 1}
     settings = {"dataset_dir": few, "output_dir": tmp_path / "run", "stages": "t2,flair", "epochs": 1}
-    run("hypergraph", "training", network_def=network, loss={"_target_": "DiceLoss"}, **settings)
+    run("hypergraph", "training", network_def=network, loss={"_target_": "DiceLoss"}, steps_per_epoch=80, **settings)
     run("hypergraph", "inference", dataset_dir=case, model_dir=tmp_path / "run", output_dir=tmp_path / "out")
     assert dice(mask_of(tmp_path / "out", "p") > 0, phantom(70)["seg"] > 0) > 0.6
 

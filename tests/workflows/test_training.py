@@ -123,7 +123,7 @@ def test_cases_with_no_tumour_train_and_score(bundle, cohort, tmp_path):
         write_phantom(folder, 50 + seed, tumour=False)
     write_phantom(tmp_path / "validation" / "p", 60)
     folders = {"dataset_dir": data, "val_dataset_dir": tmp_path / "validation", "output_dir": tmp_path / "run"}
-    run(bundle, "training", modalities="flair", epochs=2, **folders)
+    run(bundle, "training", modalities="flair", epochs=1, steps_per_epoch=120, **folders)
     run(
         bundle, "evaluation", dataset_dir=tmp_path / "validation", model_dir=tmp_path / "run", output_dir=tmp_path / "e"
     )

@@ -13,6 +13,7 @@ _WITHOUT_A_NETWORK = {
     "trained_network": {"_target_": "torch.nn.Identity"},
     "inferer": {"_target_": "SimpleInferer"},
     "engine": "pytorch",
+    "runtime#window": [],
     "extras#sequences": [],
     "extras#stored": {},
     "load#learnt": None,

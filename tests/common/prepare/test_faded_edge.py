@@ -3,8 +3,9 @@ import pytest
 from glioma_common.prepare.faded_edge import trim_faded_edge
 from scipy import ndimage
 
-from loading import FLAIR
+from loading import VOLUMES
 
+FLAIR = VOLUMES["flair"].astype(np.float32)
 BRAIN = FLAIR > 0
 
 
