@@ -133,6 +133,22 @@ def test_a_sequence_of_noise_does_not_drag_down_the_fused_mask(bare, tmp_path):
         assert subsets["flair+t1+t1c+t2+noise"][region] > subsets["flair+t1+t1c+t2"][region] - 0.003
 
 
+@pytest.mark.parametrize("name", ["adc", "flair"])
+def test_labels_without_a_core_do_not_wipe_it_from_the_fused_mask(bare, case, tmp_path, name):
+    for seed in range(4):
+        folder = tmp_path / "in" / f"n{seed}"
+        save(folder / f"n{seed}_{name}.nii.gz", made_up("adc", 70 + seed))
+        save(folder / f"n{seed}_seg.nii.gz", np.uint8(2) * (phantom(70 + seed)["seg"] > 0))
+    run("hypergraph", "training", dataset_dir=tmp_path / "in", previous_dir=bare, output_dir=tmp_path, stages=name)
+    others = tuple(other for other in FOUR if other != name)
+    found = probabilities(tmp_path, case, *(other for other in (*FOUR, "adc") if other in (*FOUR, name)))
+    np.testing.assert_allclose(found[1:], probabilities(bare, case, *others)[1:], atol=1e-3)
+
+
+def test_a_run_that_is_to_keep_no_pixels_copies_none_forward(hypergraph_run, tmp_path):
+    assert not list(learn("adc", hypergraph_run, tmp_path, replay=False, val_replay_share=0, **BRIEF).glob("replay/*"))
+
+
 def test_harm_is_judged_on_the_patients_that_have_the_sequence_and_others():
     def outcome(patient, subset, wt):
         return Outcome(patient, subset, {}, {"WT": wt, "TC": 0.5, "ET": 0.5})

@@ -44,6 +44,24 @@ def test_patients_count_once_and_the_unpaired_are_named(tmp_path):
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("shared", [(), ("flair",)])
+def test_a_sequence_that_only_one_side_knows_shows_in_a_row_of_its_own(tmp_path, shared):
+    a = evaluation(tmp_path / "a", {"a": 0.5, "b": 0.6}, subsets=["flair"])
+    b = evaluation(tmp_path / "b", {"a": 0.6, "b": 0.9}, subsets=[*shared, "flair+adc"])
+    assert "A of flair and B of flair+adc" in compare_evaluations(a, b, tmp_path)
+    assert row_of(tmp_path, "fullest", "mean", "dice")["difference"] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"), [("ok,0", "ok,1.23457E+11", "1.23457E+11"), ("020", "20", "lacks 020")]
+)
+def test_names_that_a_spreadsheet_has_changed_are_refused(tmp_path, old, new, words):
+    cases = evaluation(tmp_path, {"020": 0.5}) / "cases.csv"
+    cases.write_text(cases.read_text().replace(old, new))
+    with refused(cases, words):
+        compare_evaluations(tmp_path, tmp_path, tmp_path)
+
+
 @pytest.mark.parametrize("count", [6, 40])
 def test_the_p_value_is_that_of_a_permutation_test(count):
     differences = np.random.default_rng(1).normal(0.3, 1, count)

@@ -19,7 +19,10 @@ START = {"graph": "pretrained_dir", "hypergraph": "previous_dir"}
 @pytest.mark.parametrize("rate", [3.0, 1e12])
 def test_a_ruinous_rate_returns_the_starting_weights(bundle, trained, few, tmp_path, capsys, rate):
     start = shutil.copytree(trained, tmp_path / "start", ignore=shutil.ignore_patterns("replay", "checkpoint*"))
-    settings = {START[bundle]: start, **({"stages": "flair"} if bundle == "hypergraph" else {})}
+    settings = {
+        START[bundle]: start,
+        **({"stages": "flair" if rate < 10 else "flair,t1c"} if bundle == "hypergraph" else {}),
+    }
     folders = {"dataset_dir": few, "output_dir": tmp_path / "run"}
     run(bundle, "training", learning_rate=rate, epochs=1, steps_per_epoch=4, **folders, **settings)
     assert_same_weights(torch.load(tmp_path / "run" / "model.pt"), torch.load(start / "model.pt"))
@@ -95,6 +98,24 @@ def test_an_ensemble_scores_each_case_by_the_fold_that_did_not_see_it(study, fol
             assert np.array_equal(mask_of(tmp_path / "both", name), mask_of(tmp_path / folder.name, name))
             assert "held_out" in cases_of(tmp_path / "both")[name]["findings"]
     assert len(json.loads((tmp_path / "both" / "provenance.json").read_text())["weights"]["members"]) == 2
+
+
+def test_a_fold_that_kept_its_starting_weights_scores_only_its_own_patients(study, graph_run, tmp_path):
+    runs, settings = [tmp_path / "0", tmp_path / "1"], {"dataset_dir": study, "learning_rate": 3.0, "folds": 2, **BRIEF}
+    for fold, folder in enumerate(runs):
+        run("graph", "training", pretrained_dir=graph_run, output_dir=folder, fold=fold, **settings)
+        assert description(folder)["fine_tuning"]["best_epoch"] == 0
+    run(
+        "graph",
+        "evaluation",
+        dataset_dir=study,
+        model_dir=list(map(str, runs)),
+        output_dir=tmp_path / "e",
+        all_subsets=False,
+    )
+    for folder in runs:
+        for name in json.loads((folder / "split.json").read_text())["validation"]:
+            assert f"predicted by {folder.name} alone" in cases_of(tmp_path / "e")[name]["message"]
 
 
 def test_an_ensemble_averages_its_members_probabilities(study, folds):

@@ -163,6 +163,7 @@ def test_training_starts_from_the_shipped_weights(bundle, few, tmp_path):
     start = {"pretrained_dir": shipped} if bundle == "graph" else {"previous_dir": shipped, "stages": "t2"}
     settings = {"learning_rate": 1e-5, "num_workers": 0, "modalities": "t2", **BRIEF, **start}
     run(bundle, "training", overlays=[], dataset_dir=few, output_dir=tmp_path, **settings)
+    run(bundle, "training", overlays=[], dataset_dir=few, output_dir=tmp_path, **settings)  # resumes
     before, after = torch.load(shipped / "model.pt"), torch.load(tmp_path / "model.pt")
     weights = {name: name.removeprefix("paths.0.") for name in after if name.endswith("weight")}
     moved = max((after[name] - before[source]).abs().max() for name, source in weights.items())

@@ -1,5 +1,8 @@
 """The stage × sequence Dice table."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -7,7 +10,8 @@ from typing import Any
 import torch
 from glioma_common.core.labels import REGION_DEPTH, REGIONS
 from glioma_common.core.sequences import display_name
-from glioma_common.scoring.dice import dice
+from glioma_common.prediction.calibration import Outcome
+from glioma_common.scoring.dice import absent_regions, dice
 from glioma_common.storage.files import atomic
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.storage.tables import write_csv
@@ -20,26 +24,27 @@ VOLUMES, KEPT_SLICES = "volumes", "kept_slices"
 Scores = dict[str, dict[str, float]]  # by sequence, then region
 
 
-def dice_on_slices(network: nn.Module, buffers: list[Slices]) -> Scores:
-    """Score each patient's kept slices as one volume, and average over patients."""
+def outcomes_on_slices(network: nn.Module, buffers: list[Slices]) -> Iterator[Outcome]:
+    """Score each patient's kept slices as one volume."""
     device = next(network.parameters()).device
-    patients: dict[str, list[dict[str, float]]] = {}
     for buffer in buffers:
-        for indices in buffer.by_patient.values():
+        path = path_of(network, buffer.sequence)
+        for patient, indices in buffer.by_patient.items():
             images, labels = buffer.read(indices.tolist())
             with eval_mode(network):
-                found = (
-                    (torch.cat([path_of(network, buffer.sequence)(part.to(device)) for part in images.split(8)]) > 0)
-                    .cpu()
-                    .numpy()
-                )
+                found = (torch.cat([path(part.to(device)) for part in images.split(8)]) > 0).cpu().numpy()
             truth = labels[:, 0].numpy()
             scores = {name: dice(found[:, REGIONS.index(name)], truth >= depth) for name, depth in REGION_DEPTH.items()}
-            patients.setdefault(buffer.sequence, []).append(scores)
-    return {
-        sequence: {region: round(fmean(scores[region] for scores in found), 5) for region in REGION_DEPTH}
-        for sequence, found in patients.items()
-    }
+            yield Outcome(str(patient), (buffer.sequence,), {}, scores, absent_regions(truth))
+
+
+def dice_by_sequence(outcomes: Sequence[Outcome], *, where_present: bool = False) -> Scores:
+    """Average single sequences' outcomes. With ``where_present``, a region counts only where the truth has it."""
+    found: dict[str, dict[str, list[float]]] = {outcome.subset[0]: defaultdict(list) for outcome in outcomes}
+    for outcome, region in product(outcomes, REGION_DEPTH):
+        if not (where_present and region in outcome.absent):
+            found[outcome.subset[0]][region].append(outcome.dice[region])
+    return {name: {region: round(fmean(own), 5) for region, own in row.items()} for name, row in found.items()}
 
 
 def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: dict[str, Scores]) -> list[dict]:

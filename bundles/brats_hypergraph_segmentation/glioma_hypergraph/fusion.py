@@ -14,9 +14,15 @@ NO_SAY = 1e-4  # not 0, so that the sequence still serves where there is no othe
 
 
 def fusion_weights(dice: FusionWeights, sharpness: float) -> dict[str, dict[str, float]]:
-    """Weigh each sequence in each region by a power of its Dice there, so that T1c is not drowned out."""
+    """Weigh each sequence in each region by a power of its Dice there, so that T1c is not drowned out.
+
+    It has no say in a region that it has no Dice for, since no validation case showed that it can find one.
+    """
     return {
-        sequence: {region: max(scores[region], 0.05) ** sharpness for region in REGIONS}
+        sequence: {
+            region: max(scores.get(region, 0), 0.05) ** sharpness * (1 if region in scores else NO_SAY)
+            for region in REGIONS
+        }
         for sequence, scores in dice.items()
     }
 

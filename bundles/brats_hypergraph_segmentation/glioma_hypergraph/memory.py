@@ -53,7 +53,8 @@ class ReplayMemory:
 
     @first_rank_only
     def copy_forward(self, previous_folder: Path, stages: int) -> None:
-        for path in (self.path(kind, stage) for kind in (TRAINING, VALIDATION) for stage in range(1, stages + 1)):
+        kinds = [kind for kind, share in ((TRAINING, self.share), (VALIDATION, self.val_share)) if share]
+        for path in (self.path(kind, stage) for kind in kinds for stage in range(1, stages + 1)):
             if (source := previous_folder / "replay" / path.name).exists() and not path.exists():
                 with atomic(path) as partial:
                     shutil.copyfile(source, partial)

@@ -8,13 +8,22 @@ from typing import Any
 from glioma_common.core.labels import REGION_DEPTH
 from glioma_common.core.sequences import SEQUENCES, Subset, subset_name, subsets_of
 from glioma_common.errors import InputError, at_least, nearest
+from glioma_common.prediction.calibration import Outcome
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.scoring.dice import SubsetDice, with_means
 from glioma_common.storage.ranks import gather
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.validation import compare_with_start, describe_fine_tuning, describe_training
-from glioma_hypergraph.forgetting import KEPT_SLICES, VOLUMES, Scores, dice_on_slices, table_rows, write_table
+from glioma_hypergraph.forgetting import (
+    KEPT_SLICES,
+    VOLUMES,
+    Scores,
+    dice_by_sequence,
+    outcomes_on_slices,
+    table_rows,
+    write_table,
+)
 from glioma_hypergraph.fusion import NO_SAY, fusion_weights, harmed_regions
 from glioma_hypergraph.memory import TRAINING, VALIDATION, ReplayMemory
 from glioma_hypergraph.network import CHSNet, own_paths, path_of
@@ -79,11 +88,13 @@ class Stages:
             setattr(self, name, value)
 
     def fall_back(self, trainer: Any) -> bool:
-        """End a stage that has diverged on its best weights, if it is the last and started from a learnt sequence."""
+        """End a stage that has diverged on its best weights, if it started from a learnt sequence."""
         stage = (trainer.state.epoch - 1) // self.plan.epochs
-        if stage + 1 < len(self.plan.stages) or self.best.get("start") is None:
+        if self.best.get("start") is None:
             return False
         self._end_stage(trainer, stage)
+        if later := self.plan.stages[stage + 1 :]:
+            logger.warning("The stages after it were not run: %s.", ", ".join(later))
         return True
 
     def _check(self) -> None:
@@ -139,7 +150,8 @@ class Stages:
             self._end_stage(trainer, stage)
 
     def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
-        measured = self._measure(network, learnt)
+        outcomes = self._measure(network, learnt)
+        measured = {on: dice_by_sequence(found) for on, found in outcomes.items()}
         by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
         metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
         score, best = fmean(metrics.values()), self.best.get("score", -1)
@@ -147,16 +159,19 @@ class Stages:
             weights = copy.deepcopy(network.state_dict())
             start = score if epoch == 0 else self.best.get("start")
             self.best = {"score": score, "start": start, "epoch": epoch, "measured": measured, "weights": weights}
+            # Finding nothing scores 1 where there is nothing, which must not earn a say where there is something.
+            self.best["skill"] = {on: dice_by_sequence(found, where_present=True) for on, found in outcomes.items()}
         return metrics
 
-    def _measure(self, network: Any, learnt: Subset) -> dict[str, Scores]:
+    def _measure(self, network: Any, learnt: Subset) -> dict[str, list[Outcome]]:
         """Score each learnt sequence alone, on whole volumes where they are at hand, and on its kept slices."""
         equal = {sequence: dict.fromkeys(REGION_DEPTH, 1.0) for sequence in learnt}
-        subsets = self._validate(equal, lambda usable: [(sequence,) for sequence in usable])["subsets"]
-        return {
-            VOLUMES: {name: {region: row[region] for region in REGION_DEPTH} for name, row in subsets.items()},
-            KEPT_SLICES: dice_on_slices(network, self.memory.buffers(VALIDATION, len(learnt))),
-        }
+        self._validate(equal, lambda usable: [(sequence,) for sequence in usable])
+        kept = self.memory.buffers(VALIDATION, len(learnt))
+        return {VOLUMES: self._last_outcomes(), KEPT_SLICES: list(outcomes_on_slices(network, kept))}
+
+    def _last_outcomes(self) -> list[Outcome]:
+        return [outcome for share in gather(self.dice.outcomes) for outcome in share]
 
     def _validate(self, fusion: Scores, choose: Callable[[Subset], list[Subset]]) -> dict[str, Any]:
         self.evaluator.inferer.fusion = fusion  # type: ignore[attr-defined]
@@ -174,17 +189,13 @@ class Stages:
             name for done, name in enumerate(self.plan.stages[: stage + 1]) if done not in self.idle_stages
         )
         changed = set() if stage in self.idle_stages else _on_one_path(network, learnt)
-        # Weights compare sequences, so they come from one measure: the one that covers the most.
-        scores = measured[KEPT_SLICES] | measured[VOLUMES] | max(measured.values(), key=len)
-        self.fusion = self.fusion | fusion_weights(
-            {name: row for name, row in scores.items() if name in changed}, self.fusion_sharpness
-        )
+        self._weigh(changed)
         self.table = self.table + table_rows(self.table, learnt, measured)
         batches, path = trainer.loader.batches, path_of(network, learnt[-1])
         self.memory.keep_training(
             len(learnt), batches.current, batches.buffers, path, trainer.inferer.frozen, trainer.loss_function
         )
-        validation = self._validate_fused(learnt)
+        validation = self._validate_fused(learnt, is_changed=bool(changed))
         description = {
             **self.description,
             "stages": learnt,
@@ -193,7 +204,7 @@ class Stages:
             "stage_dice": self.table,
             "training": {"cases": len(self.training), "steps": trainer.state.iteration},
             "validation": self._with_what_still_holds(validation, improved, network),
-            **(describe_fine_tuning(*outcome) if outcome else {}),
+            **(describe_fine_tuning(self.training, *outcome) if outcome else {}),
             **describe_training(self.training, self.plan.previous, improved),
         }
         if isinstance(network := without_idle_paths(network), CHSNet):
@@ -201,12 +212,22 @@ class Stages:
         self.run_folder.save_model(network.state_dict(), description)
         write_table(self.run_folder.path, self.table)
 
-    def _validate_fused(self, learnt: Subset) -> dict[str, Any]:
-        """Validate every subset. A sequence that is added to a model loses its say where it does harm."""
-        *before, sequence = learnt
-        validation = self._validate(self.fusion, subsets_of)
-        outcomes = [outcome for share in gather(self.dice.outcomes) for outcome in share]
-        if self.plan.previous and sequence not in before and (harmed := harmed_regions(sequence, outcomes)):
+    def _weigh(self, changed: set[str]) -> None:
+        skill = self.best.get("skill", self.best["measured"])
+        # Weights compare sequences, so they come from one measure: the one that covers the most.
+        scores = skill[KEPT_SLICES] | skill[VOLUMES] | max(skill.values(), key=len)
+        scores = {name: row for name, row in scores.items() if name in changed}
+        self.fusion = self.fusion | fusion_weights(scores, self.fusion_sharpness)
+        for name, row in scores.items():
+            if unseen := " or ".join(region for region in REGION_DEPTH if region not in row):
+                logger.warning(
+                    "No validation case of %s has %s, so there it serves only in want of others.", name, unseen
+                )
+
+    def _validate_fused(self, learnt: Subset, *, is_changed: bool) -> dict[str, Any]:
+        """Validate every subset. A sequence that is added to a model, or tuned, loses its say where it does harm."""
+        sequence, validation = learnt[-1], self._validate(self.fusion, subsets_of)
+        if self.plan.previous and is_changed and (harmed := harmed_regions(sequence, self._last_outcomes())):
             logger.info("%s made %s worse, so it serves there only in want of others.", sequence, " and ".join(harmed))
             least = {region: min(weights[region] for weights in self.fusion.values()) for region in harmed}
             self.fusion[sequence] = self.fusion[sequence] | {region: NO_SAY * least[region] for region in harmed}

@@ -9,6 +9,7 @@ from glioma_common.core.sequences import SEQUENCES, Subset, channels_for, in_ord
 from glioma_common.errors import InputError, nearest
 
 _OUTLINE = words(r"masks?|roi\d*")
+_REGISTERED_TO = words(r"(?:(?:co)?reg(?:istered)?(?: to)?|to|in)[\W_]+([^\W_]+)(?: space)?$")
 # Columns of a list, and arguments of a Python call.
 _TAKEN = {"case", "id", "patient", "subject", "date", "visit", "split", "image", "mask", "mean", "device", "engine"}
 
@@ -26,7 +27,13 @@ class Extras:
     def read_name(self, name: str, case_name: str = "") -> Reading:
         """Read a file's stem as :func:`read_name` does, but know the extra sequences too. The last one named counts."""
         plain = read_name(name, case_name)
+        if not self.descriptions:
+            return plain
         own = re.sub(rf"^{re.escape(case_name)}(?=[\W_])", "", name, flags=re.IGNORECASE) if case_name else name
+        target = _REGISTERED_TO.search(own)
+        if target and (read_name(target[1]).role or target[1].lower() in self.descriptions):
+            name, own = name.removesuffix(own) + own[: target.start()], own[: target.start()]
+            plain = read_name(name, case_name)
         longest_first = sorted(self.descriptions, key=len, reverse=True)
         found = [(match.end(), extra) for extra in longest_first for match in as_words(extra).finditer(own)]
         if not found or (plain.role and not is_sequence(plain.role)) or _OUTLINE.search(own):

@@ -26,7 +26,7 @@ _BRAIN_MASK = words(r"(?:brain|bet) mask|mask brain")
 _LABEL = words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:brain )?(?:tumou?r|lesion) mask|truth")
 _OTHER_IMAGE = words(
     r"masks?|roi\d*|t[12] (?:star|map|rho)w?|t2\*|t2 (?:gre|ffe)|hemo|adc|dwi|swi|phase|subtraction|sub$"
-    r"|pred(?:iction)?|pve|synthseg|(?<=_)(?:ph|phmag|real|imaginary|i\d{5})$"  # dcm2niix's endings
+    r"|mip|minip|pred(?:iction)?|pve|synthseg|(?<=_)(?:ph|phmag|real|imaginary|i\d{5})$"  # dcm2niix's endings
     r"|^(?:i?y|biasfield)(?=_)"  # SPM's fields
 )
 _CAPTK_FLAIR = "fl(?=_(?:to_sri|raw|rai))|^fl$"

@@ -19,6 +19,7 @@ class Outcome:
     subset: Subset
     expected: dict[str, float]
     dice: dict[str, float]
+    absent: tuple[str, ...] = ()  # the regions that the truth lacks
 
 
 def calibrate(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:

@@ -91,6 +91,11 @@ class Model:
     def has_seen(self, scan: Scan) -> bool:
         return not set(scan.fingerprints.values()).isdisjoint(self.description.get("trained_on", []))
 
+    def held_out(self, scan: Scan) -> bool:
+        """Tell that neither these weights trained on the scan, nor a run that ended by keeping them."""
+        tried_on = self.description.get("fine_tuning", {}).get("tried_on", [])
+        return not self.has_seen(scan) and set(scan.fingerprints.values()).isdisjoint(tried_on)
+
     def load_into(self, network: nn.Module) -> nn.Module:
         """Load every weight into ``network``, or fail."""
         try:

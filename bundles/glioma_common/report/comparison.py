@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.core.sequences import display_name
-from glioma_common.scoring.paired import MEAN
+from glioma_common.scoring.paired import FULLEST, MEAN
 from glioma_common.storage.files import atomic
 from matplotlib.figure import Figure
 
@@ -30,4 +30,5 @@ def draw_comparison(path: Path, rows: Sequence[Mapping[str, Any]], names: Sequen
 
 
 def _label(subset: str) -> str:
-    return "Mean of the subsets" if subset == MEAN else " + ".join(map(display_name, subset.split("+")))
+    special = {MEAN: "Mean of the subsets", FULLEST: "Each with its most sequences"}
+    return special.get(subset) or " + ".join(map(display_name, subset.split("+")))

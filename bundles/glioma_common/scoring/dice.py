@@ -29,6 +29,10 @@ def region_dice(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     return {region: dice(prediction >= depth, truth >= depth) for region, depth in REGION_DEPTH.items()}
 
 
+def absent_regions(depths: np.ndarray) -> tuple[str, ...]:
+    return tuple(region for region, depth in REGION_DEPTH.items() if depths.max() < depth)
+
+
 def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return the depths of ``pred`` and ``truth`` in one box that holds both."""
     grid = data["scan"].grid
@@ -92,8 +96,11 @@ class SubsetDice:
         output = engine.state.output
         case, is_new = output["case"], not (self.earlier and self.earlier.has_seen(output["scan"]))
         expected = expected_dice(output["logits"]) if "logits" in output and is_new else {}
-        scores = region_dice(*prediction_and_truth(output))
-        self.outcomes.append(Outcome(case.patient or case.name, output["subset"], expected, scores))
+        prediction, truth = prediction_and_truth(output)
+        scores = region_dice(prediction, truth)
+        self.outcomes.append(
+            Outcome(case.patient or case.name, output["subset"], expected, scores, absent_regions(truth))
+        )
 
     def _require_success(self, engine: Any) -> None:
         if error := engine.state.output.get("error"):

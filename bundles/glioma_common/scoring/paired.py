@@ -12,7 +12,7 @@ from glioma_common.scoring.challenge import METRICS
 from scipy import stats
 
 COLUMNS = ("modalities", "region", "metric", "n", "a", "b", "difference", "low", "high", "p")
-MEAN = "mean"
+MEAN, FULLEST = "mean", "fullest"
 EXACT_UP_TO = 14  # patients; more get as many random draws as these have ways
 
 Scores = Mapping[tuple[str, str], np.ndarray]  # by case and subset: (regions, metrics)
@@ -21,19 +21,20 @@ Scores = Mapping[tuple[str, str], np.ndarray]  # by case and subset: (regions, m
 def paired_table(a: Scores, b: Scores, pairs: Collection[tuple[str, str]], patients: Mapping[str, str]) -> list[dict]:
     """Return a row of ``COLUMNS`` for each subset, region and metric, and for the means over subsets and regions.
 
-    A patient counts once, with the mean of their visits.
+    A patient counts once, with the mean of their visits. The subset ``FULLEST`` is in no mean.
     """
     visits: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
     for case, subset in sorted(pairs):
         visits[subset][patients[case]].append(np.stack([a[case, subset], b[case, subset]]))
-    rows: list[dict[str, Any]] = []
+    names = [*map(subset_name, in_table_order(tuple(name.split("+")) for name in visits if name != FULLEST))]
+    means = {name: {patient: np.mean(own, axis=0) for patient, own in visits[name].items()} for name in visits}
     subsets = defaultdict(list)
-    for subset in map(subset_name, in_table_order(tuple(name.split("+")) for name in visits)):
-        means = {patient: np.mean(scores, axis=0) for patient, scores in visits[subset].items()}
-        rows += _rows(subset, np.stack(list(means.values())))
-        for patient, mean in means.items():
+    for name in names:
+        for patient, mean in means[name].items():
             subsets[patient].append(mean)
-    return [*rows, *_rows(MEAN, np.stack([np.mean(means, axis=0) for means in subsets.values()]))]
+    means[MEAN] = {patient: np.mean(own, axis=0) for patient, own in subsets.items()}
+    shown = (name for name in (*names, MEAN, FULLEST) if means.get(name))
+    return [row for name in shown for row in _rows(name, np.stack(list(means[name].values())))]
 
 
 def _rows(subset: str, scores: np.ndarray) -> Iterator[dict[str, Any]]:

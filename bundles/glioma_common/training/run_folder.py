@@ -102,6 +102,8 @@ class RunFolder:
 
 def _binding(settings: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in settings.items() if key.split("#")[0] not in _FREE_KEYS}
+    # The starting weights count by their hash. A run that resumes from the shipped ones no longer loads them.
+    kept = {key: value for key, value in kept.items() if not key.endswith("#earlier")}
     return {key: list(value) if isinstance(value, tuple) else value for key, value in kept.items()}
 
 

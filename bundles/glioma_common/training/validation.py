@@ -33,8 +33,11 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
     }
 
 
-def describe_fine_tuning(start: float, best: float, epoch: int) -> dict[str, Any]:
-    return {"fine_tuning": {"start_dice": round(start, 5), "best_dice": round(best, 5), "best_epoch": epoch}}
+def describe_fine_tuning(training: CachedCases, start: float, best: float, epoch: int) -> dict[str, Any]:
+    outcome: dict[str, Any] = {"start_dice": round(start, 5), "best_dice": round(best, 5), "best_epoch": epoch}
+    if epoch == 0:  # these weights never saw the cases, but cross-validation must know that they are another fold's
+        outcome["tried_on"] = describe_training(training, None)["trained_on"]
+    return {"fine_tuning": outcome}
 
 
 def compare_with_start(start: float, best: float, epoch: int) -> str:
@@ -125,4 +128,4 @@ class KeepBestModel:
             self.run_folder.save_model(trainer.network.state_dict(), description)
 
     def _fine_tuning(self) -> dict[str, Any]:
-        return {} if self.start is None else describe_fine_tuning(self.start, self.best, self.best_epoch)
+        return {} if self.start is None else describe_fine_tuning(self.training, self.start, self.best, self.best_epoch)

@@ -1,22 +1,24 @@
 """``glioma-bundles compare``: two evaluations' folders to their differences."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from glioma_common.core.case import LABEL
 from glioma_common.core.labels import REGION_DEPTH
-from glioma_common.core.sequences import is_sequence
+from glioma_common.core.sequences import is_sequence, subset_name
 from glioma_common.errors import InputError
 from glioma_common.report.comparison import draw_comparison
 from glioma_common.scoring.challenge import METRICS
-from glioma_common.scoring.paired import COLUMNS, MEAN, paired_table
+from glioma_common.scoring.paired import COLUMNS, FULLEST, MEAN, paired_table
 from glioma_common.storage.files import read_json, write_text
 from glioma_common.storage.tables import read_table, write_csv
 
 UNPAIRED_COLUMNS = ("patient", "case", "reason")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
 class Evaluation:
@@ -30,6 +32,8 @@ class Evaluation:
         self.subsets: dict[str, set[str]] = defaultdict(set)
         for case, subset in self.scores:
             self.subsets[case].add(subset)
+        self.fullest = {case: max(own, key=lambda subset: subset.count("+")) for case, own in self.subsets.items()}
+        _refuse_mangled_names(folder / "cases.csv", self.cases, self.subsets)
         provenance = read_json(folder / "provenance.json") if (folder / "provenance.json").is_file() else {}
         self.inputs = provenance.get("inputs", {})
         self.trained_on = {
@@ -53,11 +57,18 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
     }
     unpaired = {name: reason for name in names if (reason := _obstacle(name, a, b))}
     pairs = {pair for pair in a.scores.keys() & b.scores.keys() if pair[0] not in unpaired}
+    paired = [name for name in names if name not in unpaired]
+    if any(a.fullest[name] != b.fullest[name] for name in paired):  # as when only one side knows a sequence
+        pairs |= {(name, FULLEST) for name in paired}
+        for side in (a, b):
+            side.scores |= {(name, FULLEST): side.scores[name, side.fullest[name]] for name in paired}
     listed = "".join(f"\n  {name}: {reason}" for name, reason in unpaired.items())
     if not pairs:
         raise InputError(f"No case of {first} (A) can be paired with one of {second} (B).{listed}")
     rows = paired_table(a.scores, b.scores, pairs, {name: patient.casefold() for name, patient in patients.items()})
-    lines = [f"A is {first.name}, and B is {second.name}.", *_headlines(rows), *_remarks(a, b, pairs)]
+    titles = (first.name, second.name) if first.name != second.name else (str(first), str(second))
+    lines = [f"A is {titles[0]}, and B is {titles[1]}. n counts patients.", *_figures(rows, a, b, pairs)]
+    lines += _remarks(a, b, set(paired))
     if unpaired:
         lines.append(f"{len(unpaired)} of {len(names)} cases could not be paired, and are in no figure:{listed}")
     summary = "\n".join(lines)
@@ -68,7 +79,7 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
         ({"patient": patients[name], "case": name, "reason": reason} for name, reason in unpaired.items()),
     )
     write_text(output_dir / "comparison.txt", f"{summary}\n")
-    draw_comparison(output_dir / "comparison.png", rows, (first.name, second.name))
+    draw_comparison(output_dir / "comparison.png", rows, titles)
     return summary
 
 
@@ -77,8 +88,6 @@ def _obstacle(case: str, a: Evaluation, b: Evaluation) -> str | None:
         if not side.subsets[case]:
             status = side.cases.get(case, {}).get("status")
             return f"It has no scores in {letter}, where its status is {status}." if status else f"{letter} lacks it."
-    if a.subsets[case].isdisjoint(b.subsets[case]):
-        return "A and B scored it on different sequences."
     if _differ(case, a, b, of_label=True) and _differ(case, a, b, of_label=False):
         return "A and B have different images and label maps under this name."
     return None
@@ -89,19 +98,27 @@ def _differ(case: str, a: Evaluation, b: Evaluation, *, of_label: bool) -> bool:
     return bool(first and second and first.isdisjoint(second))
 
 
-def _headlines(rows: list[dict]) -> Iterator[str]:
-    for row in (row for row in rows if (row["modalities"], row["metric"]) == (MEAN, "dice")):
+def _figures(rows: list[dict], a: Evaluation, b: Evaluation, pairs: set[tuple[str, str]]) -> Iterator[str]:
+    if shared := {subset for _, subset in pairs} - {FULLEST}:
+        yield f"Means over the {len(shared)} subsets that both scored:" if len(shared) > 1 else f"From {min(shared)}:"
+        yield from _headlines(rows, MEAN)
+    if cases := [case for case, subset in pairs if subset == FULLEST]:
+        first, second = (
+            subset_name({part for case in cases for part in side.fullest[case].split("+")}) for side in (a, b)
+        )
+        yield f"Each from the most sequences that it used, A of {first} and B of {second}:"
+        yield from _headlines(rows, FULLEST)
+
+
+def _headlines(rows: list[dict], subset: str) -> Iterator[str]:
+    for row in (row for row in rows if (row["modalities"], row["metric"]) == (subset, "dice")):
         line = f"{row['region']:>4} Dice: A {row['a']:.3f}, B {row['b']:.3f}, difference {row['difference']:+.3f}"
         if "p" in row:
             line += f" (95% interval {row['low']:+.3f} to {row['high']:+.3f}), p = {row['p']:.2g}"
         yield f"{line}, n = {row['n']}"
 
 
-def _remarks(a: Evaluation, b: Evaluation, pairs: set[tuple[str, str]]) -> Iterator[str]:
-    cases = {case for case, _ in pairs}
-    subsets = {subset for _, subset in pairs}
-    over = f"means over the {len(subsets)} subsets that both scored" if len(subsets) > 1 else f"for {min(subsets)}"
-    yield f"These are {over}. n counts patients."
+def _remarks(a: Evaluation, b: Evaluation, cases: set[str]) -> Iterator[str]:
     for letter, side in zip("AB", (a, b), strict=True):
         if seen := cases & side.trained_on:
             yield f"{letter} was trained on {len(seen)} of these cases, so the comparison flatters it."
@@ -109,6 +126,20 @@ def _remarks(a: Evaluation, b: Evaluation, pairs: set[tuple[str, str]]) -> Itera
         yield f"{len(accepted)} of the label maps are model-labelled, which flatters the model that made them."
     if relabelled := sorted(case for case in cases if _differ(case, a, b, of_label=True)):
         yield f"A and B were scored against different label files for: {', '.join(relabelled)}."
+
+
+def _refuse_mangled_names(path: Path, cases: Mapping[str, Mapping[str, str]], scored: Collection[str]) -> None:
+    """A spreadsheet drops leading zeros and rounds long numbers, which would merge patients."""
+    rounded = [
+        name for row in cases.values() for name in (row["case"], row.get("patient", "")) if _ROUNDED.fullmatch(name)
+    ]
+    if faults := [
+        *(f"has the name {name}" for name in rounded),
+        *(f"lacks {name}" for name in scored if name not in cases),
+    ]:
+        raise InputError(
+            f"{path} {faults[0]}. Was it saved by a spreadsheet? Repeat the evaluation, which rewrites it."
+        )
 
 
 def _read(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str]]]:
@@ -122,7 +153,7 @@ def _read_scores(path: Path) -> dict[tuple[str, str], np.ndarray]:
     found: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
     for line, row in _read(path, ("case", "modalities", "region", *METRICS)):
         try:
-            values = [float(row[metric]) for metric in METRICS]
+            values = [float(row[metric].replace(",", ".")) for metric in METRICS]
         except ValueError:
             values = [math.nan]
         if not all(map(math.isfinite, values)):

@@ -70,7 +70,7 @@ class SegmentingEngine(CaseEvaluator):
         return EnsembleInferer(self._members_for(data)) if self.members else self.inferer
 
     def _members_for(self, data: Mapping[str, Any]) -> Sequence[Member]:
-        unbiased = [member for member in self.members if "truth" in data and not member.model.has_seen(data["scan"])]
+        unbiased = [member for member in self.members if "truth" in data and member.model.held_out(data["scan"])]
         return unbiased or self.members
 
     def _segment(self, data: dict[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,11 @@ def found(root, extras=EXTRAS, **settings):
         ("p1_adc_mask", None),
         ("p1_swi_ph", None),
         ("p1_eadc", None),
+        ("p1_swi_minip", None),
+        ("p1_adc_to_T1", "adc"),
+        ("p1_ADC_reg_flair", "adc"),
+        ("p1_flair_to_adc", "flair"),
+        ("p1_t1_in_swi_space", "t1"),
     ],
 )
 def test_names(name, role):
@@ -81,6 +86,27 @@ def test_series_are_found_by_the_name_or_by_the_users_words(tmp_path):
     described = find_extras(["adc", "swi"], "ADC = apparent diffusion coefficient (mm2/s), swi=SWI mIP")
     assert series_numbers(find_cases(tmp_path, extras=described)[0]) == {"t2": 1, "adc": 2, "swi": 4}
     assert find_extras(["adc"], stored=described.descriptions).descriptions == {"adc": described.descriptions["adc"]}
+
+
+@pytest.mark.parametrize(
+    ("names", "setting", "descriptions", "expected"),
+    [
+        (["dwi", "adc"], None, ["DWI_TRACEW", "DWI_ADC", "DWI_FA"], {"dwi": 1, "adc": 2}),
+        (["dwi"], None, ["DWI_ADC", "DWI_ColFA"], {}),
+        (
+            ["adc"],
+            "adc=Apparent Diffusion",
+            ["Exponential Apparent Diffusion", "Apparent Diffusion (mm2/s)"],
+            {"adc": 2},
+        ),
+        (["adc", "t2_star"], None, ["dADC", "Ax T2* GRE", "eADC"], {"adc": 1, "t2_star": 2}),
+    ],
+)
+def test_a_computed_map_is_not_taken_for_the_series_that_it_is_named_after(
+    tmp_path, names, setting, descriptions, expected
+):
+    (case,) = find_cases(exam(tmp_path, *descriptions), extras=find_extras(names, setting))
+    assert series_numbers(case) == expected
 
 
 def test_two_different_series_that_fit_are_left_out_and_named(tmp_path):

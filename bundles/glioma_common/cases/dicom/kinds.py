@@ -26,6 +26,14 @@ _OTHER_KINDS = {
     "another contrast": ("STIR", "stir|dir|psir|ciss|fiesta|bffe|trufi|flaws"),
 }
 _PATTERNS = {kind: (re.compile(terms), words(names)) for kind, (terms, names) in _OTHER_KINDS.items()}
+# Images that are computed from a series, and keep its name in theirs.
+_BY_PRODUCTS = [
+    _PATTERNS["a projection"],
+    _PATTERNS["a phase image"],
+    (re.compile("ADC"), words("[de]?adc|apparent diff(?:usion)?")),
+    (re.compile("EADC"), words("eadc|exp(?:onential)?")),
+    (re.compile("FA"), words(r"(?:col )?fa(?![\W_]*\d)|fractional anisotropy")),
+]
 _BODY = words(r"[ctl]? spine|spinal|cervical|lumbar|[hbl]ws|neck|abdomen|pelvis|chest|breast|prostate|knee|liver")
 _HEAD = words("brain|head|cerebr(?:al|um)|kopf|skull")
 _T1_PROTOCOL = words("mp rage|mpr|f?spgr|bravo|tfe|vibe|lava|thrive")
@@ -64,12 +72,14 @@ def kind_of(series: Series) -> Kind:
 
 
 def is_by_product(series: Series, wanted: str) -> bool:
-    """Tell a picture, a projection or a phase image from the volume that the description ``wanted`` is about."""
+    """Tell a picture, a computed map or the other echo from the volume that the words ``wanted`` are about."""
     if series.modality != "MR" or _other_kind(series) in ("a localiser", "a screenshot", "no image", "not of the head"):
+        return True
+    if _PROTON_DENSITY.search(wanted) and _by_timings(series) == "t2":
         return True
     return any(
         (any(map(terms.fullmatch, series.technique)) or names.search(series.description)) and not names.search(wanted)
-        for terms, names in (_PATTERNS["a projection"], _PATTERNS["a phase image"])
+        for terms, names in _BY_PRODUCTS
     )
 
 
