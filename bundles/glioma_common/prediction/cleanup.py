@@ -23,7 +23,7 @@ class RemoveSmallLesionsd(MapTransform):
         min_ml: 0 leaves the mask as it is.
         rules: ``cleanup`` of ``model.json``. With ``within_brain``, nothing is tumour where no sequence has a value.
             A piece of a region that is under that region's ``min_ml``, or whose mean probability is under its
-            ``min_certainty``, falls to the region around it.
+            ``min_certainty``, falls to the region around it. What T1c shows within a tumour is kept, however faint.
     """
 
     def __init__(self, min_ml: float, rules: Mapping[str, Any] | None = None) -> None:
@@ -39,6 +39,7 @@ class RemoveSmallLesionsd(MapTransform):
         for region, depth in REGION_DEPTH.items():
             least_ml = self.min_ml if region == "WT" else self.rules.get("min_ml", {}).get(region, 0)
             least_certainty = self.rules.get("min_certainty", {}).get(region, 0) * ("logits" in data)
+            least_certainty *= region == "WT" or "t1c" not in data.get("subset", ())
             if least_ml or least_certainty:
                 pieces, _ = ndimage.label(depths >= depth, _ALL_NEIGHBOURS)
                 sizes = np.bincount(pieces.ravel())

@@ -67,3 +67,10 @@ def test_a_models_own_rules_clear_what_is_outside_the_brain_small_or_uncertain()
         (RemoveSmallLesionsd(0.5), depths),
     ):
         assert torch.equal(step(data)["pred"].as_tensor(), result)
+
+
+@pytest.mark.parametrize(("subset", "depth"), [(("flair", "t1c"), 3), (("flair",), 2)])
+def test_unsure_enhancement_is_removed_only_where_it_is_a_guess(subset, depth):
+    data = {"pred": MetaTensor(torch.full((1, 9, 9, 9), 3, dtype=torch.uint8)), "subset": subset}
+    step = RemoveSmallLesionsd(0.5, {"min_certainty": {"ET": 0.7}})
+    assert step({**data, "logits": MetaTensor(torch.full((3, 9, 9, 9), 0.2))})["pred"].unique().tolist() == [depth]
