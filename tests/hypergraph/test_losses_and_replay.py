@@ -144,3 +144,13 @@ def test_fusion_is_a_weighted_mean_of_learnt_sequences_where_they_have_brain():
     fused = FusingSliceInferer((4, 4), fusion)(image[None], network)[0].sigmoid()
     assert fused[:, 2, 2, 0].tolist() == pytest.approx([0.55, 0.725, 0.2], abs=1e-3)
     assert fused[:, 0, 2, 0].tolist() == pytest.approx([0.9] * 3)
+
+
+@torch.no_grad()
+def test_the_second_look_mirrors_every_other_slice_and_averages_neighbours():
+    network, image = torch.nn.Conv2d(1, 3, 3, padding=1), torch.randn(1, 4, 4, 4, 3)
+    inferer = FusingSliceInferer((4, 4), {"flair": {"TC": 1, "WT": 1, "ET": 1}}, second_look=True)
+    a, b, c = image[0, :1].unbind(-1)
+    a, b, c = network(a).sigmoid(), network(b.flip(1)).sigmoid().flip(1), network(c).sigmoid()
+    expected = torch.stack([0.8 * a + 0.2 * b, 0.2 * a + 0.6 * b + 0.2 * c, 0.2 * b + 0.8 * c], dim=-1)
+    torch.testing.assert_close(inferer(image, network)[0].sigmoid(), expected)

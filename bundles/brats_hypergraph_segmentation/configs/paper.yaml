@@ -3,6 +3,7 @@
 spacing: [1.0, 1.0, 1.0]
 window: [224, 224]
 training_view: [224, 224]
+second_look: false
 network_def#widths: [64, 128, 256, 512, 1024]
 network_def#stem_stride: 1
 network_def#light_decoder: false

@@ -13,7 +13,9 @@ from glioma_common.prediction.runtime import Runtime
 from glioma_hypergraph.fusion import FusionWeights
 from glioma_hypergraph.network import path_of
 from monai.inferers import SliceInferer
-from torch import Tensor
+from torch import Tensor, nn
+
+_NEIGHBOURS_SHARE = 0.4
 
 
 class FusingSliceInferer(SubsetInferer):
@@ -26,6 +28,7 @@ class FusingSliceInferer(SubsetInferer):
         batch_size: slices in one pass; it does not change the result.
         runtime: the engine; plain PyTorch by default.
         sequences: those that the images were prepared for, if more than ``fusion`` has.
+        second_look: mirror every other slice, and average each with its neighbours. That evens out streaks.
     """
 
     def __init__(
@@ -36,8 +39,9 @@ class FusingSliceInferer(SubsetInferer):
         batch_size: int = 8,
         runtime: Runtime | None = None,
         sequences: Sequence[str] = (),
+        second_look: bool = False,
     ) -> None:
-        self.run = runtime or Runtime()
+        self.run, self.second_look = runtime or Runtime(), second_look
         self.fusion, self.channels = fusion, channels_for([*fusion, *sequences])
         self.slide = SliceInferer(
             roi_size=tuple(window), spatial_dim=0, sw_batch_size=batch_size, overlap=overlap, mode="gaussian"
@@ -49,15 +53,26 @@ class FusingSliceInferer(SubsetInferer):
         alone = {}
         for sequence in self.fusion.keys() & set().union(*subsets):
             slices = image[self.channels.index(sequence)][boxes[sequence].slices].permute(2, 0, 1)
-            segment = partial(self.run, path_of(network, sequence))
-            logits = self.slide(slices[None, None].to(device, torch.float32).contiguous(), segment)
-            alone[sequence] = logits[0].float().sigmoid().permute(0, 2, 3, 1).cpu()
+            found = self._probabilities(slices.to(device, torch.float32), path_of(network, sequence))
+            alone[sequence] = found.permute(0, 2, 3, 1).cpu()
         for subset in subsets:
             learnt = {sequence: alone[sequence] for sequence in subset if sequence in alone}
             if not learnt:
                 raise ValueError(f"The model has learnt none of {', '.join(subset)}.")
             probabilities, box = self._fuse(learnt, boxes, image)
             yield subset, probabilities.logit(eps=1e-7), box
+
+    def _probabilities(self, slices: Tensor, path: nn.Module) -> Tensor:
+        """Map ``(Z, X, Y)`` to ``(3, Z, X, Y)``."""
+        mirrored = slice(1, None, 2) if self.second_look else slice(0)
+        slices = slices.clone(memory_format=torch.contiguous_format)
+        slices[mirrored] = slices[mirrored].flip(1)
+        found = self.slide(slices[None, None], partial(self.run, path))[0].float().sigmoid()
+        found[:, mirrored] = found[:, mirrored].flip(2)
+        if not self.second_look:
+            return found
+        padded = torch.cat([found[:, :1], found, found[:, -1:]], dim=1)
+        return found.lerp_(padded[:, :-2].lerp(padded[:, 2:], 0.5), _NEIGHBOURS_SHARE)
 
     def _fuse(self, alone: dict[str, Tensor], boxes: dict[str, Box], image: Tensor) -> tuple[Tensor, Box]:
         box = Box.union(boxes[sequence] for sequence in alone)

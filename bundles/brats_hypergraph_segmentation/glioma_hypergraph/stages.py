@@ -225,9 +225,10 @@ class Stages:
                 )
 
     def _validate_fused(self, learnt: Subset, *, is_changed: bool) -> dict[str, Any]:
-        """Validate every subset. A sequence that is added to a model, or tuned, loses its say where it does harm."""
+        """Validate every subset. An extra or a tuned sequence loses its say where it does harm."""
         sequence, validation = learnt[-1], self._validate(self.fusion, subsets_of)
-        if self.plan.previous and is_changed and (harmed := harmed_regions(sequence, self._last_outcomes())):
+        is_on_trial = self.plan.previous and is_changed and (sequence not in SEQUENCES or sequence in learnt[:-1])
+        if is_on_trial and (harmed := harmed_regions(sequence, self._last_outcomes())):
             logger.info("%s made %s worse, so it serves there only in want of others.", sequence, " and ".join(harmed))
             least = {region: min(weights[region] for weights in self.fusion.values()) for region in harmed}
             self.fusion[sequence] = self.fusion[sequence] | {region: NO_SAY * least[region] for region in harmed}

@@ -59,9 +59,7 @@ def _take_architecture(parser: ConfigParser, start: Model, changed: Mapping[str,
     network = parser["network_def"]
     for name in network.keys() - start.architecture.keys() - {"_target_"}:
         del network[name]  # the weights are older than this argument
-    values = {"spacing": start.spacing, "window": start.window, "cleanup": start.cleanup}
-    if "second_look" in parser:
-        values["second_look"] = start.second_look
+    values = {key: getattr(start, key) for key in ("spacing", "window", "second_look", "cleanup")}
     for name, value in start.architecture.items():
         values[name if network.get(name) == f"@{name}" else f"network_def#{name}"] = value
     own = {*changed, *("cleanup" for key in changed if key.startswith("cleanup#"))}

@@ -7,9 +7,11 @@ loss#alpha: 0.7
 loss#beta: 1.5
 loss#temperature: 1.0
 loss#distillation: 15.0
+train#handlers#0#fusion_sharpness: 4.0
 
 # That release's config had none of these keys. A run may have set those of the transforms all the same.
 added_later:
+  second_look: false
   cleanup: {}
   own_path: never
   network_def#mirror_edges: false
