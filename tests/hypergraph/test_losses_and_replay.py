@@ -149,8 +149,20 @@ def test_fusion_is_a_weighted_mean_of_learnt_sequences_where_they_have_brain():
 @torch.no_grad()
 def test_the_second_look_mirrors_every_other_slice_and_averages_neighbours():
     network, image = torch.nn.Conv2d(1, 3, 3, padding=1), torch.randn(1, 4, 4, 4, 3)
+    network.bias.fill_(1)
     inferer = FusingSliceInferer((4, 4), {"flair": {"TC": 1, "WT": 1, "ET": 1}}, second_look=True)
     a, b, c = image[0, :1].unbind(-1)
     a, b, c = network(a).sigmoid(), network(b.flip(1)).sigmoid().flip(1), network(c).sigmoid()
     expected = torch.stack([0.8 * a + 0.2 * b, 0.2 * a + 0.6 * b + 0.2 * c, 0.2 * b + 0.8 * c], dim=-1)
     torch.testing.assert_close(inferer(image, network)[0].sigmoid(), expected)
+
+
+@torch.no_grad()
+def test_the_second_look_skips_only_slices_that_are_far_from_tumour():
+    network, image, seen = torch.nn.Conv2d(1, 3, 1), -torch.arange(10.0, 25).expand(1, 4, 4, 4, -1).clone(), []
+    network.weight.fill_(1), network.bias.zero_()
+    network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0][:, 0, 0, 0].abs().sub(10).tolist()))
+    image[..., 5:9] *= -1
+    found = FusingSliceInferer((4, 4), {"flair": {"TC": 1, "WT": 1, "ET": 1}}, second_look=True)(image, network)
+    assert sorted(seen) == [1, 4, 5, 6, 7, 8, 9, 10, 13]
+    assert torch.equal(found[0, 1] > 0, image[0, 0] > 0)

@@ -4,39 +4,47 @@ import io
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from glioma_common.cases import find_cases
+from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.prepare import LoadCased
+from monai.bundle import run
 
 from benchmarks.commands import zoo_baseline
-from benchmarks.measure import config, run_python, seconds
+from benchmarks.measure import config, in_new_process, run_python, seconds
 from benchmarks.networks import parsed
 from phantom_dicom import mr_series
 
 SLICES = 100
+_INFERENCE = config("graph", "inference.json")
 
 
 def raw_exam(exam: Path) -> Iterator[str]:
     baseline, memory = zoo_baseline()
     yield f"the zoo's network alone, on a prepared case: {baseline:.1f} s, {memory:.1f} GB"
     runs = []
-    for _ in range(4):  # the first converts the model
+    for _ in range(3):  # the first converts the model
         with tempfile.TemporaryDirectory() as folder:
-            options = [
-                "--config_file",
-                config("graph", "inference.json"),
-                "--dataset_dir",
-                exam,
-                "--output_dir",
-                folder,
-            ]
-            runs.append(run_python("-m", "monai.bundle", "run", *options))
+            options = ["--dataset_dir", exam, "--output_dir", folder]
+            runs.append(run_python("-m", "monai.bundle", "run", "--config_file", _INFERENCE, *options))
     taken, memory = map(median, zip(*runs[1:], strict=True))
     yield f"graph, the whole command from DICOM to SEG: {taken:.1f} s, {baseline / taken:.2f}×, {memory:.2f} GB"
+    again = in_new_process(time_exam_again, exam)
+    yield f"the same without starting Python and importing: {again:.1f} s, {baseline / again:.2f}×"
+
+
+def time_exam_again(exam: Path) -> float:
+    def segment() -> None:
+        with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+            run(config_file=_INFERENCE, dataset_dir=str(exam), output_dir=folder)
+
+    keep_freed_memory()
+    return seconds(segment, repeats=2)
 
 
 def checks(cases: Path) -> Iterator[str]:

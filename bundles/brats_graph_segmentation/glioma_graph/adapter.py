@@ -24,7 +24,7 @@ class PlainNetwork(nn.Module):
         self.network = network
         self.encoders = nn.ModuleList(_Unencoded() for _ in SEQUENCES)
 
-    def fill_in(self, features: list[list[Tensor]], present: Tensor) -> list[Tensor]:
+    def fill_in(self, features: list[list[Tensor]], present: Tensor, complete: bool = False) -> list[Tensor]:
         return [torch.cat([image for (image,) in features], dim=1) * present[:, :, None, None, None]]
 
     def fuse(self, filled: list[Tensor]) -> Tensor:

@@ -21,14 +21,14 @@ _AXIAL_PLANE = (2, 3)
 class FusedDecoder(nn.Module):
     """The network from its encoders' maps on, with the flat arguments that other engines need."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, complete: bool) -> None:
         super().__init__()
-        self.network = adapt(network)
+        self.network, self.complete = adapt(network), complete
 
     def forward(self, present: Tensor, *maps: Tensor) -> Tensor:
         levels = len(maps) // len(SEQUENCES)
         features = [list(maps[start : start + levels]) for start in range(0, len(maps), levels)]
-        return self.network.fuse(self.network.fill_in(features, present > 0))
+        return self.network.fuse(self.network.fill_in(features, present > 0, self.complete))
 
 
 class GraphInferer(SubsetInferer):
@@ -53,7 +53,7 @@ class GraphInferer(SubsetInferer):
         second_look: bool = False,
     ) -> None:
         self.run, self.window, self.second_look = runtime or Runtime(), window, second_look
-        self._decoders: dict[nn.Module, FusedDecoder] = {}
+        self._decoders: dict[nn.Module, list[FusedDecoder]] = {}
         batch_size = batch_size or (1 if math.prod(window) > LARGE_WINDOW else 2)
         # The adaptive form stitches on the CPU when the GPU's memory is short.
         self.slide = SlidingWindowInfererAdapt(tuple(window), batch_size, overlap, mode, cache_roi_weight_map=True)
@@ -85,12 +85,12 @@ class GraphInferer(SubsetInferer):
     def predict_windows(self, network: nn.Module, subsets: Sequence[Subset], windows: Tensor) -> tuple[Tensor, ...]:
         """Return each subset's logits. Each sequence in use is encoded once, and the others never."""
         rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
-        decoder = self._decoders.setdefault(network, FusedDecoder(network))
+        decoders = self._decoders.setdefault(network, [FusedDecoder(network, complete) for complete in (False, True)])
         encoded = {
-            sequence: self.run(decoder.network.encoders[index], windows[:, index : index + 1])
+            sequence: self.run(decoders[0].network.encoders[index], windows[:, index : index + 1])
             for index, sequence in enumerate(SEQUENCES)
             if any(sequence in subset for subset in subsets)
         }
         stand_in = next(iter(encoded.values()))  # the decoder zeroes what is absent
         maps = [level for sequence in SEQUENCES for level in encoded.get(sequence, stand_in)]
-        return tuple(self.run(decoder, row.expand(len(windows), -1), *maps).float() for row in rows)
+        return tuple(self.run(decoders[bool(row.all())], row.expand(len(windows), -1), *maps).float() for row in rows)

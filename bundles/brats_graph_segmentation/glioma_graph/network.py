@@ -113,19 +113,21 @@ class GraphSegmenter(nn.Module):
         features = [encoder(image[:, index : index + 1]) for index, encoder in enumerate(self.encoders)]
         return self.fuse(self.fill_in(features, present))
 
-    def fill_in(self, features: list[list[Tensor]], present: Tensor) -> list[Tensor]:
+    def fill_in(self, features: list[list[Tensor]], present: Tensor, complete: bool = False) -> list[Tensor]:
         """Return each level's maps ``(B, 4 * C, X, Y, Z)``. A missing sequence's come from a graph, or else are 0.
 
         The maps are ``features[sequence][level]``. Those that ``present``, ``(B, 4)``, does not mark have no say.
+        ``complete`` promises that it marks all, which saves work.
         """
         filled = []
         for level in range(len(self.reductions)):
             # Joined with channels last, as they lie in memory, so that no engine reorders them.
             maps = [levels[level].permute(0, 2, 3, 4, 1) for levels in features]
-            maps = [part * present[:, index, None, None, None, None].to(part.dtype) for index, part in enumerate(maps)]
+            if not complete:
+                maps = [part * present[:, row, None, None, None, None].to(part.dtype) for row, part in enumerate(maps)]
             joined = torch.cat(maps, dim=4)
             for graph_level, voxel_graph in self.voxel_graphs.items():
-                if graph_level == str(level):
+                if graph_level == str(level) and not complete:
                     nodes = voxel_graph(torch.stack(maps).flatten(2, 4), present)
                     joined = nodes.permute(1, 2, 0, 3).reshape(joined.shape)
             filled.append(joined.permute(0, 4, 1, 2, 3))

@@ -14,7 +14,9 @@ from glioma_hypergraph.fusion import FusionWeights
 from glioma_hypergraph.network import path_of
 from monai.inferers import SliceInferer
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+_SUSPECT = 0.3  # as a probability
 _NEIGHBOURS_SHARE = 0.4
 
 
@@ -28,7 +30,8 @@ class FusingSliceInferer(SubsetInferer):
         batch_size: slices in one pass; it does not change the result.
         runtime: the engine; plain PyTorch by default.
         sequences: those that the images were prepared for, if more than ``fusion`` has.
-        second_look: mirror every other slice, and average each with its neighbours. That evens out streaks.
+        second_look: predict every third slice, and the others only beside one that may have tumour. Every other
+            slice is mirrored, and each is averaged with its neighbours, which evens out streaks.
     """
 
     def __init__(
@@ -64,15 +67,21 @@ class FusingSliceInferer(SubsetInferer):
 
     def _probabilities(self, slices: Tensor, path: nn.Module) -> Tensor:
         """Map ``(Z, X, Y)`` to ``(3, Z, X, Y)``."""
-        mirrored = slice(1, None, 2) if self.second_look else slice(0)
-        slices = slices.clone(memory_format=torch.contiguous_format)
-        slices[mirrored] = slices[mirrored].flip(1)
-        found = self.slide(slices[None, None], partial(self.run, path))[0].float().sigmoid()
-        found[:, mirrored] = found[:, mirrored].flip(2)
         if not self.second_look:
-            return found
+            return self._segment(slices, path)
+        slices, found = slices.clone(), slices.new_zeros(len(REGIONS), *slices.shape)
+        slices[1::2] = slices[1::2].flip(1)
+        first = torch.arange(len(slices), device=slices.device) % 3 == min(len(slices) - 1, 1)
+        found[:, first] = self._segment(slices[first], path)
+        nearby = F.max_pool1d(found.amax(dim=(0, 2, 3))[None], 5, stride=1, padding=2)[0]
+        if (second := (nearby > _SUSPECT) & ~first).any():
+            found[:, second] = self._segment(slices[second], path)
+        found[:, 1::2] = found[:, 1::2].flip(2)
         padded = torch.cat([found[:, :1], found, found[:, -1:]], dim=1)
         return found.lerp_(padded[:, :-2].lerp(padded[:, 2:], 0.5), _NEIGHBOURS_SHARE)
+
+    def _segment(self, slices: Tensor, path: nn.Module) -> Tensor:
+        return self.slide(slices[None, None].contiguous(), partial(self.run, path))[0].float().sigmoid()
 
     def _fuse(self, alone: dict[str, Tensor], boxes: dict[str, Box], image: Tensor) -> tuple[Tensor, Box]:
         box = Box.union(boxes[sequence] for sequence in alone)
