@@ -20,7 +20,7 @@ _LAST_STAGE = {"epochs": 130, "val_interval": 45, "tac": False, "train#batches#r
 RECIPES: dict[str, list[Phase]] = {
     "graph": [([], {"cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],  # a short run is too unsure for this rule
     "hypergraph": [
-        ([], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
+        (["ablations/same_slice_tac.yaml"], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
         ([], {"stages": "t1c", **_LAST_STAGE, **_FULL_REPLAY}),
     ],
 }

@@ -90,7 +90,7 @@ def test_each_switch_changes_what_is_learnt(first_run, add_flair):
     assert_same_weights(head("again"), default)
     for switch in ("tac", "supervised_replay"):
         assert not torch.equal(head(switch, **{switch: "false"}), default)
-    for name in ("no_tac", "published_tac"):
+    for name in ("no_tac", "same_slice_tac"):
         assert not torch.equal(head(name, overlays=["debug.yaml", f"ablations/{name}.yaml"]), default)
 
 

@@ -1,10 +1,11 @@
 """Benchmarks of what comes before the network: sorting DICOM, stripping, aligning and checking."""
 
 import io
+import logging
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -40,17 +41,23 @@ def raw_exam(exam: Path) -> Iterator[str]:
 
 def time_exam_again(exam: Path) -> float:
     def segment() -> None:
-        with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        with tempfile.TemporaryDirectory() as folder:
             run(config_file=_INFERENCE, dataset_dir=str(exam), output_dir=folder)
 
     keep_freed_memory()
+    logging.disable(logging.INFO)
+    warnings.simplefilter("ignore")
     return seconds(segment, repeats=2)
 
 
-def checks(cases: Path) -> Iterator[str]:
+def time_loading(cases: Path) -> np.ndarray:
     checked, unchecked = parsed("graph", "inference.json")("load"), LoadCased()
     times = [[seconds(partial(load, case)) for load in (checked, unchecked)] for case in find_cases(cases)]
-    with_checks, without = np.mean(times, axis=0)
+    return np.mean(times, axis=0)
+
+
+def checks(cases: Path) -> Iterator[str]:
+    with_checks, without = in_new_process(time_loading, cases)
     yield f"loading a sound case: {without:.2f} s; with checks {with_checks:.2f} s, {with_checks - without:.2f} s more"
 
 

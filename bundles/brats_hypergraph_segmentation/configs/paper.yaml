@@ -20,8 +20,6 @@ supervised_replay: false
 loss#cross_entropy: 0.0
 loss#alpha: 0.7
 loss#beta: 1.5
-loss#temperature: 1.0
-loss#same_slice_pairs: false
 train#memory#stratified: false
 train#batches#foreground: 0.0
 train#trainer#max_gradient_norm: .inf

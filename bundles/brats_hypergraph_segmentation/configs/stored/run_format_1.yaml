@@ -5,7 +5,6 @@ window: [160, 192]
 network_def#widths: [16, 32, 48, 64, 96]
 loss#alpha: 0.7
 loss#beta: 1.5
-loss#temperature: 1.0
 loss#distillation: 15.0
 train#handlers#0#fusion_sharpness: 4.0
 
