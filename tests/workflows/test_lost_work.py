@@ -11,7 +11,7 @@ import pytest
 import torch
 from glioma_common.prediction.runtime import choose_device
 
-from helpers import BRIEF, assert_same_weights, cases_of, contents, refused, rows, run
+from helpers import BRIEF, assert_same_weights, cases_of, contents, refused, rows, run, succeed
 from phantoms import write_phantom
 
 
@@ -89,6 +89,23 @@ def test_the_engine_works_without_its_cache_and_in_float32(tmp_path, monkeypatch
     )
     torch.testing.assert_close(engine.OpenVinoRuntime()(module, image), module(image))
     assert asked[0]["INFERENCE_PRECISION_HINT"] == "f32"
+
+
+def test_ctrl_c_is_no_crash_after_another_thread_has_dropped_the_engine():
+    script = """
+import signal, threading, torch
+from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
+held = [OpenVinoRuntime()]
+held[0](torch.nn.Conv2d(1, 3, 3).eval(), torch.zeros(1, 1, 8, 8))
+thread = threading.Thread(target=held.clear)
+thread.start()
+thread.join()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert succeed([sys.executable, "-c", script]).strip() == "interrupted"
 
 
 def test_spawned_workers_train_as_no_workers_do(bundle, few, tmp_path):

@@ -24,6 +24,10 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
+# One for the life of the process. The CPU plugin lends its signal stack to the thread that loads it, so if another
+# thread unloaded it, the next Ctrl-C or ending child would crash Python.
+_CORE = ov.Core()
+
 
 class OpenVinoRuntime(Runtime):
     """Converts each module on first use, so its weights must not change afterwards."""
@@ -93,7 +97,7 @@ class CompiledModule:
             "NUM_STREAMS": streams,
             "ENABLE_CPU_PINNING": False,  # the threads that read and write share these cores
         }
-        compiled = ov.Core().compile_model(self._converted(example, moved), "CPU", options)
+        compiled = _CORE.compile_model(self._converted(example, moved), "CPU", options)
         return [compiled.create_infer_request() for _ in range(min(2 * streams, batch_size))]
 
     def _converted(self, example: list[Tensor], moved: list[bool]) -> Any:
@@ -109,7 +113,7 @@ class CompiledModule:
         if path and path.exists() and path.with_suffix(".bin").exists():
             with suppress(RuntimeError, ElementTree.ParseError):  # a full disk cut it off
                 ElementTree.parse(path)  # OpenVINO would load every other format's library to try a broken file on
-                return ov.Core().read_model(path)
+                return _CORE.read_model(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of tracing, about shapes that are fixed here anyway
             wrapped = ChannelsLastPorts(self.module, moved).eval()
