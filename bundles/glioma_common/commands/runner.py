@@ -1,5 +1,6 @@
 """What every run id does first under ``python -m monai.bundle run``."""
 
+import gc
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -69,6 +70,7 @@ def _own_the_process() -> None:
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _print_input_error
         keep_freed_memory()
+        gc.freeze()  # what MONAI has imported lasts, and need not be searched for garbage
 
 
 def _print_input_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fire.parser import DefaultParseValue
-from glioma_common.commands.allocator import keep_freed_memory
+from glioma_common.commands.allocator import keep_freed_memory, lasting_imports
 from glioma_common.commands.bundles import locate_bundle
 from glioma_common.errors import InputError
 from glioma_common.storage.paths import as_path, existing_path, existing_paths
@@ -63,7 +63,8 @@ def segment(arguments: argparse.Namespace, others: Sequence[str]) -> None:
         existing_paths(key, settings[key])
     config = locate_bundle(f"brats_{arguments.bundle}_segmentation")[1] / "configs" / "inference.json"
 
-    from monai.bundle import ConfigWorkflow  # takes seconds, which a mistyped path should not wait for
+    with lasting_imports():
+        from monai.bundle import ConfigWorkflow  # takes seconds, which a mistyped path should not wait for
 
     keep_freed_memory()
     logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from glioma_common.core.volume import Volume
 from scipy import ndimage
 
@@ -31,4 +32,7 @@ def find_brain(head: Volume) -> Volume | None:
 def _extractor() -> Any:
     from deepbet import BrainExtraction  # a stripped case never needs it
 
-    return BrainExtraction(no_gpu=True)  # so that the mask is the same on every device
+    extractor = BrainExtraction(no_gpu=True)  # so that the mask is the same on every device
+    for network in (extractor.bbox_model, extractor.model):
+        network.to(memory_format=torch.channels_last_3d)
+    return extractor

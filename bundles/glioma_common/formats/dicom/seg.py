@@ -60,6 +60,7 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_
         for file in dict.fromkeys(frame.file for frame in frames):
             with open_file(file) as stream:
                 sources.append(_completed(read_header(stream), world, stack.grid.spacing[2]))
+    sources[0].decode()  # the SEG takes its names from this one, in any character set, and writes them as UTF-8
     numbers = np.array([0, *(list(SEGMENTS).index(depth) + 1 for depth in sorted(SEGMENTS))], np.uint8)[depths.T]
     if len(sources) == 1:  # an enhanced file, whose frames have an order of their own and may hold other echoes
         in_file_order = np.zeros((int(sources[0].NumberOfFrames), *numbers.shape[1:]), np.uint8)
@@ -100,7 +101,6 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_
 
 
 def _completed(image: pydicom.Dataset, frame_of_reference: str, slice_mm: float) -> pydicom.Dataset:
-    image.decode()  # to text, so that a name in any character set can be written as UTF-8
     for keyword in _MAY_BE_EMPTY:
         if keyword not in image:
             setattr(image, keyword, None)
