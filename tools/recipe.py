@@ -16,16 +16,23 @@ from environment import install
 Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
 # All sequences are at hand, so every slice is replayed, and no frozen model need hold the earlier ones.
 _FULL_REPLAY = {"replay_share": 1, "val_replay_share": 0, "num_workers": 0}
-_LAST_STAGE = {"epochs": 130, "val_interval": 45, "tac": False, "train#batches#replayed": 0.625}
+_LAST_STAGE = {"stages": "t1c", "tac": False, "train#batches#replayed": 0.625, **_FULL_REPLAY}
+_GENTLER = {"learning_rate": 0.005, "optimizer#weight_decay": 0.02}
 RECIPES: dict[str, list[Phase]] = {
     "graph": [([], {"cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],  # a short run is too unsure for this rule
     "hypergraph": [
         (["ablations/same_slice_tac.yaml"], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
-        ([], {"stages": "t1c", **_LAST_STAGE, **_FULL_REPLAY}),
+        ([], {"epochs": 130, "val_interval": 45, **_LAST_STAGE}),
+        ([], {"epochs": 170, "val_interval": 34, "seed": 1, **_GENTLER, **_LAST_STAGE}),
     ],
 }
 THREADS = {"graph": 2, "hypergraph": 1}
-START_KEYS = {"graph": "pretrained_dir", "hypergraph": "previous_dir"}
+
+
+def going_on(first: Path, latest: Path) -> dict[str, Any]:
+    """Take the earlier stages and their buffers from the ``first`` run, and the weights from the ``latest``."""
+    model = {"_target_": "glioma_common.prediction.model.Model", "model_dir": str(latest), "bundle": "@bundle_name"}
+    return {"previous_dir": first, "starting_network#earlier": model, "training#earlier": model}
 
 
 def follow_recipe(bundle: str, data: Path, runs: Path) -> None:
@@ -33,7 +40,7 @@ def follow_recipe(bundle: str, data: Path, runs: Path) -> None:
     for number, (overlays, settings) in enumerate(RECIPES[bundle], start=1):
         output = runs / f"{bundle}-{number}"
         run_bundle(bundle, "training", ["train.json", *overlays], **shared, **settings, output_dir=output)
-        shared[START_KEYS[bundle]] = output
+        shared |= going_on(runs / f"{bundle}-1", output)
 
 
 def main() -> None:
