@@ -95,6 +95,7 @@ def test_ctrl_c_is_no_crash_after_another_thread_has_dropped_the_engine():
     script = """
 import signal, threading, torch
 from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 held = [OpenVinoRuntime()]
 held[0](torch.nn.Conv2d(1, 3, 3).eval(), torch.zeros(1, 1, 8, 8))
 thread = threading.Thread(target=held.clear)
