@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import torch
 from glioma_common.errors import DiskFullError
@@ -111,8 +110,7 @@ class CompiledModule:
         folder = private_cache_folder()
         path = folder and folder / f"{key[:32]}.xml"
         if path and path.exists() and path.with_suffix(".bin").exists():
-            with suppress(RuntimeError, ElementTree.ParseError):  # a full disk cut it off
-                ElementTree.parse(path)  # OpenVINO would load every other format's library to try a broken file on
+            with suppress(RuntimeError):  # a full disk cut it off
                 return _CORE.read_model(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of tracing, about shapes that are fixed here anyway
