@@ -3,4 +3,4 @@
 core, storage, formats, cases, prepare, checks, prediction, measure, scoring, training, report, workflows, commands.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glioma_common.core.labels import REGIONS
+from glioma_common.core.labels import TUMOUR
 from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.network import GraphSegmenter
 from monai.networks.nets import SegResNet
@@ -19,7 +19,7 @@ class SegResNetBaseline(SegResNet):
     """
 
     def __init__(self, *, window: Sequence[int], filters: int = 8) -> None:
-        super().__init__(init_filters=filters, in_channels=len(SEQUENCES), out_channels=len(REGIONS), norm="batch")
+        super().__init__(init_filters=filters, in_channels=len(SEQUENCES), out_channels=len(TUMOUR), norm="batch")
         if len(window) != 3 or any(side < 8 or side % 8 for side in window):
             raise ValueError(f"window must be three multiples of 8, not {window}.")
         self.architecture = {"baseline": "SegResNet", "window": window, "filters": filters}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from glioma_common.core.labels import region_masks
+from glioma_common.core.labels import TUMOUR
 from glioma_common.training.losses import RegionLoss, on_logits
 from glioma_graph.training import TrainingLogits
 from torch import Tensor, nn
@@ -32,7 +32,7 @@ class GraphLoss(nn.Module):
         self.decoder_loss = decoder_loss or self._dice_and_cross_entropy
 
     def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
-        truth = region_masks(batch["label"][:, 0], dim=1).float()
+        truth = TUMOUR.masks(batch["label"][:, 0], dim=1).float()
         loss = torch.stack([self.decoder_loss(fused.float(), truth) for fused in logits.fused]).mean()
         if self.fill_in and logits.filled:
             errors = [

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
-from glioma_common.core.labels import REGIONS
+from glioma_common.core.labels import TUMOUR, TUMOUR_AND_CAVITY
 from glioma_common.core.sequences import SEQUENCES
 from glioma_graph.graph import VirtualNodeGraph
 from glioma_graph.unet import Decoder, Encoder, Mirror, conv_block
@@ -28,6 +28,7 @@ class GraphSegmenter(nn.Module):
         auxiliary_kernel: the kernel of the auxiliary decoder's finest level.
         auxiliary_level: the level at which the auxiliary decoder stops; 0 is the finest.
         mirror_levels: the levels at which each voxel also sees its mirror image in the other hemisphere.
+        cavity: predict the resection cavity too, in a fourth channel.
         graph: false leaves the graph layers out.
         voxel_graph_levels: the levels whose skip connections a :class:`VoxelGraph` fills in.
         virtual_nodes, dynamic_edges, shared_weights, heads, layers, residual, attention_dropout, identity_start,
@@ -58,6 +59,7 @@ class GraphSegmenter(nn.Module):
         attention_dropout: float = 0.1,
         identity_start: bool = False,
         peer_bias: float = 0.0,
+        cavity: bool = False,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         super().__init__()
@@ -72,6 +74,7 @@ class GraphSegmenter(nn.Module):
         if not {auxiliary_level, *voxel_graph_levels, *mirror_levels} <= set(range(len(widths) - 1)):
             raise ValueError(f"Levels must lie above the bottleneck: from 0 to {len(widths) - 2}.")
 
+        regions = len(TUMOUR_AND_CAVITY if cavity else TUMOUR)
         self.encoders = nn.ModuleList(Encoder(widths, convolutions, stem_stride, norm) for _ in SEQUENCES)
         self.graph_layer: VirtualNodeGraph | None = None
         if graph:
@@ -96,11 +99,11 @@ class GraphSegmenter(nn.Module):
         for level in mirror_levels:
             self.reductions[level].append(Mirror(widths[level], norm))  # type: ignore[operator]
         self.decoder = Decoder(
-            widths, len(REGIONS), upscale=stem_stride, top_kernel=3, concatenate=concatenate_skips, norm=norm
+            widths, regions, upscale=stem_stride, top_kernel=3, concatenate=concatenate_skips, norm=norm
         )
         self.auxiliary_decoder = Decoder(
             widths[auxiliary_level:],
-            len(REGIONS),
+            regions,
             upscale=1,
             top_kernel=auxiliary_kernel,
             concatenate=concatenate_skips,
@@ -108,7 +111,10 @@ class GraphSegmenter(nn.Module):
         )
 
     def forward(self, image: Tensor) -> Tensor:
-        """Map ``(B, 4, *window)`` to the logits ``(B, 3, *window)`` of TC, WT and ET. A zero channel is absent."""
+        """Map ``(B, 4, *window)`` to the logits ``(B, 3, *window)`` of TC, WT and ET. A zero channel is absent.
+
+        With ``cavity``, the logits have a fourth channel.
+        """
         present = image.flatten(2).abs().amax(dim=2) > 0
         features = [encoder(image[:, index : index + 1]) for index, encoder in enumerate(self.encoders)]
         return self.fuse(self.fill_in(features, present))

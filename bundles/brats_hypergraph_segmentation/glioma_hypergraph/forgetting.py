@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from glioma_common.core.labels import REGION_DEPTH, REGIONS
+from glioma_common.core.labels import TUMOUR, TUMOUR_REGIONS, in_region
 from glioma_common.core.sequences import display_name
 from glioma_common.prediction.calibration import Outcome
 from glioma_common.scoring.dice import absent_regions, dice
@@ -34,14 +34,14 @@ def outcomes_on_slices(network: nn.Module, buffers: list[Slices]) -> Iterator[Ou
             with eval_mode(network):
                 found = (torch.cat([path(part.to(device)) for part in images.split(8)]) > 0).cpu().numpy()
             truth = labels[:, 0].numpy()
-            scores = {name: dice(found[:, REGIONS.index(name)], truth >= depth) for name, depth in REGION_DEPTH.items()}
+            scores = {name: dice(found[:, TUMOUR.channel(name)], in_region(truth, name)) for name in TUMOUR_REGIONS}
             yield Outcome(str(patient), (buffer.sequence,), {}, scores, absent_regions(truth))
 
 
 def dice_by_sequence(outcomes: Sequence[Outcome], *, where_present: bool = False) -> Scores:
     """Average single sequences' outcomes. With ``where_present``, a region counts only where the truth has it."""
     found: dict[str, dict[str, list[float]]] = {outcome.subset[0]: defaultdict(list) for outcome in outcomes}
-    for outcome, region in product(outcomes, REGION_DEPTH):
+    for outcome, region in product(outcomes, TUMOUR_REGIONS):
         if not (where_present and region in outcome.absent):
             found[outcome.subset[0]][region].append(outcome.dice[region])
     return {name: {region: round(fmean(own), 5) for region, own in row.items()} for name, row in found.items()}
@@ -60,7 +60,7 @@ def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: d
                 if (earlier["stage_sequence"], earlier["sequence"], earlier["measured_on"])
                 == (sequence, sequence, measured_on)
             ]
-            for region in REGION_DEPTH if own else ():
+            for region in TUMOUR_REGIONS if own else ():
                 row[f"{region}_forgetting"] = round(own[-1][region] - scores[sequence][region], 5)
             rows.append(row)
     return rows
@@ -71,7 +71,7 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
     """Write ``stages.csv``, and ``stages.png`` by the measure that the most cells have."""
     from matplotlib.figure import Figure  # slow to import, and inference never needs it
 
-    figures = [*REGION_DEPTH, *(f"{region}_forgetting" for region in REGION_DEPTH)]
+    figures = [*TUMOUR_REGIONS, *(f"{region}_forgetting" for region in TUMOUR_REGIONS)]
     write_csv(folder / "stages.csv", ["stage", "stage_sequence", "sequence", "measured_on", *figures], table)
 
     measured_on = max((VOLUMES, KEPT_SLICES), key=[row["measured_on"] for row in table].count)
@@ -82,7 +82,7 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
     figure.suptitle(
         f"Validation Dice on {measured_on.replace('_', ' ')}, and its change since the sequence's own stage"
     )
-    for axes, region in zip(figure.subplots(1, 3, sharey=True), REGION_DEPTH, strict=True):
+    for axes, region in zip(figure.subplots(1, 3, sharey=True), TUMOUR_REGIONS, strict=True):
         cells = torch.full((len(stages), len(sequences)), torch.nan)
         for row in rows:
             y, x = list(stages).index(row["stage"]), sequences.index(row["sequence"])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from glioma_common.core.labels import REGIONS
+from glioma_common.core.labels import TUMOUR
 from glioma_common.prediction.calibration import Outcome
 
 FusionWeights = Mapping[str, Mapping[str, float]]
@@ -21,7 +21,7 @@ def fusion_weights(dice: FusionWeights, sharpness: float) -> dict[str, dict[str,
     return {
         sequence: {
             region: max(scores.get(region, 0), 0.05) ** sharpness * (1 if region in scores else NO_SAY)
-            for region in REGIONS
+            for region in TUMOUR.regions
         }
         for sequence, scores in dice.items()
     }
@@ -39,6 +39,6 @@ def harmed_regions(sequence: str, outcomes: Sequence[Outcome]) -> list[str]:
             pairs.append((scores[every - {sequence}], scores[every]))
     return [
         region
-        for region in (REGIONS if pairs else ())
+        for region in (TUMOUR.regions if pairs else ())
         if fmean(without[region] - together[region] for without, together in pairs) > HARMLESS_FALL
     ]

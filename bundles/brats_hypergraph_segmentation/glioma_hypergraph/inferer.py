@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGIONS
+from glioma_common.core.labels import TUMOUR
 from glioma_common.core.sequences import Subset, channels_for
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
@@ -69,7 +69,7 @@ class FusingSliceInferer(SubsetInferer):
         """Map ``(Z, X, Y)`` to ``(3, Z, X, Y)``."""
         if not self.second_look:
             return self._segment(slices, path)
-        slices, found = slices.clone(), slices.new_zeros(len(REGIONS), *slices.shape)
+        slices, found = slices.clone(), slices.new_zeros(len(TUMOUR), *slices.shape)
         slices[1::2] = slices[1::2].flip(1)
         first = torch.arange(len(slices), device=slices.device) % 3 == min(len(slices) - 1, 1)
         found[:, first] = self._segment(slices[first], path)
@@ -87,12 +87,12 @@ class FusingSliceInferer(SubsetInferer):
         box = Box.union(boxes[sequence] for sequence in alone)
         if len(alone) == 1:
             return next(iter(alone.values())), box
-        total, weight = torch.zeros(2, len(REGIONS), *box.shape)
+        total, weight = torch.zeros(2, len(TUMOUR), *box.shape)
         for sequence, probabilities in alone.items():
             own = boxes[sequence]
             # A sequence that covers only part of the brain has no say in the rest.
             covers = (image[self.channels.index(sequence)][own.slices] != 0).cpu().float()
-            share = torch.tensor([self.fusion[sequence][region] for region in REGIONS])[:, None, None, None]
+            share = torch.tensor([self.fusion[sequence][region] for region in TUMOUR.regions])[:, None, None, None]
             total[own.within(box)].addcmul_(probabilities, share * covers)
             weight[own.within(box)].addcmul_(share, covers)
         return total.div_(weight.clamp_(min=1e-30)), box

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from glioma_common.core.labels import region_masks
+from glioma_common.core.labels import TUMOUR
 from glioma_common.training.losses import RegionLoss, on_logits
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -108,7 +108,7 @@ class IncrementalLoss(nn.Module):
 
     def intra(self, logits: Tensor, label: Tensor) -> Tensor:
         """Return L_DT + L_FT, each region over the whole batch, since many a slice has no tumour."""
-        logits, truth, axes = logits.float(), region_masks(label[:, 0], dim=1).float(), (0, 2, 3)
+        logits, truth, axes = logits.float(), TUMOUR.masks(label[:, 0], dim=1).float(), (0, 2, 3)
         if self.supervised_loss:
             return self.supervised_loss(logits, truth)
         predicted = logits.sigmoid()

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from glioma_common.core.labels import REGIONS
+from glioma_common.core.labels import TUMOUR
 from glioma_hypergraph.hypergraph import HypergraphLayer
 from torch import Tensor, nn
 
@@ -78,7 +78,7 @@ class CHSNet(nn.Module):
             for level, entry in enumerate(entries)
         )
         self.decoder = nn.ModuleList(DecoderLevel(*pair, light_decoder) for pair in pairwise(reversed(widths)))
-        head = nn.Conv2d(widths[0], len(REGIONS) * stem_stride**2, 3 if stem_stride > 1 else 1, padding="same")
+        head = nn.Conv2d(widths[0], len(TUMOUR) * stem_stride**2, 3 if stem_stride > 1 else 1, padding="same")
         # Tumour is rare; starting from that prior saves the first hundreds of steps.
         nn.init.constant_(head.bias, -3.0)  # type: ignore[arg-type]
         self.head = nn.Sequential(head, nn.PixelShuffle(stem_stride))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.sequences import SEQUENCES, Subset, subset_name, subsets_of
 from glioma_common.errors import InputError, at_least, nearest
 from glioma_common.prediction.calibration import Outcome
@@ -165,7 +165,7 @@ class Stages:
 
     def _measure(self, network: Any, learnt: Subset) -> dict[str, list[Outcome]]:
         """Score each learnt sequence alone, on whole volumes where they are at hand, and on its kept slices."""
-        equal = {sequence: dict.fromkeys(REGION_DEPTH, 1.0) for sequence in learnt}
+        equal = {sequence: dict.fromkeys(TUMOUR_REGIONS, 1.0) for sequence in learnt}
         self._validate(equal, lambda usable: [(sequence,) for sequence in usable])
         kept = self.memory.buffers(VALIDATION, len(learnt))
         return {VOLUMES: self._last_outcomes(), KEPT_SLICES: list(outcomes_on_slices(network, kept))}
@@ -219,7 +219,7 @@ class Stages:
         scores = {name: row for name, row in scores.items() if name in changed}
         self.fusion = self.fusion | fusion_weights(scores, self.fusion_sharpness)
         for name, row in scores.items():
-            if unseen := " or ".join(region for region in REGION_DEPTH if region not in row):
+            if unseen := " or ".join(region for region in TUMOUR_REGIONS if region not in row):
                 logger.warning(
                     "No validation case of %s has %s, so there it serves only in want of others.", name, unseen
                 )

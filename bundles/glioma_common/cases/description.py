@@ -8,8 +8,8 @@ from typing import Any
 from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import Case
-from glioma_common.core.labels import scheme_of
-from glioma_common.core.segments import depth_by_name
+from glioma_common.core.schemes import scheme_of
+from glioma_common.core.segments import label_by_name
 from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence, parse_sequences
 from glioma_common.storage.files import read_json
 
@@ -66,7 +66,7 @@ def _described_scheme(labels: dict[str, Any]) -> str | None:
         name, numbers = (value, key) if key.isdigit() else (key, value)
         if str(name).lower() == "empty":  # nnU-Net's filler for BraTS's unused 3
             continue
-        depth = depth_by_name(str(name))
+        depth = label_by_name(str(name))
         if depth is None or not re.search(r"\d", str(numbers)):
             return None
         # Regions overlap, and a value belongs to the innermost that lists it.

@@ -20,7 +20,7 @@ from glioma_common.cases.order import name_visits
 from glioma_common.cases.versions import attach_labels, join_versions, label_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
-from glioma_common.core.labels import SCHEMES
+from glioma_common.core.schemes import ONE_REGION, SCHEMES
 from glioma_common.core.segments import parse_segments
 from glioma_common.errors import InputError, one_of
 from glioma_common.storage.files import read_json
@@ -60,7 +60,7 @@ def find_cases(
         return Cohort()  # MONAI's tools build a workflow with no data; running one refuses that
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
     given, parts = Description(parse_channels(channels, extras.channels), extras=extras), parse_segments(segments)
-    scheme = None if labels is None else one_of("labels", labels, SCHEMES)
+    scheme = None if labels is None else one_of("labels", labels, (*SCHEMES, *ONE_REGION))
     if _lists_files(root / "dataset.json"):
         cases = Cohort(datalist_cases(root / "dataset.json", given))
     elif root.is_dir() or root.suffix.lower() == ".zip":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from glioma_common.core.finding import Finding, warning
-from glioma_common.core.labels import CORE
+from glioma_common.core.labels import CORE, LabelMap
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Exam
 
@@ -20,11 +20,16 @@ def check_values(exam: Exam) -> Iterator[Finding]:
                 intensities = "one intensity" if levels == 1 else f"{levels} intensities"
                 cause = f"{each.name} has only {intensities}, so it is a mask or a label map, and no {sequence} image."
                 yield exam.leave_out(each, "few_intensities", cause)
-    for role, depths in exam.depths.items():
-        yield from _check_labels(depths, exam.drawn[role])
+    for role, label_map in exam.label_maps.items():
+        yield from _check_labels(label_map, exam.drawn[role])
 
 
-def _check_labels(depths: np.ndarray, file: ImageFile) -> Iterator[Finding]:
-    if file.segments is None and 0 < np.count_nonzero(depths == CORE) == np.count_nonzero(depths):
+def _check_labels(label_map: LabelMap[np.ndarray], file: ImageFile) -> Iterator[Finding]:
+    labels = label_map.values
+    if (
+        file.segments is None
+        and len(label_map.outlined) > 1
+        and 0 < np.count_nonzero(labels == CORE) == np.count_nonzero(labels)
+    ):
         message = f"{file.path.name} has one label only, which its scheme takes as core. Is it of the whole tumour?"
         yield warning("single_label", message, file.path)

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import CAVITY, TUMOUR, TUMOUR_AND_CAVITY
 from monai.data import MetaTensor
 from scipy import ndimage
 from torch import Tensor
 
 _NEGLIGIBLE = 1e-3  # of a voxel
+_JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), 0))
 
 
 def place(values: Tensor | np.ndarray, box: Box, grid: Grid) -> MetaTensor:
@@ -109,14 +110,13 @@ def _resample_obliquely(image: MetaTensor, grid: Grid) -> MetaTensor:
     return place(np.stack(channels), box, grid)
 
 
-def resample_depths(depths: MetaTensor, grid: Grid) -> MetaTensor:
+def resample_labels(labels: MetaTensor, grid: Grid) -> MetaTensor:
     """Resample a label map: a voxel belongs to a region that covers half of it."""
-    values = depths.as_tensor()
-    inner = Box.around(values[0].numpy(), margin=resampling_reach(grid_of(depths), grid))
-    depths = crop(depths, inner)
-    regions = torch.cat([depths.as_tensor() >= depth for depth in REGION_DEPTH.values()]).to(torch.uint8)
-    shares = resample(MetaTensor(regions, affine=depths.affine), grid)
-    return MetaTensor((shares.as_tensor() >= 0.5).sum(dim=0, keepdim=True, dtype=torch.uint8), affine=shares.affine)
+    labels = crop(labels, Box.around(labels.as_tensor()[0].numpy(), margin=resampling_reach(grid_of(labels), grid)))
+    values = labels.as_tensor()[0]
+    label_set = TUMOUR_AND_CAVITY if values.max() == CAVITY else TUMOUR
+    shares = resample(MetaTensor(label_set.masks(values).to(torch.uint8), affine=labels.affine), grid)
+    return MetaTensor(label_set.labels_from(shares.as_tensor(), _JUST_UNDER_HALF)[None], affine=shares.affine)
 
 
 def resampling_reach(source: Grid, target: Grid) -> int:

@@ -1,67 +1,123 @@
-"""Tumour regions, and the label schemes that files use for them.
+"""What a voxel can be, and the regions that are made of those labels."""
 
-Inside the product a label map holds each voxel's *depth* in the nested regions: 0 outside the tumour, 1 oedema,
-2 core that does not enhance, 3 enhancing. A region is then every voxel at its depth or deeper.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from glioma_common.errors import InputError
 from torch import Tensor
 
-REGIONS = ("TC", "WT", "ET")  # the networks' channel order
-REGION_DEPTH = {"WT": 1, "TC": 2, "ET": 3}  # the order of tables
-OEDEMA, CORE, ENHANCING = REGION_DEPTH.values()
+Voxels = TypeVar("Voxels", np.ndarray, Tensor)
 
-SCHEMES = {
-    "brats2018": {0: 0, 1: CORE, 2: OEDEMA, 4: ENHANCING},
-    "brats2023": {0: 0, 1: CORE, 2: OEDEMA, 3: ENHANCING},
-    "brats2024": {0: 0, 1: CORE, 2: OEDEMA, 3: ENHANCING, 4: 0},  # 4 is a resection cavity
-    "brats_ped": {0: 0, 1: ENHANCING, 2: CORE, 3: CORE, 4: OEDEMA},  # 3 is a cyst
-    "decathlon": {0: 0, 1: OEDEMA, 2: CORE, 3: ENHANCING},
-}
-PARTS = {"ignore": 0, "oedema": OEDEMA, "core": CORE, "enhancing": ENHANCING}
+# Replay buffers store these values. CORE is the part of the core that does not enhance.
+BACKGROUND, OEDEMA, CORE, ENHANCING, CAVITY = range(5)
+LABEL_NAMES = ("background", "oedema", "core", "enhancing", "cavity")
 
-
-def scheme_of(depths: Mapping[int, int]) -> str:
-    """Name the scheme that gives values these depths, or else spell it out, as in ``1=oedema,2=enhancing``."""
-    spelt = ",".join(f"{value}={list(PARTS)[depth]}" for value, depth in sorted(depths.items()) if value)
-    return next((name for name, scheme in SCHEMES.items() if scheme == depths), spelt)
+# Whole tumour, tumour core, enhancing tumour and resection cavity, in the order of tables.
+REGION_LABELS = {"WT": (OEDEMA, CORE, ENHANCING), "TC": (CORE, ENHANCING), "ET": (ENHANCING,), "RC": (CAVITY,)}
+TUMOUR_REGIONS = ("WT", "TC", "ET")
+CAVITY_REGION = "RC"
+UNKNOWN = -1  # as a target: the outline does not say whether the voxel is in the region
 
 
-def _depths_by_value(scheme: str) -> Mapping[int, int]:
-    if scheme in SCHEMES:
-        return SCHEMES[scheme]
-    return {0: 0} | {int(value): PARTS[part] for value, part in (pair.split("=") for pair in scheme.split(","))}
+def in_region(labels: Voxels, region: str) -> Voxels:
+    return reduce(or_, (labels == label for label in REGION_LABELS[region]))
 
 
-def decode_labels(values: np.ndarray, scheme: str, path: object, key: str = "labels") -> np.ndarray:
-    """Turn the values of the label map ``path`` into depths. ``key`` is the setting that chooses its scheme."""
-    depth_at = _depths_by_value(scheme)
-    labelled = (values != 0) & ~np.isnan(values)
-    found = values[labelled].astype(np.float64)
-    rounded = np.rint(found)
-    # Scaled integers give whole numbers only nearly.
-    foreign = ~np.isin(rounded, list(depth_at)) | ~np.isclose(found, rounded, rtol=0, atol=0.02)
-    if foreign.any():
-        examples = ", ".join(f"{value:g}" for value in np.unique(found[foreign])[:4])
-        raise InputError(
-            f"{path} holds the value {examples}, but the scheme {scheme} has only {sorted(depth_at)}. "
-            f"If it uses another scheme, set --{key} to one of {', '.join(SCHEMES)}.",
-            path,
-        )
-    depths = np.zeros_like(values, dtype=np.uint8)
-    depths[labelled] = np.array([depth_at.get(value, 0) for value in range(max(depth_at) + 1)])[rounded.astype(int)]
-    return depths
+def regions_in_order(regions: Collection[str]) -> tuple[str, ...]:
+    return tuple(region for region in REGION_LABELS if region in regions)
 
 
-def encode_labels(depths: np.ndarray, scheme: str) -> np.ndarray:
-    value_at = {depth: value for value, depth in reversed(SCHEMES[scheme].items()) if depth}
-    return np.array([value_at.get(depth, 0) for depth in range(4)], dtype=np.uint8)[depths]
+@dataclass(frozen=True)
+class LabelMap(Generic[Voxels]):
+    """Labels, with the regions that were ``outlined``. It says nothing of the others.
+
+    In an outline of the whole tumour alone, for instance, ``OEDEMA`` stands for any kind of tumour.
+    """
+
+    values: Voxels
+    outlined: tuple[str, ...] = TUMOUR_REGIONS
 
 
-def region_masks(depths: Tensor, dim: int = 0) -> Tensor:
-    """Stack the masks of ``REGIONS`` along a new axis ``dim``."""
-    return torch.stack([depths >= REGION_DEPTH[region] for region in REGIONS], dim=dim)
+@dataclass(frozen=True)
+class LabelSet:
+    """The ``regions`` that a network predicts, in the order of its channels."""
+
+    regions: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.regions)
+
+    @property
+    def has_cavity(self) -> bool:
+        return CAVITY_REGION in self.regions
+
+    def channel(self, region: str) -> int:
+        return self.regions.index(region)
+
+    def masks(self, labels: Tensor, dim: int = 0) -> Tensor:
+        """Stack the regions' masks along a new axis ``dim``."""
+        return torch.stack([in_region(labels, region) for region in self.regions], dim=dim)
+
+    def targets(self, labels: Tensor, outlined: Tensor) -> Tensor:
+        """Return 1, 0 or ``UNKNOWN`` for each region and voxel, ``(B, regions, ...)``.
+
+        A region that was not outlined is known only where the others decide it: there is no core outside the tumour.
+
+        Args:
+            labels: ``(B, 1, ...)``.
+            outlined: ``(B, 4)``, from :func:`outlined_flags`.
+        """
+        member = torch.tensor([[label in own for own in REGION_LABELS.values()] for label in range(len(LABEL_NAMES))])
+        member = member.to(labels.device)
+        # [sample, drawn label, true label]: the two look the same in every region that was outlined.
+        alike = ((member[:, None] == member[None]) | ~outlined[:, None, None]).all(dim=3)[..., None]
+        may_be_in, may_be_out = (alike & member).any(dim=2), (alike & ~member).any(dim=2)
+        table = torch.where(may_be_in & may_be_out, UNKNOWN, may_be_in.to(torch.int8))
+        table = table[:, :, [list(REGION_LABELS).index(region) for region in self.regions]].transpose(1, 2)
+        found = table.contiguous().gather(2, labels.flatten(2).long().expand(-1, len(self), -1))
+        return found.unflatten(2, labels.shape[2:])
+
+    def labels_from(self, scores: Tensor, threshold: float) -> Tensor:
+        """Give each voxel of ``(regions, ...)`` the innermost region whose score is over ``threshold``.
+
+        The cavity lies outside the tumour, so it wins only where its score is the highest.
+        """
+        labels = torch.zeros(scores.shape[1:], dtype=torch.uint8)
+        for region in TUMOUR_REGIONS:
+            labels.masked_fill_(scores[self.channel(region)] > threshold, REGION_LABELS[region][0])
+        if self.has_cavity:
+            cavity = scores[self.channel(CAVITY_REGION)]
+            labels.masked_fill_((cavity > threshold) & (cavity >= scores.amax(dim=0)), CAVITY)
+        return labels
+
+    def to_json(self) -> dict[str, list[str]]:
+        return {region: [LABEL_NAMES[label] for label in REGION_LABELS[region]] for region in self.regions}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], path: object) -> "LabelSet":
+        for known in (TUMOUR, TUMOUR_AND_CAVITY):
+            if stored == known.to_json():
+                return known
+        raise InputError(f"{path} has labels that this release does not know: {stored}.", path)
+
+    @classmethod
+    def of_channels(cls, count: int) -> "LabelSet":
+        """Return the label set of a network that has this many output channels."""
+        for known in (TUMOUR, TUMOUR_AND_CAVITY):
+            if len(known) == count:
+                return known
+        raise InputError(f"The network has {count} output channels. It needs TC, WT and ET, and may add the cavity.")
+
+
+TUMOUR = LabelSet(("TC", "WT", "ET"))  # the model zoo's order
+TUMOUR_AND_CAVITY = LabelSet((*TUMOUR.regions, CAVITY_REGION))
+
+
+def outlined_flags(outlined: Collection[str]) -> list[bool]:
+    """Return a label map's outlined regions in the form in which a batch carries them."""
+    return [region in outlined for region in REGION_LABELS]

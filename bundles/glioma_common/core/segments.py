@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, PARTS
+from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, LabelMap
+from glioma_common.core.schemes import PARTS
 from glioma_common.errors import InputError, one_of
 
 _PARTS = {**PARTS, "whole": OEDEMA, "edema": OEDEMA}
@@ -22,10 +23,10 @@ _MEANINGS = {  # of all that is left of a name, so that "whole brain" or "enhanc
 }
 
 
-def depth_by_name(name: str) -> int | None:
-    """Return the depth that a label's or a segment's name states beyond doubt."""
+def label_by_name(name: str) -> int | None:
+    """Return the label that a label's or a segment's name states beyond doubt."""
     words = " ".join(_FILLERS.sub(" ", re.sub(r"[\W_]+", " ", name.casefold())).split())
-    return next((depth for pattern, depth in _MEANINGS.items() if re.fullmatch(pattern, words)), None)
+    return next((label for pattern, label in _MEANINGS.items() if re.fullmatch(pattern, words)), None)
 
 
 def parse_segments(value: object) -> dict[str, int]:
@@ -41,18 +42,18 @@ def parse_segments(value: object) -> dict[str, int]:
     return {_plain(str(name)): _PARTS[one_of("segments", part, _PARTS)] for name, part in pairs}
 
 
-def segment_depths(
+def segment_labels(
     masks: np.ndarray, segments: Sequence[Sequence[str]], given: Mapping[str, int], path: object
-) -> np.ndarray:
-    """Merge ``masks`` ``(X, Y, Z, segments)`` into depths. A segment is known by its name, or else by its code."""
+) -> LabelMap[np.ndarray]:
+    """Merge ``masks`` ``(X, Y, Z, segments)`` into labels. A segment is known by its name, or else by its code."""
     layers, unknown = [], []
     for names, mask in zip(segments, np.moveaxis(masks, 3, 0), strict=True):
-        depth = _depth(names, given)
-        if depth is None and mask.any():
+        label = _label(names, given)
+        if label is None and mask.any():
             unknown.append(names[0])
-        elif depth:
+        elif label:
             # Necrosis is often drawn on top of a filled outline of the enhancing rim.
-            layers.append((depth == CORE and bool(re.search(r"necro|nekro|ncr", _plain(names[0]))), depth, mask))
+            layers.append((label == CORE and bool(re.search(r"necro|nekro|ncr", _plain(names[0]))), label, mask))
     if unknown:
         example = ",".join(f"{name}=whole" for name in unknown)
         raise InputError(
@@ -60,20 +61,20 @@ def segment_depths(
             f'--segments "{example}", with whole, oedema, core, enhancing or ignore for each.',
             path,
         )
-    depths = np.zeros(masks.shape[:3], np.uint8)
-    for _, depth, mask in sorted(layers, key=lambda layer: layer[:2]):
-        depths[mask != 0] = depth
-    return depths
+    labels = np.zeros(masks.shape[:3], np.uint8)
+    for _, label, mask in sorted(layers, key=lambda layer: layer[:2]):
+        labels[mask != 0] = label
+    return LabelMap(labels)
 
 
 def describe_segments(segments: Sequence[Sequence[str]], given: Mapping[str, int]) -> str:
-    parts = ((names[0], _depth(names, given)) for names in segments)
-    return ", ".join(f"'{name}' as {list(PARTS)[depth] if depth else 'no tumour'}" for name, depth in parts)
+    parts = ((names[0], _label(names, given)) for names in segments)
+    return ", ".join(f"'{name}' as {list(PARTS)[label] if label else 'no tumour'}" for name, label in parts)
 
 
-def _depth(names: Sequence[str], given: Mapping[str, int]) -> int | None:
-    stated = (given.get(_plain(names[0])), *map(depth_by_name, names))
-    return next((depth for depth in stated if depth is not None), None)
+def _label(names: Sequence[str], given: Mapping[str, int]) -> int | None:
+    stated = (given.get(_plain(names[0])), *map(label_by_name, names))
+    return next((label for label in stated if label is not None), None)
 
 
 def _plain(name: str) -> str:

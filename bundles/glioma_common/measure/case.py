@@ -6,7 +6,7 @@ from typing import Any
 
 from glioma_common.core.box import Box
 from glioma_common.core.finding import note
-from glioma_common.core.geometry import box_of, crop, fill, grid_of, resample_depths
+from glioma_common.core.geometry import box_of, crop, fill, grid_of, resample_labels
 from glioma_common.core.result import CaseResult
 from glioma_common.measure.lesions import measure_lesions
 from glioma_common.measure.midline import find_midline
@@ -43,5 +43,5 @@ def _t1c_shows_the_tumour(data: Mapping[str, Any]) -> bool:
     scan, image = data["scan"], data["image"]
     if "t1c" not in scan.partial:
         return "t1c" in scan.sequences
-    tumour = fill(resample_depths(data["pred"], grid_of(image)), grid_of(image))[0] > 0
+    tumour = fill(resample_labels(data["pred"], grid_of(image)), grid_of(image))[0] > 0
     return (gap_of(image.as_tensor(), scan.channels.index("t1c")) & tumour).sum() <= UNSEEN_SHARE * tumour.sum()

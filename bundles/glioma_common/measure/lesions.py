@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import CORE, ENHANCING
+from glioma_common.core.labels import CORE, ENHANCING, in_region
 from glioma_common.core.lesion import Lesion
 from glioma_common.measure.diameters import axial_diameters
 from glioma_common.measure.midline import Midline
@@ -17,18 +17,18 @@ MEASURABLE_MM = 10
 BOTH_SIDES = 0.1  # of a lesion lies on its lesser side
 
 
-def pieces_of(depths: MetaTensor) -> Iterator[tuple[np.ndarray, Grid]]:
-    """Yield the depths and the grid of each 26-connected piece, the largest first."""
-    values, grid = depths.as_tensor()[0].numpy(), grid_of(depths)
-    pieces, _ = ndimage.label(values, np.ones((3, 3, 3)))
+def pieces_of(labels: MetaTensor) -> Iterator[tuple[np.ndarray, Grid]]:
+    """Yield the labels and the grid of each 26-connected piece of tumour, the largest first."""
+    values, grid = labels.as_tensor()[0].numpy(), grid_of(labels)
+    pieces, _ = ndimage.label(in_region(values, "WT"), np.ones((3, 3, 3)))
     places, sizes = ndimage.find_objects(pieces), np.bincount(pieces.ravel())[1:]
     for index in np.argsort(-sizes, kind="stable"):
         own = values[places[index]] * (pieces[places[index]] == index + 1)
         yield own, Grid(own.shape, grid.affine_from([span.start for span in places[index]]))
 
 
-def measure_lesions(depths: MetaTensor, midline: Midline | None, shows_enhancement: bool) -> list[Lesion]:
-    pieces = enumerate(pieces_of(depths), start=1)
+def measure_lesions(labels: MetaTensor, midline: Midline | None, shows_enhancement: bool) -> list[Lesion]:
+    pieces = enumerate(pieces_of(labels), start=1)
     return [_measure(number, piece, grid, midline, shows_enhancement) for number, (piece, grid) in pieces]
 
 

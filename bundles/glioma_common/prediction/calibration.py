@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.sequences import Subset
 
 FEWEST_PATIENTS = 5
@@ -23,28 +23,36 @@ class Outcome:
 
 
 def calibrate(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
-    """Fit a line for each region, and test it on each patient by the line that the others give."""
-    patients = np.array([outcome.patient for outcome in outcomes])
-    if len(set(patients)) < FEWEST_PATIENTS:
-        return None
-    regions = {}
-    for region in REGION_DEPTH:
-        terms = np.array([_terms(outcome.expected[region], outcome.subset) for outcome in outcomes])
-        dice, held_out = np.array([outcome.dice[region] for outcome in outcomes]), np.empty(len(outcomes))
-        for own in (patients == patient for patient in set(patients)):
-            held_out[own] = (terms[own] @ _fit(terms[~own], dice[~own])).clip(0, 1)
-        figures = {"confidence": held_out.mean(), "dice": dice.mean(), "mean_error": np.abs(held_out - dice).mean()}
-        regions[region] = {
-            "line": _fit(terms, dice).round(5).tolist(),
-            "held_out": {name: round(float(value), 5) for name, value in figures.items()},
-        }
-    return {"patients": len(set(patients)), **regions}
+    """Fit a line for each region that enough patients have an outline of."""
+    scored = {region: [outcome for outcome in outcomes if region in outcome.dice] for region in TUMOUR_REGIONS}
+    lines = {region: _line(own, region) for region, own in scored.items() if _patients(own) >= FEWEST_PATIENTS}
+    return {"patients": _patients(outcomes), **lines} if lines else None
 
 
 def calibrated(expected: Mapping[str, float], subset: Subset, calibration: Mapping[str, Any]) -> dict[str, float]:
+    """Return the Dice to expect of each region that has a calibration."""
     return {
         region: float(np.clip(np.dot(_terms(value, subset), calibration[region]["line"]), 0, 1))
         for region, value in expected.items()
+        if region in calibration
+    }
+
+
+def _patients(outcomes: Sequence[Outcome]) -> int:
+    return len({outcome.patient for outcome in outcomes})
+
+
+def _line(outcomes: Sequence[Outcome], region: str) -> dict[str, Any]:
+    """Fit a region's line, and test it on each patient by the line that the others give."""
+    patients = np.array([outcome.patient for outcome in outcomes])
+    terms = np.array([_terms(outcome.expected[region], outcome.subset) for outcome in outcomes])
+    dice, held_out = np.array([outcome.dice[region] for outcome in outcomes]), np.empty(len(outcomes))
+    for own in (patients == patient for patient in set(patients)):
+        held_out[own] = (terms[own] @ _fit(terms[~own], dice[~own])).clip(0, 1)
+    figures = {"confidence": held_out.mean(), "dice": dice.mean(), "mean_error": np.abs(held_out - dice).mean()}
+    return {
+        "line": _fit(terms, dice).round(5).tolist(),
+        "held_out": {name: round(float(value), 5) for name, value in figures.items()},
     }
 
 

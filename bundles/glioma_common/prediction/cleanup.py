@@ -7,12 +7,13 @@ import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import crop, fill, grid_of, resample
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import REGION_DEPTH, REGIONS
+from glioma_common.core.labels import BACKGROUND, CORE, OEDEMA, REGION_LABELS, LabelSet, in_region
 from glioma_common.prepare.aside import sharpest_image
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from scipy import ndimage
 
+_AROUND = {"WT": BACKGROUND, "TC": OEDEMA, "ET": CORE, "RC": BACKGROUND}
 _ALL_NEIGHBOURS = np.ones((3, 3, 3))
 
 
@@ -33,22 +34,22 @@ class RemoveSmallLesionsd(MapTransform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if not self.min_ml:
             return dict(data)
-        depths, grid = data["pred"].as_tensor()[0].numpy().copy(), grid_of(data["pred"])
+        labels, grid = data["pred"].as_tensor()[0].numpy().copy(), grid_of(data["pred"])
         if self.rules.get("within_brain"):
-            depths *= _brain(sharpest_image(data), grid)
-        for region, depth in REGION_DEPTH.items():
+            labels *= _brain(sharpest_image(data), grid)
+        for region in REGION_LABELS:
             least_ml = self.min_ml if region == "WT" else self.rules.get("min_ml", {}).get(region, 0)
             least_certainty = self.rules.get("min_certainty", {}).get(region, 0) * ("logits" in data)
             least_certainty *= region == "WT" or "t1c" not in data.get("subset", ())
             if least_ml or least_certainty:
-                pieces, _ = ndimage.label(depths >= depth, _ALL_NEIGHBOURS)
+                pieces, _ = ndimage.label(in_region(labels, region), _ALL_NEIGHBOURS)
                 sizes = np.bincount(pieces.ravel())
                 keep = sizes * grid.voxel_ml >= least_ml
                 if least_certainty:
                     certainty = _probability(data["logits"], region, grid)
                     keep &= np.bincount(pieces.ravel(), certainty.ravel()) >= least_certainty * sizes
-                np.minimum(depths, depth - 1, out=depths, where=~keep[pieces])
-        return {**data, "pred": MetaTensor(depths[None], affine=data["pred"].affine)}
+                labels[~keep[pieces] & (pieces > 0)] = _AROUND[region]
+        return {**data, "pred": MetaTensor(labels[None], affine=data["pred"].affine)}
 
 
 def _brain(image: MetaTensor, grid: Grid) -> np.ndarray:
@@ -60,7 +61,9 @@ def _brain(image: MetaTensor, grid: Grid) -> np.ndarray:
 
 def _probability(logits: MetaTensor, region: str, grid: Grid) -> np.ndarray:
     near = _near(logits, grid)
-    own = MetaTensor(near.as_tensor()[[REGIONS.index(region)]].float().sigmoid(), affine=near.affine)
+    own = MetaTensor(
+        near.as_tensor()[[LabelSet.of_channels(len(logits)).channel(region)]].float().sigmoid(), affine=near.affine
+    )
     return fill(resample(own, grid), grid)[0]
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGIONS
 from glioma_common.core.sequences import Subset
 from glioma_common.errors import InputError
 from glioma_common.prediction.inferer import SubsetInferer
@@ -24,7 +23,7 @@ class Ensemble(Model):
         first, *others = self.models = models
         super().__init__(first.folder, first.description["bundle"])
         for other in others:
-            for key in ("spacing", "sequences"):
+            for key in ("spacing", "sequences", "labels"):
                 if getattr(other, key) != getattr(first, key):
                     raise InputError(
                         f"--model_dir: {other.folder} has the {key} {getattr(other, key)}, and {first.folder} "
@@ -61,7 +60,7 @@ class EnsembleInferer(SubsetInferer):
         if len(self.members) == 1:
             yield from self.members[0].inferer.predict(image, self.members[0].network, subsets)
             return
-        totals = {subset: torch.zeros(len(REGIONS), *image.shape[1:]) for subset in subsets}
+        totals = {subset: torch.zeros(len(self.members[0].model.labels), *image.shape[1:]) for subset in subsets}
         for member in self.members:
             for subset, logits, box in member.inferer.predict(image, member.network, subsets):
                 totals[subset][:, *box.slices] += logits.float().sigmoid().cpu()

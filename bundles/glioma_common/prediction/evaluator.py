@@ -9,7 +9,7 @@ from glioma_common.core.sequences import Subset, subsets_of
 from glioma_common.errors import InputError
 from glioma_common.prediction.inferer import SubsetInferer, as_subset_inferer
 from glioma_common.prediction.partial import predict_around_gaps
-from glioma_common.prediction.postprocess import depths_of
+from glioma_common.prediction.postprocess import labels_of
 from glioma_common.prepare.dataset import CaseLoader, apply_steps, failure
 from monai.engines import IterationEvents, SupervisedEvaluator
 from torch import nn
@@ -95,4 +95,4 @@ class CaseEvaluator(SupervisedEvaluator):
                 found = {"pred": place(logits.float().cpu(), box, grid_of(image)), "subset": subset}
                 with torch.autocast(self.state.device.type, enabled=False):
                     prediction = apply_steps(self.postprocess, {**data, **found})
-                    yield {**prediction, "pred": depths_of(prediction["pred"], scan.grid)}
+                    yield {**prediction, "pred": labels_of(prediction["pred"], scan.grid)}

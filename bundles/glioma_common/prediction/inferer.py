@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGIONS
+from glioma_common.core.labels import TUMOUR
 from glioma_common.core.sequences import SEQUENCES, Subset
 from monai.data import MetaTensor
 from monai.inferers import Inferer
@@ -19,6 +19,13 @@ def brain_boxes(image: Tensor, channels: Subset = SEQUENCES) -> dict[str, Box]:
     """Return the box around each sequence of ``image``, ``(channels, X, Y, Z)``, that is not all zero."""
     boxes = (Box.around(channel) for channel in image.cpu().numpy() != 0)
     return {sequence: box for sequence, box in zip(channels, boxes, strict=True) if box is not None}
+
+
+def padded(logits: Tensor, box: Box) -> Tensor:
+    """Extend the logits of a box to its whole grid, with no tumour outside the box."""
+    whole = logits.new_full((len(logits), *box.grid_shape), NO_TUMOUR_LOGIT)
+    whole[:, *box.slices] = logits
+    return whole
 
 
 class SubsetInferer(Inferer):
@@ -35,14 +42,20 @@ class SubsetInferer(Inferer):
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """Map prepared images ``(B, channels, X, Y, Z)`` to logits ``(B, 3, X, Y, Z)``; zero channels are absent."""
+        """Map prepared images ``(B, channels, X, Y, Z)`` to logits ``(B, regions, X, Y, Z)``; zero channels are absent."""
         images = inputs.as_subclass(Tensor)
-        outputs = images.new_full((len(images), len(REGIONS), *images.shape[2:]), NO_TUMOUR_LOGIT)
-        for image, output in zip(images, outputs, strict=True):
-            if present := tuple(brain_boxes(image, self.channels)):
-                for _, logits, box in self.predict(image, network, [present]):
-                    output[:, *box.slices] = logits
+        found = [self._from_all_sequences(image, network) for image in images]
+        channels = max((len(logits) for logits in found if logits is not None), default=len(TUMOUR))
+        blank = images.new_full((channels, *images.shape[2:]), NO_TUMOUR_LOGIT)
+        outputs = torch.stack([blank if logits is None else logits.to(blank) for logits in found])
         return MetaTensor(outputs).copy_meta_from(inputs) if isinstance(inputs, MetaTensor) else outputs
+
+    def _from_all_sequences(self, image: Tensor, network: Any) -> Tensor | None:
+        present = tuple(brain_boxes(image, self.channels))
+        if not present:
+            return None
+        ((_, logits, box),) = self.predict(image, network, [present])
+        return padded(logits, box)
 
 
 class EachSubsetInferer(SubsetInferer):
@@ -70,11 +83,9 @@ class MirroredInferer(SubsetInferer):
 
     def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:
         mirrors = ((), (1,), (2,), (1, 2))
-        totals = {subset: torch.zeros(len(REGIONS), *image.shape[1:]) for subset in subsets}
+        totals: dict[Subset, Tensor] = {}
         for axes in mirrors:
             for subset, logits, box in self.inferer.predict(image.flip(axes), network, subsets):
-                whole = torch.full_like(totals[subset], NO_TUMOUR_LOGIT)
-                whole[:, *box.slices] = logits
-                totals[subset] += whole.flip(axes)
+                totals[subset] = totals.get(subset, 0) + padded(logits.float().cpu(), box).flip(axes)
         for subset, total in totals.items():
             yield subset, total / len(mirrors), Box.whole(image.shape[1:])

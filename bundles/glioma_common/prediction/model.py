@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from glioma_common import __version__
+from glioma_common.core.labels import TUMOUR, LabelSet
 from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import Subset, in_order
 from glioma_common.errors import InputError
@@ -63,6 +64,7 @@ class Model:
         self.spacing: list[float] = self.description["spacing"]
         self.window: list[int] = self.description["window"]
         self.sequences: Subset = in_order(self.description["sequences"])
+        self.labels = LabelSet.from_json(self.description.get("labels", TUMOUR.to_json()), path)
         self.series_descriptions: dict[str, str] = self.description.get("series_descriptions", {})
         self.fusion: dict[str, dict[str, float]] = self.description.get("fusion", {})
         self.second_look: bool = self.description.get("second_look", False)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGIONS
 from glioma_common.core.sequences import Subset
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, SubsetInferer
 from scipy import ndimage
@@ -37,8 +36,9 @@ def predict_around_gaps(
             tuple(sequence for bit, sequence in enumerate(subset) if not code >> bit & 1): missing == code
             for code in missing.unique().tolist()
         }
-        stitched = torch.full((len(REGIONS), *image.shape[1:]), NO_TUMOUR_LOGIT)
-        for present, logits, box in inferer.predict(image, network, [present for present in zones if present]):
+        parts = list(inferer.predict(image, network, [present for present in zones if present]))
+        stitched = torch.full((len(parts[0][1]), *image.shape[1:]), NO_TUMOUR_LOGIT)
+        for present, logits, box in parts:
             part = stitched[:, *box.slices]
             part.copy_(torch.where(zones[present][box.slices], logits.float().cpu(), part))
         yield subset, stitched, Box.whole(image.shape[1:])

@@ -1,6 +1,6 @@
 """From logits on the network's grid to nested labels on the input's.
 
-Along the way, ``pred`` is a ``MetaTensor`` of depths ``(1, X, Y, Z)`` that covers a box around the tumour.
+Along the way, ``pred`` is a ``MetaTensor`` of labels ``(1, X, Y, Z)`` that covers a box around the tumour.
 """
 
 from collections.abc import Mapping
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.geometry import crop, fill, grid_of, place, resample, resample_depths, resampling_reach
+from glioma_common.core.geometry import crop, fill, grid_of, place, resample, resample_labels, resampling_reach
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import REGION_DEPTH, REGIONS, SCHEMES, decode_labels, encode_labels
+from glioma_common.core.labels import LabelSet
+from glioma_common.core.schemes import SCHEMES, decode_labels, encode_labels
 from glioma_common.errors import one_of
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
@@ -20,7 +21,7 @@ _SCHEME = "label_scheme"
 
 
 class ToLabelsd(MapTransform):
-    """Turn the logits in ``pred`` into depths on the reference's grid, and keep them as ``logits``.
+    """Turn the logits in ``pred`` into labels on the reference's grid, and keep them as ``logits``.
 
     A voxel takes the innermost region that is more likely than ``threshold``, so the regions nest.
     """
@@ -34,10 +35,10 @@ class ToLabelsd(MapTransform):
         likely = (logits.as_tensor().amax(dim=0) > torch.logit(torch.tensor(float(self.threshold)))).numpy()
         inner = Box.around(likely, margin=resampling_reach(grid_of(logits), grid))
         if inner is None:
-            depths = place(np.zeros((1, 1, 1, 1), np.uint8), Box.whole((1, 1, 1)), grid)
+            labels = place(np.zeros((1, 1, 1, 1), np.uint8), Box.whole((1, 1, 1)), grid)
         else:
-            depths = _nested(probabilities_on(crop(logits, inner), grid), self.threshold)
-        return {**data, "pred": depths, "logits": logits}
+            labels = _nested(probabilities_on(crop(logits, inner), grid), self.threshold)
+        return {**data, "pred": labels, "logits": logits}
 
 
 class ToInputLayoutd(MapTransform):
@@ -49,7 +50,7 @@ class ToInputLayoutd(MapTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = data["scan"].file_grid
-        pred = place(labels_on(depths_of(data["pred"], grid), grid, self.scheme), Box.whole(grid.shape), grid)
+        pred = place(labels_on(labels_of(data["pred"], grid), grid, self.scheme), Box.whole(grid.shape), grid)
         pred.meta[_SCHEME] = self.scheme
         return {**data, "pred": pred}
 
@@ -58,25 +59,22 @@ def probabilities_on(logits: MetaTensor, grid: Grid) -> MetaTensor:
     return resample(MetaTensor(logits.as_tensor().float().sigmoid(), affine=logits.affine), grid)
 
 
-def depths_of(pred: MetaTensor, grid: Grid) -> MetaTensor:
-    """Return as depths on ``grid`` what post-processing left: depths, a scheme's labels, or each region's mask."""
-    if len(pred) == len(REGIONS):
+def labels_of(pred: MetaTensor, grid: Grid) -> MetaTensor:
+    """Return as labels on ``grid`` what post-processing left: labels, a scheme's labels, or each region's mask."""
+    if len(pred) > 1:
         pred = _nested(pred, 0.5)
     elif scheme := pred.meta.get(_SCHEME):
         pred = crop(pred, Box.around(pred.as_tensor()[0].numpy()))
-        pred = MetaTensor(decode_labels(pred.as_tensor().numpy(), scheme, "The mask"), affine=pred.affine)
-    return resample_depths(pred, grid)
+        pred = MetaTensor(decode_labels(pred.as_tensor().numpy(), scheme, "The mask").values, affine=pred.affine)
+    return resample_labels(pred, grid)
 
 
-def labels_on(depths: MetaTensor, grid: Grid, scheme: str) -> np.ndarray:
+def labels_on(labels: MetaTensor, grid: Grid, scheme: str) -> np.ndarray:
     """Return a scheme's labels ``(1, X, Y, Z)`` for the whole of a grid that has the same voxels, in any order."""
-    labels = MetaTensor(encode_labels(depths.as_tensor().numpy(), scheme), affine=depths.affine)
-    return fill(resample(labels, grid), grid)
+    values = MetaTensor(encode_labels(labels.as_tensor().numpy(), scheme), affine=labels.affine)
+    return fill(resample(values, grid), grid)
 
 
 def _nested(probabilities: MetaTensor, threshold: float) -> MetaTensor:
-    values = probabilities.as_tensor()
-    depths = torch.zeros(values.shape[1:], dtype=torch.uint8)
-    for region, depth in REGION_DEPTH.items():
-        depths.masked_fill_(values[REGIONS.index(region)] > threshold, depth)
-    return MetaTensor(depths[None], affine=probabilities.affine)
+    labels = LabelSet.of_channels(len(probabilities)).labels_from(probabilities.as_tensor(), threshold)
+    return MetaTensor(labels[None], affine=probabilities.affine)

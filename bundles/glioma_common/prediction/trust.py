@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGION_DEPTH, REGIONS
+from glioma_common.core.labels import TUMOUR, TUMOUR_REGIONS
 from glioma_common.core.sequences import Subset, channels_for, subset_name
 from scipy import special
 from torch import Tensor
@@ -19,14 +19,14 @@ NOISE_FLOOR = 0.05  # over a whole brain, smaller probabilities would add up to 
 
 def expected_dice(logits: Tensor) -> dict[str, float]:
     """Return the Dice that each region would have if the probabilities of the ``logits`` ``(3, X, Y, Z)`` were true."""
-    logits = logits.as_subclass(Tensor)
+    logits = logits.as_subclass(Tensor)[: len(TUMOUR)]
     box = Box.around((logits.amax(dim=0) > special.logit(NOISE_FLOOR)).numpy()) or Box.whole((1, 1, 1))
     likely = logits[:, *box.slices].flatten(1).sigmoid()
     likely, chosen = likely * (likely > NOISE_FLOOR), likely > 0.5
     overlap = 2 * (likely * chosen).sum(dim=1) / (likely.sum(dim=1) + chosen.sum(dim=1)).clamp(min=1)
     # An empty region scores 1 if it is truly empty, and 0 if not.
     expected = torch.where(chosen.any(dim=1), overlap, 1 - likely.amax(dim=1))
-    return {region: float(expected[REGIONS.index(region)]) for region in REGION_DEPTH}
+    return {region: float(expected[TUMOUR.channel(region)]) for region in TUMOUR_REGIONS}
 
 
 def uncertainty(probabilities: Sequence[np.ndarray]) -> np.ndarray:
@@ -41,9 +41,10 @@ def expectation(description: Mapping[str, Any], subset: Subset) -> dict[str, Any
     own = measured.get(subset_name(subset))
     if own is None:
         return {}
-    found = {"validation_n": own["n"], **{f"validation_{region}": own[region] for region in REGION_DEPTH}}
+    regions = [region for region in TUMOUR_REGIONS if region in own]
+    found = {"validation_n": own["n"], **{f"validation_{region}": own[region] for region in regions}}
     gains = {
-        sequence: fmean(larger[region] - own[region] for region in REGION_DEPTH)
+        sequence: fmean(larger.get(region, own[region]) - own[region] for region in regions)
         for sequence in channels_for(description.get("sequences", ()))
         if sequence not in subset and (larger := measured.get(subset_name([*subset, sequence])))
     }

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from glioma_common.core.finding import Finding, warning
+from glioma_common.core.labels import LabelMap
 from glioma_common.core.sequences import in_order
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError
@@ -67,7 +68,7 @@ class Exam:
     Attributes:
         sequences: those in use, by what they are.
         drawn: the files of the label map, a given mask and the user's brain mask, by role.
-        depths: those of the first two, each on its own file's grid.
+        label_maps: the labels of the first two, each on its own file's grid.
         is_one_study: DICOM's tags say that all sequences are of one patient.
         is_trusted: the user vouches for the files, so that none is left out or taken for another sequence.
         has_anatomy: it looks like a real brain. Phantoms cannot be judged as one.
@@ -79,7 +80,7 @@ class Exam:
 
     sequences: dict[str, Acquisition]
     drawn: dict[str, ImageFile] = field(default_factory=dict)
-    depths: dict[str, np.ndarray] = field(default_factory=dict)
+    label_maps: dict[str, LabelMap[np.ndarray]] = field(default_factory=dict)
     is_one_study: bool = False
     is_trusted: bool = False
     has_anatomy: bool = True

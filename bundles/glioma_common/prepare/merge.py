@@ -40,16 +40,18 @@ def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any
     image = np.zeros((len(channels), *box.shape), dtype=np.float32)
     for sequence, volume in volumes.items():
         image[channels.index(sequence)] = move(volume.values, volume.box, box)
-    merged, files = {"image": place(image, box, grid)}, {"image": reference.file}
+    merged: dict[str, Any] = {"image": place(image, box, grid)}
+    files = {"image": reference.file}
     if mask and exam.brain and exam.brain.is_made:
         merged = set_aside(merged, brain=place(mask.values[None].astype(np.uint8), mask.box, grid))
-    for role, drawn in exam.depths.items():
+    for role, drawn in exam.label_maps.items():
         file = exam.drawn[role]
-        depths = regrid(drawn, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
-        tumour = Box.around(depths[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
-        merged["truth" if role == LABEL else "given"] = place(depths[:, *tumour.slices].copy(), tumour, grid)
+        labels = regrid(drawn.values, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
+        tumour = Box.around(labels[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
+        merged["truth" if role == LABEL else "given"] = place(labels[:, *tumour.slices].copy(), tumour, grid)
         if role == LABEL:
-            merged["label"], files["label"] = place(depths[:, *box.slices].copy(), box, grid), file
+            merged["outlined"] = drawn.outlined
+            merged["label"], files["label"] = place(labels[:, *box.slices].copy(), box, grid), file
     own = reference.file.file_grid
     for key, file in files.items():  # what MONAI's own loader would have noted, and its applications read
         merged[key].meta.update(

@@ -9,8 +9,9 @@ import torch
 from glioma_common.core.box import Box
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source
 from glioma_common.core.finding import Finding, note, warning
-from glioma_common.core.labels import SCHEMES, decode_labels
-from glioma_common.core.segments import describe_segments, segment_depths
+from glioma_common.core.labels import LabelMap
+from glioma_common.core.schemes import SCHEMES, decode_labels
+from glioma_common.core.segments import describe_segments, segment_labels
 from glioma_common.core.sequences import is_sequence
 from glioma_common.core.series import Series
 from glioma_common.core.volume import Volume
@@ -47,12 +48,12 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
     exam.is_one_study = all(isinstance(sources[role].content, Series) for role in found)
     left_out_mask = []
     if LABEL in roles:
-        exam.depths[LABEL] = _depths(case, files)
+        exam.label_maps[LABEL] = _truth(case, files)
     if MASK in files and _is_of_other_images(sources[MASK], exam):
         message = f"{files[MASK].path.name} was corrected on other images than the case now has, and was set aside."
         left_out_mask = [warning("correction_set_aside", message, exam.drawn.pop(MASK).path)]
     elif MASK in files:
-        exam.depths[MASK] = label_depths(files[MASK], sources[MASK].scheme, case.segments, "output_labels")
+        exam.label_maps[MASK] = read_labels(files[MASK], sources[MASK].scheme, case.segments, "output_labels")
     findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out] + left_out_mask
     findings += [
         note("segments_read", f"In {file.path.name}: {describe_segments(file.segments, case.segments)}.", file.path)
@@ -86,17 +87,19 @@ def _is_brain_mask(file: ImageFile, exam: Exam) -> bool:
     return is_on_a_grid and int(np.count_nonzero(file.stored)) * file.grid.voxel_ml > LARGEST_TUMOUR_ML
 
 
-def _depths(case: Case, files: dict[str, ImageFile]) -> np.ndarray:
+def _truth(case: Case, files: dict[str, ImageFile]) -> LabelMap[np.ndarray]:
     if LABEL not in files:
         place = "beside its DICOM files, or a DICOM SEG" if case.series else f"in {case.folder}"
         raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz {place}.")
-    return label_depths(files[LABEL], case.scheme, case.segments)
+    return read_labels(files[LABEL], case.scheme, case.segments)
 
 
-def label_depths(file: ImageFile, scheme: str | None, segments: Mapping[str, int], key: str = "labels") -> np.ndarray:
+def read_labels(
+    file: ImageFile, scheme: str | None, segments: Mapping[str, int], key: str = "labels"
+) -> LabelMap[np.ndarray]:
     """Read a label map by its segments' names, or else by ``scheme``, which the setting ``key`` chooses."""
     if file.segments is not None:
-        return segment_depths(file.stored, file.segments, segments, file.path)
+        return segment_labels(file.stored, file.segments, segments, file.path)
     if scheme is None:
         message = f"Nothing says which label scheme {file.path} uses. Set --{key} to: {', '.join(SCHEMES)}."
         raise InputError(message, file.path)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from glioma_common.core.geometry import box_of, fill, grid_of, place, resample, resample_depths
+from glioma_common.core.geometry import box_of, fill, grid_of, place, resample, resample_labels
 from glioma_common.core.grid import Grid
 from glioma_common.prepare.aside import set_aside
 from monai.transforms import MapTransform
@@ -31,7 +31,7 @@ class ResampleToSpacingd(MapTransform):
         moved = {"image": resample(data["image"], grid)}
         if "truth" in data:
             box = box_of(moved["image"], grid)
-            moved["label"] = place(fill(resample_depths(data["label"], grid), grid, box), box, grid)
+            moved["label"] = place(fill(resample_labels(data["label"], grid), grid, box), box, grid)
         for key, image in moved.items():
             image.meta = {**data[key].meta, "affine": image.affine}
         return set_aside({**data, **moved}, unresampled=data["image"])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from glioma_common.core.geometry import box_of, grid_of
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import TUMOUR_REGIONS, in_region
 from glioma_common.core.sequences import SEQUENCES, display_name
 from glioma_common.prepare.aside import sharpest_image
 from monai.data import MetaTensor
@@ -92,10 +92,10 @@ def draw_panel(
 def _thickest_place(data: Mapping[str, Any], otherwise: np.ndarray) -> np.ndarray:
     """Return a tumour voxel on the slices with the most tumour: of the truth, if there is one."""
     for key in ("truth", "pred"):
-        if key in data and (depths := data[key].as_tensor()[0].numpy()).any():
-            z = depths.sum(axis=(0, 1)).argmax()
-            y = depths[:, :, z].sum(axis=0).argmax()
-            x = (depths.sum(axis=(1, 2)) * (depths[:, y, z] > 0)).argmax()
+        if key in data and (labels := data[key].as_tensor()[0].numpy()).any():
+            z = labels.sum(axis=(0, 1)).argmax()
+            y = labels[:, :, z].sum(axis=0).argmax()
+            x = (labels.sum(axis=(1, 2)) * (labels[:, y, z] > 0)).argmax()
             return np.add(box_of(data[key], data["scan"].grid).start, (x, y, z))
     return otherwise
 
@@ -116,9 +116,9 @@ def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, 
     return sampled
 
 
-def _outline(panel: Image.Image, depths: np.ndarray) -> None:
-    for region, depth in REGION_DEPTH.items():
-        inside = depths >= depth
+def _outline(panel: Image.Image, labels: np.ndarray) -> None:
+    for region in TUMOUR_REGIONS:
+        inside = in_region(labels, region)
         # The core's line runs just outside it, where the enhancing rim's line cannot hide it.
         edge = ndimage.binary_erosion(inside) if region == "ET" else ndimage.binary_dilation(inside)
         panel.paste(COLOURS[region], mask=Image.fromarray(edge ^ inside))

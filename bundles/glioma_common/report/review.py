@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from glioma_common.core.labels import REGION_DEPTH, SCHEMES
+from glioma_common.core.labels import REGION_LABELS, TUMOUR_REGIONS
 from glioma_common.core.result import CaseResult
+from glioma_common.core.schemes import SCHEMES
 from glioma_common.report.page import templates
 from glioma_common.report.picture import COLOURS
 from glioma_common.report.view import VIEW_NAME
@@ -40,8 +41,8 @@ def _describe(result: CaseResult) -> dict[str, Any]:
 
 
 def write_colour_tables(folder: Path, scheme: str) -> None:
-    regions = {depth: region for region, depth in REGION_DEPTH.items()}
-    labels = [(value, regions[depth]) for value, depth in SCHEMES[scheme].items() if depth]
+    regions = {REGION_LABELS[region][0]: region for region in TUMOUR_REGIONS}
+    labels = [(value, regions[depth]) for value, depth in SCHEMES[scheme].items() if depth in regions]
     rgb = {region: " ".join(map(str, ImageColor.getrgb(colour))) for region, colour in COLOURS.items()}
     for_snap = [f'{value} {rgb[region]} 1 1 1 "{_LABEL_NAMES[region]}"' for value, region in labels]
     for_slicer = [f"{value} {_LABEL_NAMES[region]} {rgb[region]} 255" for value, region in labels]

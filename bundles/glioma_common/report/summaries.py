@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.report.page import write_report
@@ -31,9 +31,9 @@ CHANGE_COLUMNS = tuple(column.name for column in fields(Change) if column.repr)
 METRIC_COLUMNS = ("case", "modalities", "region", *METRICS)
 CONFIDENCE_COLUMNS = (
     *("case", "modalities", "confidence", "validation_n"),
-    *(f"validation_{region}" for region in REGION_DEPTH),
+    *(f"validation_{region}" for region in TUMOUR_REGIONS),
     *("most_helpful", "expected_gain", "trained_on"),
-    *(f"confidence_{region}" for region in REGION_DEPTH),
+    *(f"confidence_{region}" for region in TUMOUR_REGIONS),
     "calibrated",
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from glioma_common.core.geometry import box_of, grid_of, resample_depths
+from glioma_common.core.geometry import box_of, grid_of, resample_labels
 from glioma_common.core.sequences import display_name
 from glioma_common.prepare.aside import sharpest_image
 from glioma_common.report.picture import as_data_url
@@ -20,7 +20,7 @@ VIEW_NAME = ".view.js"
 def view_script(data: Mapping[str, Any], mask_version: str) -> str:
     image = sharpest_image(data)
     grid = grid_of(image)
-    pred = data["pred"] if grid.shares_voxels_with(grid_of(data["pred"])) else resample_depths(data["pred"], grid)
+    pred = data["pred"] if grid.shares_voxels_with(grid_of(data["pred"])) else resample_labels(data["pred"], grid)
     box, depths = box_of(pred, grid), pred.as_tensor()[0].numpy()
     flat = depths.ravel()
     starts = np.r_[0, np.flatnonzero(np.diff(flat)) + 1]

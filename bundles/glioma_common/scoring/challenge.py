@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import surface_distance
 from glioma_common.core.box import Box
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import in_region
 from glioma_common.scoring.dice import dice
 from scipy import ndimage
 
@@ -55,6 +55,8 @@ def score_masks(prediction: np.ndarray, truth: np.ndarray, spacing: Sequence[flo
     return dict(zip(METRICS, (*whole, *lesion_wise), strict=True))
 
 
-def score_regions(prediction: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -> dict[str, dict[str, float]]:
-    """Score two maps of depths in each region."""
-    return {region: score_masks(prediction >= depth, truth >= depth, spacing) for region, depth in REGION_DEPTH.items()}
+def score_regions(
+    prediction: np.ndarray, truth: np.ndarray, spacing: Sequence[float], regions: Sequence[str]
+) -> dict[str, dict[str, float]]:
+    """Score two label maps in each of ``regions``."""
+    return {name: score_masks(in_region(prediction, name), in_region(truth, name), spacing) for name in regions}

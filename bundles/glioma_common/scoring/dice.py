@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import REGION_LABELS, TUMOUR_REGIONS, in_region, regions_in_order
 from glioma_common.core.sequences import channels_for, in_table_order, subset_name
 from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.calibration import Outcome, calibrate
@@ -25,16 +25,16 @@ def dice(prediction: np.ndarray, truth: np.ndarray) -> float:
     return float(2 * np.count_nonzero(prediction & truth) / total) if total else 1.0
 
 
-def region_dice(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    return {region: dice(prediction >= depth, truth >= depth) for region, depth in REGION_DEPTH.items()}
+def region_dice(prediction: np.ndarray, truth: np.ndarray, regions: Sequence[str] = TUMOUR_REGIONS) -> dict[str, float]:
+    return {region: dice(in_region(prediction, region), in_region(truth, region)) for region in regions}
 
 
-def absent_regions(depths: np.ndarray) -> tuple[str, ...]:
-    return tuple(region for region, depth in REGION_DEPTH.items() if depths.max() < depth)
+def absent_regions(labels: np.ndarray) -> tuple[str, ...]:
+    return tuple(region for region in REGION_LABELS if not in_region(labels, region).any())
 
 
 def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the depths of ``pred`` and ``truth`` in one box that holds both."""
+    """Return the labels of ``pred`` and ``truth`` in one box that holds both."""
     grid = data["scan"].grid
     box = Box.union(box_of(data[key], grid) for key in ("pred", "truth"))
     return fill(data["pred"], grid, box)[0], fill(data["truth"], grid, box)[0]
@@ -44,19 +44,19 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Average each subset's cases, then the regions and subsets. This is ``validation`` in ``model.json``."""
     scored = in_table_order(outcome.subset for outcome in outcomes)
     scores = {subset: [outcome.dice for outcome in outcomes if outcome.subset == subset] for subset in scored}
-    subsets = {
-        subset_name(subset): {
-            "n": len(scores[subset]),
-            **{region: round(fmean(case[region] for case in scores[subset]), 5) for region in REGION_DEPTH},
-        }
-        for subset in scored
-    }
+    subsets = {subset_name(subset): {"n": len(scores[subset]), **_mean_by_region(scores[subset])} for subset in scored}
     return {**with_means(subsets), "calibration": calibrate([outcome for outcome in outcomes if outcome.expected])}
+
+
+def _mean_by_region(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Average each region over the cases in which it was outlined."""
+    regions = regions_in_order({region for case in scores for region in case})
+    return {region: round(fmean(case[region] for case in scores if region in case), 5) for region in regions}
 
 
 def with_means(subsets: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
     """Return the subsets' Dice with its mean, and with that of all sequences together."""
-    means = {name: fmean(row[region] for region in REGION_DEPTH) for name, row in subsets.items()}
+    means = {name: fmean(row[region] for region in TUMOUR_REGIONS if region in row) for name, row in subsets.items()}
     full = means.get(subset_name(channels_for(sequence for name in subsets for sequence in name.split("+"))))
     return {
         "mean_dice": round(fmean(means.values()), 5) if means else None,
@@ -97,7 +97,7 @@ class SubsetDice:
         case, is_new = output["case"], not (self.earlier and self.earlier.has_seen(output["scan"]))
         expected = expected_dice(output["logits"]) if "logits" in output and is_new else {}
         prediction, truth = prediction_and_truth(output)
-        scores = region_dice(prediction, truth)
+        scores = region_dice(prediction, truth, output["outlined"])
         self.outcomes.append(
             Outcome(case.patient or case.name, output["subset"], expected, scores, absent_regions(truth))
         )

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from glioma_common.core.labels import REGION_DEPTH
+from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.sequences import in_table_order, subset_name
 from glioma_common.scoring.challenge import METRICS
 from scipy import stats
@@ -47,7 +47,7 @@ def _rows(subset: str, scores: np.ndarray) -> Iterator[dict[str, Any]]:
         margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(b - a)
         figures |= {"low": figures["difference"] - margin, "high": figures["difference"] + margin}
         figures["p"] = sign_flip_p(b - a)
-    for column, (region, metric) in enumerate(product((*REGION_DEPTH, MEAN), METRICS)):
+    for column, (region, metric) in enumerate(product((*TUMOUR_REGIONS, MEAN), METRICS)):
         own = {name: float(values[column]) for name, values in figures.items()}
         yield {"modalities": subset, "region": region, "metric": metric, "n": len(scores), **own}
 

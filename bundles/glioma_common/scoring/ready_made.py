@@ -10,7 +10,7 @@ from typing import Any
 from glioma_common.cases.names import read_name, stem
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import LABEL, MASK, Case, Source
-from glioma_common.core.labels import SCHEMES
+from glioma_common.core.schemes import SCHEMES
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import one_of
 from glioma_common.storage.paths import existing_path

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box, move
-from glioma_common.core.geometry import fill, grid_of, resample_depths
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
+from glioma_common.core.geometry import fill, grid_of, resample_labels
+from glioma_common.core.labels import REGION_LABELS, in_region, outlined_flags
 from monai.transforms import Randomizable, Transform
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -19,19 +19,20 @@ class PrepareTargetsd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = grid_of(data["image"])
-        depths = fill(resample_depths(data["label"], grid), grid)[0]
+        labels = fill(resample_labels(data["label"], grid), grid)[0]
         masks = [
             (data["image"].as_tensor() != 0).any(dim=0).numpy(),
-            *(depths >= depth for depth in (OEDEMA, CORE, ENHANCING)),
+            *(in_region(labels, region) for region in REGION_LABELS),
         ]
         random = np.random.default_rng(0)
         centres = [
-            torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), depths.shape), axis=1))
+            torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), labels.shape), axis=1))
             for voxels in map(np.flatnonzero, masks)
             if voxels.size
         ]
-        image, label = data["image"].as_tensor(), torch.from_numpy(depths)
-        return {"image": image, "label": label, "centres": centres, "scan": data["scan"]}
+        image, label = data["image"].as_tensor(), torch.from_numpy(labels)
+        outlined = torch.tensor(outlined_flags(data["outlined"]))
+        return {"image": image, "label": label, "outlined": outlined, "centres": centres, "scan": data["scan"]}
 
 
 class RandWindowd(Randomizable, Transform):

@@ -8,9 +8,10 @@ from typing import Any
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, WARNING, Finding, note
 from glioma_common.core.geometry import fill, resample
-from glioma_common.core.labels import REGION_DEPTH, REGIONS, SCHEMES
+from glioma_common.core.labels import TUMOUR, TUMOUR_REGIONS
 from glioma_common.core.result import CaseResult
 from glioma_common.core.scan import Scan
+from glioma_common.core.schemes import SCHEMES
 from glioma_common.core.sequences import Subset, subset_name
 from glioma_common.errors import one_of
 from glioma_common.formats.nifti import image_like
@@ -78,7 +79,7 @@ class SegmentingEngine(CaseEvaluator):
         for prediction in self.predictions(data):
             confidence = self._confidence(prediction)
             if "truth" in data:
-                scores = score_regions(*prediction_and_truth(prediction), data["scan"].grid.spacing)
+                scores = score_regions(*prediction_and_truth(prediction), data["scan"].grid.spacing, data["outlined"])
                 mean = fmean(confidence.values()) if confidence else None
                 subsets[subset_name(prediction["subset"])] = {"scores": scores, "confidence": mean}
             if prediction["subset"] == data["scan"].sequences:
@@ -145,4 +146,4 @@ def failed_result(case: Case, error: Finding) -> CaseResult:
 
 def _probability_images(logits: MetaTensor, scan: Scan) -> dict[str, Nifti1Image]:
     values = fill(probabilities_on(logits, scan.file_grid), scan.file_grid)
-    return {region: image_like(values[REGIONS.index(region)].clip(0, 1), scan.header) for region in REGION_DEPTH}
+    return {region: image_like(values[TUMOUR.channel(region)].clip(0, 1), scan.header) for region in TUMOUR_REGIONS}

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from glioma_common.core.case import MASK
 from glioma_common.core.finding import WARNING, Finding, note, warning
-from glioma_common.core.labels import ENHANCING, decode_labels
+from glioma_common.core.labels import ENHANCING
 from glioma_common.core.result import CaseResult
+from glioma_common.core.schemes import decode_labels
 from glioma_common.core.series import Series, redact
 from glioma_common.errors import DiskFullError
 from glioma_common.formats.dicom.files import cause_of
@@ -126,7 +127,7 @@ def _dicom_seg(output: Mapping[str, Any], scheme: str) -> Any:
     from glioma_common.formats.dicom.seg import make_seg
 
     try:
-        depths = decode_labels(np.asarray(result.mask.dataobj), scheme, "The mask")
+        depths = decode_labels(np.asarray(result.mask.dataobj), scheme, "The mask").values
         return make_seg(
             depths, series, () if "ET" in result.volumes else (ENHANCING,), result.mask_source == "corrected"
         )

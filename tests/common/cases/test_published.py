@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from glioma_common.cases import find_cases, split_cases
 from glioma_common.cases.names import read_name
-from glioma_common.core.labels import decode_labels, encode_labels
+from glioma_common.core.schemes import decode_labels, encode_labels
 
 from helpers import refused, save, touch
 from phantoms import write_phantom
@@ -124,7 +124,7 @@ def test_a_name_gives_a_scheme_only_where_it_is_known(tmp_path, case, endings, s
 
 
 def test_paediatric_labels():
-    depths = decode_labels(np.arange(5), "brats_ped", "x")
+    depths = decode_labels(np.arange(5), "brats_ped", "x").values
     assert encode_labels(depths, "brats2018").tolist() == [0, 4, 1, 1, 2]
     assert encode_labels(depths, "brats_ped").tolist() == [0, 1, 2, 2, 4]
 
@@ -298,7 +298,7 @@ def test_each_version_of_dataset_json(tmp_path, content, depths):
     for root in (tmp_path, tmp_path / "dataset.json"):
         (case,) = find_cases(root)
         assert (case.name, case.files["flair"].path.name, case.problems) == ("a", "a_0001.nii.gz", {})
-        assert decode_labels(np.arange(3), case.scheme, "x").tolist() == depths
+        assert decode_labels(np.arange(3), case.scheme, "x").values.tolist() == depths
 
 
 def test_patients_with_one_sequence_each_are_no_exam(tmp_path):

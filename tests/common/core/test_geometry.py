@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.geometry import fill, place, resample, resample_depths
+from glioma_common.core.geometry import fill, place, resample, resample_labels
 from glioma_common.core.grid import Grid
 
 from loading import FLAIR, ORIENTATIONS, moved
@@ -54,5 +54,5 @@ def test_labels_are_not_blended():
     depths = np.zeros((1, *GRID.shape), np.uint8)
     depths[:, 4:12, 2:8, 4:10] = 3
     finer = same_view(GRID, (40, 22, 32))
-    found = fill(resample_depths(place(depths, Box.whole(GRID.shape), GRID), finer), finer)
+    found = fill(resample_labels(place(depths, Box.whole(GRID.shape), GRID), finer), finer)
     assert set(np.unique(found)) == {0, 3} and np.count_nonzero(found) == pytest.approx(8 * 288, rel=0.01)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from glioma_common.core.labels import decode_labels, encode_labels
+from glioma_common.core.labels import CAVITY
+from glioma_common.core.schemes import decode_labels, encode_labels
 
 from helpers import refused
 from loading import FLAIR, VOLUMES, load, moved
@@ -11,12 +12,12 @@ from loading import FLAIR, VOLUMES, load, moved
     {"brats2018": [2, 1, 4], "brats2023": [2, 1, 3], "brats2024": [2, 1, 3], "decathlon": [1, 2, 3]}.items(),
 )
 def test_schemes(scheme, values):
-    assert decode_labels(np.array([0.0, np.nan, *values]), scheme, "x").tolist() == [0, 0, 1, 2, 3]
+    assert decode_labels(np.array([0.0, np.nan, *values]), scheme, "x").values.tolist() == [0, 0, 1, 2, 3]
     assert encode_labels(np.arange(4), scheme).tolist() == [0, *values]
 
 
 def test_labels_that_cannot_be_trusted_are_refused(tmp_path):
-    assert decode_labels(np.array([4]), "brats2024", "x").tolist() == [0]
+    assert decode_labels(np.array([4]), "brats2024", "x").values.tolist() == [CAVITY]
     for value in (3, 1.5, -1, np.inf):
         with refused("label.nii.gz", f"value {value:g}", "--labels"):
             load(tmp_path, flair=FLAIR, label=np.where(VOLUMES["seg"] == 4, float(value), VOLUMES["seg"]))

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 import torch
 from glioma_common.cases import find_cases
 from glioma_common.core.geometry import fill
-from glioma_common.core.segments import depth_by_name, parse_segments
+from glioma_common.core.segments import label_by_name, parse_segments
 
 from helpers import refused, save
 from loading import FLAIR, VOLUMES, load, loader, moved
@@ -101,7 +101,7 @@ def test_a_segmentation_moves_with_the_sequence_that_it_was_drawn_on(tmp_path):
     }.items(),
 )
 def test_names_of_segments(name, depth):
-    assert depth_by_name(name) == depth
+    assert label_by_name(name) == depth
 
 
 def test_a_mistyped_part_is_refused():

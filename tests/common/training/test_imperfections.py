@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from glioma_common.core.labels import CORE, ENHANCING, decode_labels
+from glioma_common.core.labels import CORE, ENHANCING
+from glioma_common.core.schemes import decode_labels
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.training import imperfections
 from glioma_common.training.augment import RandWindowd
@@ -10,7 +11,7 @@ from phantoms import phantom
 
 VOLUMES = phantom(0)
 BRAIN = torch.from_numpy(VOLUMES["t1"] > 0)
-LABEL = torch.from_numpy(decode_labels(VOLUMES["seg"], "brats2018", "seg"))[None]
+LABEL = torch.from_numpy(decode_labels(VOLUMES["seg"], "brats2018", "seg").values)[None]
 KINDS = [kind.__name__ for kind in imperfections.RandImperfectiond.__subclasses__()]
 
 

@@ -1,0 +1,81 @@
+"""Label schemes: which value of a file stands for which label."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from glioma_common.core.labels import (
+    BACKGROUND,
+    CAVITY,
+    CAVITY_REGION,
+    CORE,
+    ENHANCING,
+    LABEL_NAMES,
+    OEDEMA,
+    REGION_LABELS,
+    TUMOUR_REGIONS,
+    LabelMap,
+)
+from glioma_common.errors import InputError
+
+SCHEMES = {
+    "brats2018": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 4: ENHANCING},
+    "brats2023": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 3: ENHANCING},
+    "brats2024": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 3: ENHANCING, 4: CAVITY},
+    "brats_ped": {0: BACKGROUND, 1: ENHANCING, 2: CORE, 3: CORE, 4: OEDEMA},  # 3 is a cyst
+    "decathlon": {0: BACKGROUND, 1: OEDEMA, 2: CORE, 3: ENHANCING},
+}
+ONE_REGION = {"whole": "WT", "core": "TC", "enhancing": "ET"}  # the kinds of binary map, which are read only
+PARTS = {"ignore": BACKGROUND, "oedema": OEDEMA, "core": CORE, "enhancing": ENHANCING, "cavity": CAVITY}
+
+
+def scheme_of(labels: Mapping[int, int]) -> str:
+    """Name the scheme that gives values these labels, or else spell it out, as in ``1=oedema,2=enhancing``."""
+    spelt = ",".join(f"{value}={list(PARTS)[label]}" for value, label in sorted(labels.items()) if value)
+    return next((name for name, scheme in SCHEMES.items() if scheme == labels), spelt)
+
+
+def has_cavity(scheme: str) -> bool:
+    return scheme not in ONE_REGION and CAVITY in _labels_by_value(scheme).values()
+
+
+def _labels_by_value(scheme: str) -> Mapping[int, int]:
+    if scheme in SCHEMES:
+        return SCHEMES[scheme]
+    return {0: 0} | {int(value): PARTS[part] for value, part in (pair.split("=") for pair in scheme.split(","))}
+
+
+def decode_labels(values: np.ndarray, scheme: str, path: object, key: str = "labels") -> LabelMap[np.ndarray]:
+    """Turn the values of the label map ``path`` into labels. ``key`` is the setting that chooses its scheme."""
+    labelled = (values != 0) & ~np.isnan(values)
+    found = values[labelled].astype(np.float64)
+    if scheme in ONE_REGION:
+        if found.size and np.ptp(found) > 0.02:
+            raise InputError(
+                f"{path} holds the values {_examples(found)}, but an outline of the kind '{scheme}' has only one. "
+                f"If it is a label map, set --{key} to one of {', '.join(SCHEMES)}.",
+                path,
+            )
+        region = ONE_REGION[scheme]
+        return LabelMap(labelled * np.uint8(REGION_LABELS[region][0]), (region,))
+    label_at, rounded = _labels_by_value(scheme), np.rint(found)
+    # Scaled integers give whole numbers only nearly.
+    foreign = ~np.isin(rounded, list(label_at)) | ~np.isclose(found, rounded, rtol=0, atol=0.02)
+    if foreign.any():
+        raise InputError(
+            f"{path} holds the value {_examples(found[foreign])}, but the scheme {scheme} has only {sorted(label_at)}. "
+            f"If it uses another scheme, set --{key} to one of {', '.join(SCHEMES)}.",
+            path,
+        )
+    labels = np.zeros_like(values, dtype=np.uint8)
+    labels[labelled] = np.array([label_at.get(value, 0) for value in range(max(label_at) + 1)])[rounded.astype(int)]
+    return LabelMap(labels, (*TUMOUR_REGIONS, CAVITY_REGION) if has_cavity(scheme) else TUMOUR_REGIONS)
+
+
+def encode_labels(labels: np.ndarray, scheme: str) -> np.ndarray:
+    """Return a scheme's values. A cavity is 0 in a scheme that has no value for it."""
+    value_at = {label: value for value, label in reversed(SCHEMES[scheme].items())}
+    return np.array([value_at.get(label, 0) for label in range(len(LABEL_NAMES))], dtype=np.uint8)[labels]
+
+
+def _examples(values: np.ndarray) -> str:
+    return ", ".join(f"{value:g}" for value in np.unique(values)[:4])
