@@ -30,7 +30,8 @@ class Description:
 
     def apply_to(self, case: Case) -> None:
         """Give the case its scheme: labels that are described in unknown words are not guessed from their name."""
-        case.scheme = self.scheme if self.describes_labels else scheme_by_name(case)
+        if not case.is_scheme_stated:
+            case.scheme = self.scheme if self.describes_labels else scheme_by_name(case)
         if self.skipped:
             case.warn(
                 "unused_channel", f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is."

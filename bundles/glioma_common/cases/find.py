@@ -20,9 +20,9 @@ from glioma_common.cases.order import name_visits
 from glioma_common.cases.versions import attach_labels, join_versions, label_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
-from glioma_common.core.schemes import ONE_REGION, SCHEMES
+from glioma_common.core.schemes import parse_scheme
 from glioma_common.core.segments import parse_segments
-from glioma_common.errors import InputError, one_of
+from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import existing_path
 from glioma_common.storage.record import own_outputs
@@ -60,7 +60,7 @@ def find_cases(
         return Cohort()  # MONAI's tools build a workflow with no data; running one refuses that
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
     given, parts = Description(parse_channels(channels, extras.channels), extras=extras), parse_segments(segments)
-    scheme = None if labels is None else one_of("labels", labels, (*SCHEMES, *ONE_REGION))
+    scheme = None if labels is None else parse_scheme(labels)
     if _lists_files(root / "dataset.json"):
         cases = Cohort(datalist_cases(root / "dataset.json", given))
     elif root.is_dir() or root.suffix.lower() == ".zip":
@@ -77,7 +77,9 @@ def find_cases(
         place = "this export" if cases.other_series else root  # whose folder may be named after a patient
         raise InputError(f"--{key}: no cases in {place}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
     for case in cases:
-        case.scheme, case.segments = scheme or case.scheme, parts
+        case.segments = parts
+        if scheme and not case.is_scheme_stated:
+            case.scheme, case.is_scheme_stated = scheme, True
     tell_apart(cases)
     name_visits(cases)
     logger.info("Found %d visits of %d patients in --%s.", len(cases), len({case.patient for case in cases}), key)

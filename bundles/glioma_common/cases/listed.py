@@ -16,6 +16,7 @@ from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import is_image, stem
 from glioma_common.cases.numbered import add_stacked, order_needed
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
+from glioma_common.core.schemes import parse_scheme, spelt_scheme
 from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError, nearest
@@ -32,6 +33,7 @@ _OTHER_COLUMNS = {
     "date": "((study|scan|exam|visit|mri?) )?date",
     "visit": "visit|session|time ?point",
     "split": "(data )?split|partition|subset|set|train( val)? test",
+    "labels": "labels|(labels? )?scheme|(labels?|outline) (kind|type)",
     IMAGE: "images?",
 }
 _SECTIONS = {"training": "training", "train": "training", "validation": "validation", "val": "validation"}
@@ -91,6 +93,8 @@ def listed_case(
         column = _column(heading, extras)
         if is_blank(value):
             continue
+        if column == "labels" and _names_a_file(str(value), base):
+            column = LABEL
         if column == "case":
             case.name = str(value)
         elif column == "patient":
@@ -105,6 +109,8 @@ def listed_case(
             record_number = str(value)  # which names no folder
         elif column == "split":
             _set_section(case, heading, str(value), where)
+        elif column == "labels":
+            _set_scheme(case, value, f"{where}: {heading}")
         elif column == IMAGE:
             paths = [_path(item, base) for item in (value if isinstance(value, list) else [value])]
             _add_images(case, _channel_files(paths, description.channels), description)
@@ -133,6 +139,18 @@ def listed_case(
     case.patient = record_number or case.patient or person
     description.apply_to(case)
     return case
+
+
+def _names_a_file(cell: str, base: Path) -> bool:
+    """A column headed ``labels`` may hold the label maps, or their schemes. A DICOM file may have no ending."""
+    return bool(re.search(r"[/\\]|\.\w", cell)) or (not spelt_scheme(cell) and _path(cell, base).exists())
+
+
+def _set_scheme(case: Case, value: object, where: str) -> None:
+    try:
+        case.scheme, case.is_scheme_stated = parse_scheme(value, where), True
+    except InputError as error:
+        case.problems[LABEL] = str(error)
 
 
 def _set_section(case: Case, heading: str, value: str, where: str) -> None:

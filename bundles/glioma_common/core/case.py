@@ -74,7 +74,8 @@ class Case:
     date_text: str = ""  # as a list or a tag has it
     date: datetime.date | None = None
     scheme: str | None = None
-    segments: dict[str, int] = field(default_factory=dict)  # the depths that the user gave to segments' names
+    is_scheme_stated: bool = False  # by the user, and not by the data set
+    segments: dict[str, int] = field(default_factory=dict)  # the labels that the user gave to segments' names
     section: str = "training"  # or "validation" or "test", where the data set says so
     problems: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)

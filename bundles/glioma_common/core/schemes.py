@@ -1,5 +1,6 @@
 """Label schemes: which value of a file stands for which label."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,7 +16,7 @@ from glioma_common.core.labels import (
     TUMOUR_REGIONS,
     LabelMap,
 )
-from glioma_common.errors import InputError
+from glioma_common.errors import InputError, nearest
 
 SCHEMES = {
     "brats2018": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 4: ENHANCING},
@@ -26,6 +27,29 @@ SCHEMES = {
 }
 ONE_REGION = {"whole": "WT", "core": "TC", "enhancing": "ET"}  # the kinds of binary map, which are read only
 PARTS = {"ignore": BACKGROUND, "oedema": OEDEMA, "core": CORE, "enhancing": ENHANCING, "cavity": CAVITY}
+_SPELLINGS = {  # with no separators, and without words such as "tumour" and "only"
+    "whole": "whole|wt|wholewt|complete|total",
+    "core": "core|tc|coretc",
+    "enhancing": "(contrast)?enh(ancing|anced|ancement)?(et)?|et|ce",
+    "brats2018": "brats(20)?(1[789]|2[01])",
+    "brats2023": "brats(20)?23",
+    "brats2024": "brats(20)?24",
+    "brats_ped": "bratspa?ed(s|iatric)?",
+    "decathlon": "decathlon|msd",
+}
+
+
+def spelt_scheme(text: str) -> str | None:
+    """Return the scheme, or the kind of binary map, that a setting or a list's cell spells."""
+    word = re.sub(r"[\W_]|tumou?r|only|outline|mask", "", text.casefold())
+    return next((scheme for scheme, spellings in _SPELLINGS.items() if re.fullmatch(spellings, word)), None)
+
+
+def parse_scheme(value: object, where: str = "--labels") -> str:
+    if scheme := spelt_scheme(str(value)):
+        return scheme
+    choices = f"{nearest(str(value), _SPELLINGS)} Choose from: {', '.join(_SPELLINGS)}."
+    raise InputError(f"{where} cannot be '{value}'.{choices}")
 
 
 def scheme_of(labels: Mapping[int, int]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA, LabelMap
+from glioma_common.core.labels import BACKGROUND, CAVITY, CORE, ENHANCING, OEDEMA, LabelMap
 from glioma_common.core.schemes import PARTS
 from glioma_common.errors import InputError, one_of
 
@@ -16,7 +16,8 @@ _FILLERS = re.compile(
     r"|(?:pre|post) ?(?:resection|op\w*))\b"
 )
 _MEANINGS = {  # of all that is left of a name, so that "whole brain" or "enhancing without necrosis" is not misread
-    r"background|(?:(?:resection|surgical) )?cavity(?: rc)?|rc|ventricles?|(?:whole )?brain|cerebrum": 0,
+    r"background|ventricles?|(?:whole )?brain|cerebrum": BACKGROUND,
+    r"(?:(?:resection|surgical) )?cavity(?: rc)?|rc": CAVITY,
     r"(?:(?:non ?enhancing )?flair|snfh|o?edema(?:tous)?|ödem|whole|ed|wt| )+": OEDEMA,
     rf"(?:{_NECROSIS}|core|cyst(?:ic)?|tc|cc| )+": CORE,
     r"(?:enh(?:ancing|anced|ancement)?|et| )+(?: core)?": ENHANCING,  # BraTS once called it the enhancing core
