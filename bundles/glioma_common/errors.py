@@ -1,13 +1,15 @@
-"""Faults that the user can mend."""
+"""Faults that the user can repair."""
 
 from collections.abc import Collection
 from difflib import get_close_matches
+
+from glioma_common.core.finding import FindingCode
 
 
 class InputError(Exception):
     """A fault in a file or a setting. The message names it and the cause, and needs no traceback."""
 
-    def __init__(self, message: str, file: object = None, code: str = "unusable_input") -> None:
+    def __init__(self, message: str, file: object = None, code: FindingCode = FindingCode.UNUSABLE_INPUT) -> None:
         super().__init__(message)
         self.code = code  # of the finding that it becomes
         self.file = None if file is None else str(file)

@@ -5,17 +5,19 @@ import shlex
 import fire
 import monai.bundle
 from glioma_common.commands import cli
+from glioma_common.core.finding import FindingCode
 
 from helpers import BUNDLES, CONFIGS, ROOT, bundle_path, cases_of, rows, save
 from phantom_dicom import mr_series, write_files
 from phantoms import AFFINE, phantom
 
 
-def test_the_manual_lists_every_findings_code_and_no_other():
-    source = "".join(path.read_text() for path in (ROOT / "bundles").rglob("*.py"))
-    made = re.findall(r'(?:\bwarning|\bnote|\.warn|Finding|leave_out)\(\s*(?:\w+,\s*)?"([a-z_1]+)"', source)
-    rows = re.findall(r"^\| (`[^|]+) \|", (ROOT / "docs" / "findings.md").read_text(), re.MULTILINE)
-    assert {code for row in rows for code in re.findall(r"\w+", row)} == {*made, "unusable_input"}
+def test_the_manual_describes_every_findings_code_as_the_code_does():
+    text = re.sub(r"`|\[|\]\(.*?\)", "", (ROOT / "docs" / "findings.md").read_text())
+    rows = re.findall(r"^\| (\w+) \| (\w+).*? \| (yes|no) \| .*? \| (.*?) ?\|$", text, re.MULTILINE)
+    assert sorted(rows) == sorted(
+        (code, code.severity, "yes" if code.affects_mask else "no", code.advice.rstrip(".")) for code in FindingCode
+    )
 
 
 def test_links_between_pages_lead_somewhere():

@@ -12,7 +12,7 @@ from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, rea
 from glioma_common.cases.patients import without_visit
 from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
-from glioma_common.core.finding import note, warning
+from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
 from glioma_common.storage.tables import is_blank
@@ -139,9 +139,13 @@ def add_candidates(case: Case, role: str, rivals: Sequence[Candidate]) -> None:
         findings = []
         if chosen and len(rivals) > 1:
             others = ", ".join(other.path.name for other in rivals if other is not chosen)
-            findings.append(note("chosen_file", f"{each.path.name} was preferred to {others} as {role}.", each.path))
+            findings.append(
+                FindingCode.CHOSEN_FILE.finding(f"{each.path.name} was preferred to {others} as {role}.", each.path)
+            )
         if role == LABEL and AUTOMATIC.search(each.name):
-            findings.append(warning("automatic_label", f"{each.path.name} is a program's, and no rater's.", each.path))
+            findings.append(
+                FindingCode.AUTOMATIC_LABEL.finding(f"{each.path.name} is a program's, and no rater's.", each.path)
+            )
         is_guess = role == BRAIN_MASK and not re.search("brain|bet", each.name, re.IGNORECASE)
         case.add(role, Source(each.path, is_guess=is_guess, findings=tuple(findings)))
     case.passed_over += [each.path for each in rivals if each is not chosen]

@@ -8,6 +8,7 @@ from typing import Any
 from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import Case
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.schemes import scheme_of
 from glioma_common.core.segments import label_by_name
 from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence, parse_sequences
@@ -34,7 +35,8 @@ class Description:
             case.scheme = self.scheme if self.describes_labels else scheme_by_name(case)
         if self.skipped:
             case.warn(
-                "unused_channel", f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is."
+                FindingCode.UNUSED_CHANNEL,
+                f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is.",
             )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from glioma_common.cases.patients import infer_patients
 from glioma_common.core.case import BRAIN_MASK, Case
+from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError
 
 
@@ -43,7 +44,9 @@ def _warn_of_shared_files(cases: list[Case]) -> None:
     for (path, _), sharing in users.items():
         for case in sharing.values():
             if other := next((other for other in sharing.values() if other.patient != case.patient), None):
-                case.warn("shared_file", f"{path} is also listed for {other.name}, who is another patient.", path)
+                case.warn(
+                    FindingCode.SHARED_FILE, f"{path} is also listed for {other.name}, who is another patient.", path
+                )
 
 
 def _make_names_distinct(cases: list[Case]) -> None:

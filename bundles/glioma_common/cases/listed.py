@@ -16,6 +16,7 @@ from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import is_image, stem
 from glioma_common.cases.numbered import add_stacked, order_needed
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.schemes import parse_scheme, spelt_scheme
 from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
 from glioma_common.core.series import Series
@@ -121,10 +122,15 @@ def listed_case(
             case.add(column, Source(path))
             if (by_name := extras.read_name(stem(path), path.parent.name).role) in set(file_columns) - {column}:
                 case.warn(
-                    "role_mismatch", f"{where}: {path.name} was used as {column}, but its name says {by_name}.", path
+                    FindingCode.ROLE_MISMATCH,
+                    f"{where}: {path.name} was used as {column}, but its name says {by_name}.",
+                    path,
                 )
         elif is_image(Path(str(value))):
-            case.warn("unused_column", f"{where}: the column '{heading}' was not used.{nearest(heading, file_columns)}")
+            case.warn(
+                FindingCode.UNUSED_COLUMN,
+                f"{where}: the column '{heading}' was not used.{nearest(heading, file_columns)}",
+            )
 
     images = [source.path for role, source in case.files.items() if role not in (LABEL, BRAIN_MASK)]
     if case.series:

@@ -11,6 +11,7 @@ from glioma_common.cases.folders import Names, is_plain_folder
 from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.sequences import SEQUENCES, is_sequence
 
 Group = dict[Path, Reading]
@@ -56,10 +57,13 @@ def folder_cases(folder: Path, names: Names, extras: Extras, *, is_root: bool) -
         initials = is_root and len({reading.rest for reading in group.values() if reading.rest and not reading.key}) > 1
         if not is_exam and (initials or len({reading.key or own_key for reading in group.values()}) > 1):
             read_as = ", ".join(f"{path.name} as {reading.role}" for path, reading in group.items())
-            case.warn("names_differ", f"These were taken as one visit, though their names differ in more: {read_as}.")
+            case.warn(
+                FindingCode.NAMES_DIFFER,
+                f"These were taken as one visit, though their names differ in more: {read_as}.",
+            )
         if unclear and len(groups) > 1:
             case.warn(
-                "separate_cases",
+                FindingCode.SEPARATE_CASES,
                 f"The names in {folder} differ in more than the sequence, so they were taken as separate cases. "
                 "If they are one visit, give the folder above as --dataset_dir.",
             )

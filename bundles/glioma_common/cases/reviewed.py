@@ -9,7 +9,7 @@ from pathlib import Path
 from glioma_common.cases.hashes import case_hashes
 from glioma_common.cases.names import is_image, stem
 from glioma_common.core.case import LABEL, MASK, Case, Source
-from glioma_common.core.finding import note, warning
+from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.storage.paths import as_path, existing_path
@@ -52,7 +52,8 @@ def add_correction(case: Case, folder: Path, scheme: str) -> None:
     known = {*read_record(folder).get("files", ()), *(path.name for path in others if _is_named_as_mask(path))}
     for name in sorted({path.name for path in others} - known):
         case.warn(
-            "unused_file", f"{name} in its output folder was not used. Save a correction as {case.name}_seg.nii.gz."
+            FindingCode.UNUSED_FILE,
+            f"{name} in its output folder was not used. Save a correction as {case.name}_seg.nii.gz.",
         )
     if found := corrections(folder):
         record = read_record(folder)
@@ -60,7 +61,7 @@ def add_correction(case: Case, folder: Path, scheme: str) -> None:
         drawn_on = () if _made_from(record, case) else tuple(record.get("voxels", ()))
         for source in found:
             message = f"{source.path.name} is in the scheme {source.scheme}, and the colour tables in {scheme}."
-            findings = (warning("correction_scheme", message, source.path),) * (source.scheme != scheme)
+            findings = (FindingCode.CORRECTION_SCHEME.finding(message, source.path),) * (source.scheme != scheme)
             case.add(MASK, replace(source, drawn_on=drawn_on, findings=findings))
 
 
@@ -78,7 +79,9 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
         if corrected and word in ("", ACCEPT):
             masks, kind = corrected, "corrected"
         elif word == ACCEPT and own.exists() and not corrected:
-            finding = note("model_labelled", "Its label map is a model's, which a reviewer accepted as it was.")
+            finding = FindingCode.MODEL_LABELLED.finding(
+                "Its label map is a model's, which a reviewer accepted as it was."
+            )
             masks, kind = [Source(own, scheme=record["scheme"], findings=(finding,))], "model-labelled"
         else:
             continue

@@ -10,7 +10,7 @@ from glioma_common.cases.description import Description, description_near
 from glioma_common.cases.folders import home_of, is_label_folder, is_plain_folder
 from glioma_common.cases.names import Reading, read_name, stem
 from glioma_common.core.case import LABEL, Case
-from glioma_common.core.finding import note
+from glioma_common.core.finding import FindingCode
 
 
 def join_versions(cases: list[Case], root: Path) -> list[Case]:
@@ -26,7 +26,7 @@ def join_versions(cases: list[Case], root: Path) -> list[Case]:
         best, *others = sorted(alike, key=_merit, reverse=True)
         for other in others:
             message = f"{other.folder} holds another version of this visit. That in {best.folder} was preferred."
-            best.findings.append(note("chosen_file", message))
+            best.findings.append(FindingCode.CHOSEN_FILE.finding(message))
             best.passed_over += [*other.passed_over, *(source.path for source in other.files.values())]
             best.files = {sequence: other.files[sequence] for sequence in other.sequences} | best.files
         if others and is_plain_folder(best.name):

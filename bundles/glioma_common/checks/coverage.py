@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from glioma_common.core.finding import NOTE, WARNING, Finding, warning
+from glioma_common.core.finding import NOTE, WARNING, Finding, FindingCode
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.merge import WHOLE
@@ -29,10 +29,10 @@ def check_coverage(exam: Exam) -> Iterator[Finding]:
             each.field_of_view = _share_on_grid(each, brain)
             message = f"{each.name} covers {each.coverage:.0%} of the brain. It counts as absent in the rest."
             severity = NOTE if each.coverage >= NEARLY_WHOLE else WARNING
-            yield Finding("partial_coverage", severity, message, str(each.file.path))
+            yield FindingCode.PARTIAL_COVERAGE.finding(message, each.file.path, severity)
     if exam.has_anatomy and shape_of(brain).is_cut:
         message = "The images cover only a part of the brain. Tumour outside them is not in the volumes."
-        yield warning("partial_brain", message)
+        yield FindingCode.PARTIAL_BRAIN.finding(message)
 
 
 def _coverage(covered: np.ndarray, brain: np.ndarray) -> float:

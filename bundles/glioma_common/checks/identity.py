@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 from glioma_common.checks.classifier import CLASSES, NO_ANATOMY, OTHER, brain_slices, classify
-from glioma_common.core.finding import NOTE, Finding, note, warning
+from glioma_common.core.finding import NOTE, Finding, FindingCode
 from glioma_common.core.sequences import SEQUENCES, display_name
 from glioma_common.prepare.exam import Acquisition, Exam
 from scipy.optimize import linear_sum_assignment
@@ -39,7 +39,7 @@ def _judge(exam: Exam, given: dict[Acquisition, str]) -> Iterator[Finding]:
         if role is None:
             looks = "none of the four sequences" if seen in (OTHER, NO_ANATOMY) else f"a second {display_name(seen)}"
             cause = f"{each.name} was given as {display_name(named)}, but its image shows {looks}."
-            finding = exam.leave_out(each, "wrong_sequence", cause)
+            finding = exam.leave_out(each, FindingCode.WRONG_SEQUENCE, cause)
             # Two unmarked T1 series may well be of one kind.
             yield replace(finding, severity=NOTE) if each.is_guess and seen in ("t1", "t1c") else finding
         elif role != named:
@@ -80,11 +80,11 @@ def _renamed(each: Acquisition, named: str, role: str, is_trusted: bool) -> Find
     was, shows = display_name(named), display_name(role)
     if is_trusted:
         message = f"{each.name} shows {shows}. It was used as {was} all the same, as --trust_inputs asks."
-        return warning("swapped_sequence", message, each.file.path)
+        return FindingCode.SWAPPED_SEQUENCE.finding(message, each.file.path)
     if each.is_guess and {named, role} == {"t1", "t1c"}:
-        return note("contrast_by_image", f"{each.name} was used as {shows}, by its image.", each.file.path)
+        return FindingCode.CONTRAST_BY_IMAGE.finding(f"{each.name} was used as {shows}, by its image.", each.file.path)
     message = f"{each.name} was given as {was}, but its image shows {shows}. It was used as {shows}."
-    return warning("swapped_sequence", message, each.file.path)
+    return FindingCode.SWAPPED_SEQUENCE.finding(message, each.file.path)
 
 
 def _twins(exam: Exam) -> Iterator[Finding]:
@@ -93,6 +93,6 @@ def _twins(exam: Exam) -> Iterator[Finding]:
         if one.fingerprint == other.fingerprint:
             message = f"{first} and {second} have the same voxels, so one of them is the wrong file."
             if exam.has_anatomy and other in exam.sequences.values():
-                yield exam.leave_out(other, "same_voxels", f"{message[:-1]}, probably {other.name}.")
+                yield exam.leave_out(other, FindingCode.SAME_VOXELS, f"{message[:-1]}, probably {other.name}.")
             elif not exam.has_anatomy:
-                yield warning("same_voxels", message, other.file.path)
+                yield FindingCode.SAME_VOXELS.finding(message, other.file.path)

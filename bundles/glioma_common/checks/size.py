@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from glioma_common.core.finding import Finding
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.prepare.exam import Exam
 from glioma_common.prepare.shape import shape_of
 
@@ -16,4 +16,6 @@ def check_size(exam: Exam) -> Iterator[Finding]:
         if shape.is_misshapen or (exam.has_anatomy and not shape.has_human_size):
             voxel = " × ".join(f"{side:.2g}" for side in each.volume.grid.spacing)
             cause = f"The brain in {each.name} measures {shape}, which no human's does."
-            yield exam.leave_out(each, "wrong_voxel_size", f"{cause} Check its header's voxel size, {voxel} mm.")
+            yield exam.leave_out(
+                each, FindingCode.WRONG_VOXEL_SIZE, f"{cause} Check its header's voxel size, {voxel} mm."
+            )

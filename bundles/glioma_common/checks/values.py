@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from glioma_common.core.finding import Finding, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.labels import CORE, LabelMap
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Exam
@@ -19,7 +19,7 @@ def check_values(exam: Exam) -> Iterator[Finding]:
             if levels < FEW_VALUES:
                 intensities = "one intensity" if levels == 1 else f"{levels} intensities"
                 cause = f"{each.name} has only {intensities}, so it is a mask or a label map, and no {sequence} image."
-                yield exam.leave_out(each, "few_intensities", cause)
+                yield exam.leave_out(each, FindingCode.FEW_INTENSITIES, cause)
     for role, label_map in exam.label_maps.items():
         yield from _check_labels(label_map, exam.drawn[role])
 
@@ -32,4 +32,4 @@ def _check_labels(label_map: LabelMap[np.ndarray], file: ImageFile) -> Iterator[
         and 0 < np.count_nonzero(labels == CORE) == np.count_nonzero(labels)
     ):
         message = f"{file.path.name} has one label only, which its scheme takes as core. Is it of the whole tumour?"
-        yield warning("single_label", message, file.path)
+        yield FindingCode.SINGLE_LABEL.finding(message, file.path)

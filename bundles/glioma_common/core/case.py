@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from glioma_common.core.finding import Finding, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.sequences import in_order, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
@@ -82,8 +82,8 @@ class Case:
     passed_over: list[Path] = field(default_factory=list)  # its files to which others were preferred
     series: list[SeriesUse] = field(default_factory=list)  # of a DICOM visit: all of them, used or not
 
-    def warn(self, code: str, message: str, file: Path | None = None) -> None:
-        self.findings.append(warning(code, message, file))
+    def warn(self, code: FindingCode, message: str, file: Path | None = None) -> None:
+        self.findings.append(code.finding(message, file))
 
     def add(self, role: str, source: Source) -> None:
         if role in self.files:

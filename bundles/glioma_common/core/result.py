@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from glioma_common.core.finding import Finding, status_of
+from glioma_common.core.finding import Finding, FindingCode, status_of
 from glioma_common.core.lesion import Lesion
 from glioma_common.core.sequences import Subset, subset_name
 from nibabel import Nifti1Image
@@ -62,7 +62,11 @@ class CaseResult:
     @property
     def status(self) -> str:
         """``ok``, ``warning``, ``failed``, or ``outdated`` for a case that has gone from the input."""
-        return "outdated" if any(each.code == "input_gone" for each in self.findings) else status_of(self.findings)
+        return (
+            "outdated"
+            if any(each.code == FindingCode.INPUT_GONE for each in self.findings)
+            else status_of(self.findings)
+        )
 
     @property
     def confidence(self) -> float | None:

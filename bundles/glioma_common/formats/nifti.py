@@ -11,7 +11,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from glioma_common.core.box import Box
-from glioma_common.core.finding import Finding, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.grid import Grid
 from glioma_common.errors import InputError
 from isal import igzip
@@ -177,7 +177,7 @@ def _doubts_about_sides(header: Any, path: Path) -> list[Finding]:
     with suppress(ValueError):  # a qform that is no rotation; the sform counts anyway
         if header["qform_code"] and header["sform_code"] and _mirrored(header.get_qform(), header.get_sform()):
             message = f"The qform and sform of {path.name} disagree on left and right; the sform was used."
-    return [warning("unknown_sides", message, path)] if message else []
+    return [FindingCode.UNKNOWN_SIDES.finding(message, path)] if message else []
 
 
 def _mirrored(first: np.ndarray, second: np.ndarray) -> bool:

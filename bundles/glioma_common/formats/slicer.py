@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from glioma_common.core.finding import warning
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.grid import LPS_TO_RAS
 from glioma_common.errors import InputError
 from glioma_common.formats.nifti import ImageFile, from_array, naming, require_content, require_moderate_size
@@ -41,7 +41,7 @@ def read_with_itk(location: Path, name: Path) -> ImageFile:
     file = from_array(values, affine, name)
     if location.suffix.lower() == ".nrrd" and "NRRD_space" not in fields:
         file.findings.append(
-            warning("unknown_sides", f"{name.name} has no space, so left and right are unknown.", name)
+            FindingCode.UNKNOWN_SIDES.finding(f"{name.name} has no space, so left and right are unknown.", name)
         )
     return file
 

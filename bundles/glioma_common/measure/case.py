@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from glioma_common.core.box import Box
-from glioma_common.core.finding import note
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.geometry import box_of, crop, fill, grid_of, resample_labels
 from glioma_common.core.result import CaseResult
 from glioma_common.measure.lesions import measure_lesions
@@ -21,14 +21,14 @@ def add_measurements(result: CaseResult, data: Mapping[str, Any]) -> None:
     pred, image, shows_enhancement = data["pred"], data["image"], _t1c_shows_the_tumour(data)
     result.volumes, result.mask_version = volumes_ml(pred), _version(data)
     if result.volumes["WT"]:
-        knows_sides = all(finding.code != "unknown_sides" for finding in result.findings)
+        knows_sides = all(finding.code != FindingCode.UNKNOWN_SIDES for finding in result.findings)
         midline = find_midline(image.as_tensor().numpy(), grid_of(image).affine) if knows_sides else None
         result.lesions = measure_lesions(pred, midline, shows_enhancement)
     else:
-        result.findings.append(note("no_tumour", "No tumour was found."))
+        result.findings.append(FindingCode.NO_TUMOUR.finding("No tumour was found."))
     if not shows_enhancement:
         result.volumes["ET_estimate"] = result.volumes.pop("ET")
-        result.findings.append(note("no_t1c", NO_T1C))
+        result.findings.append(FindingCode.NO_T1C.finding(NO_T1C))
 
 
 def _version(data: Mapping[str, Any]) -> str:

@@ -42,7 +42,7 @@ class SubsetInferer(Inferer):
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """Map prepared images ``(B, channels, X, Y, Z)`` to logits ``(B, regions, X, Y, Z)``; zero channels are absent."""
+        """Map prepared images ``(B, channels, X, Y, Z)`` to logits ``(B, regions, X, Y, Z)``. Absent is all 0."""
         images = inputs.as_subclass(Tensor)
         found = [self._from_all_sequences(image, network) for image in images]
         channels = max((len(logits) for logits in found if logits is not None), default=len(TUMOUR))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from glioma_common.core.box import Box
-from glioma_common.core.finding import Finding, note, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.volume import Volume
 from glioma_common.errors import one_of
 from glioma_common.prepare.exam import Acquisition, Exam
@@ -49,10 +49,10 @@ class AlignSequences:
             each.placement, each.preview = pose.placement, pose.preview
             if not each.volume.grid.coincides(anchor.volume.grid) and self.registration == "never":
                 message = f"{each.name} lies on another grid than {anchor.name}. Registration is off, so it was placed"
-                yield warning("placed_by_header", f"{message} by its header alone.", each.file.path)
+                yield FindingCode.PLACED_BY_HEADER.finding(f"{message} by its header alone.", each.file.path)
             elif each.volume.grid.coincides(anchor.volume.grid) and (moved := _displacement(pose)) >= MOVED_MM:
                 message = f"{each.name} lay {moved:.0f} mm off {anchor.name}, and was registered to it."
-                yield note("moved", message, each.file.path)
+                yield FindingCode.MOVED.finding(message, each.file.path)
         exam.groups = [_same_head(poses)]
         # Those that do not fit the anchor may fit one another, if it is the odd one out.
         while rest := [each for each in sequences if not any(each in group for group in exam.groups)]:

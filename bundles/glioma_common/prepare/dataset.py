@@ -8,7 +8,7 @@ from typing import Any
 
 from glioma_common.cases.entries import as_case
 from glioma_common.core.case import Case
-from glioma_common.core.finding import ERROR, Finding
+from glioma_common.core.finding import ERROR, Finding, FindingCode
 from glioma_common.errors import DiskFullError, InputError
 from monai.data import Dataset
 from monai.transforms import Compose
@@ -27,9 +27,9 @@ def apply_steps(transform: Callable | None, data: Any) -> Any:
 def failure(error: Exception) -> Finding:
     """Say why a case failed. An error that no input explains is also logged in full."""
     if isinstance(error, InputError):
-        return Finding(error.code, ERROR, str(error), error.file)
+        return error.code.finding(str(error), error.file, ERROR)
     logger.error("Unexpected error", exc_info=error)
-    return Finding("unexpected_error", ERROR, f"{type(error).__name__}: {error}")
+    return FindingCode.UNEXPECTED_ERROR.finding(f"{type(error).__name__}: {error}")
 
 
 class CaseDataset(Dataset):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from glioma_common.core.finding import Finding, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.labels import LabelMap
 from glioma_common.core.sequences import in_order
 from glioma_common.core.volume import Volume
@@ -95,16 +95,16 @@ class Exam:
         longest = max(each.reach_mm for each in present)
         return sorted(present, key=lambda each: each.reach_mm < 0.9 * longest)
 
-    def leave_out(self, acquisition: Acquisition, code: str, cause: str) -> Finding:
+    def leave_out(self, acquisition: Acquisition, code: FindingCode, cause: str) -> Finding:
         """Stop using a sequence, and say why. If it is the last, the case fails."""
         path = acquisition.file.path
         if self.is_trusted:
-            return warning(code, f"{cause} It was used all the same, as --trust_inputs asks.", path)
+            return code.finding(f"{cause} It was used all the same, as --trust_inputs asks.", path)
         self.sequences = {sequence: each for sequence, each in self.sequences.items() if each is not acquisition}
-        self.left_out.append(warning(code, cause, path))
+        self.left_out.append(code.finding(cause, path))
         if not self.sequences:
             raise InputError(f"No usable sequence is left. {' '.join(map(str, self.left_out))}", path, code)
-        return warning(code, f"{cause} It was left out.", path)
+        return code.finding(f"{cause} It was left out.", path)
 
     def host_of(self, file: ImageFile) -> Acquisition:
         """Return the sequence that ``file`` was drawn on."""

@@ -7,7 +7,7 @@ from glioma_common.cases.description import parse_channels
 from glioma_common.cases.entries import as_case
 from glioma_common.cases.extras import find_extras
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case
-from glioma_common.core.finding import Finding, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
 from glioma_common.errors import InputError
@@ -17,7 +17,13 @@ from glioma_common.prepare.read import read_exam
 from monai.transforms import MapTransform
 
 Step = Callable[[Exam], Iterable[Finding]]
-_ABOUT_THE_ANCHOR = ("skull_stripped", "moved", "placed_by_header", "partial_coverage", "partial_brain")
+_ABOUT_THE_ANCHOR = (
+    FindingCode.SKULL_STRIPPED,
+    FindingCode.MOVED,
+    FindingCode.PLACED_BY_HEADER,
+    FindingCode.PARTIAL_COVERAGE,
+    FindingCode.PARTIAL_BRAIN,
+)
 
 
 class LoadCased(MapTransform):
@@ -84,7 +90,7 @@ class LoadCased(MapTransform):
             each = exam.sequences.pop(sequence)
             if not exam.sequences:
                 message = f"{each.name} shows {sequence}, which is not among {subset_name(self._wanted)}."
-                raise InputError(message, each.file.path, "wrong_sequence")
+                raise InputError(message, each.file.path, FindingCode.WRONG_SEQUENCE)
         if exam.anchor and exam.anchor not in exam.sequences.values():
             # The brain was found in, and the rest aligned to, an image that is not used after all.
             exam.brain = exam.anchor = None
@@ -106,7 +112,7 @@ class LoadCased(MapTransform):
         if not usable:
             learnt = subset_name(self.learnt)
             raise InputError(f"It has only {unlearnt}, which the model has not learnt; it has learnt {learnt}.")
-        left_out = warning("not_learnt", f"{unlearnt} was not used: the model has not learnt it.")
+        left_out = FindingCode.NOT_LEARNT.finding(f"{unlearnt} was not used: the model has not learnt it.")
         return usable, [left_out] if unlearnt else []
 
 

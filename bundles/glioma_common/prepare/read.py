@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from glioma_common.core.box import Box
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source
-from glioma_common.core.finding import Finding, note, warning
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.labels import LabelMap
 from glioma_common.core.schemes import SCHEMES, decode_labels
 from glioma_common.core.segments import describe_segments, segment_labels
@@ -36,7 +36,7 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
         acquired = pool.map(lambda role: _acquisition(role, files[role], sources[role]), sequences)
         found = {each.given_as: each for each in acquired if each is not None}
     left_out = [fault for fault in outcomes.values() if isinstance(fault, Finding)] + [
-        warning("empty_sequence", f"The {role} in {file.path.name} is all zero, or of one value.", file.path)
+        FindingCode.EMPTY_SEQUENCE.finding(f"The {role} in {file.path.name} is all zero, or of one value.", file.path)
         for role, file in files.items()
         if role in sequences and role not in found
     ]
@@ -51,12 +51,14 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
         exam.label_maps[LABEL] = _truth(case, files)
     if MASK in files and _is_of_other_images(sources[MASK], exam):
         message = f"{files[MASK].path.name} was corrected on other images than the case now has, and was set aside."
-        left_out_mask = [warning("correction_set_aside", message, exam.drawn.pop(MASK).path)]
+        left_out_mask = [FindingCode.CORRECTION_SET_ASIDE.finding(message, exam.drawn.pop(MASK).path)]
     elif MASK in files:
         exam.label_maps[MASK] = read_labels(files[MASK], sources[MASK].scheme, case.segments, "output_labels")
     findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out] + left_out_mask
     findings += [
-        note("segments_read", f"In {file.path.name}: {describe_segments(file.segments, case.segments)}.", file.path)
+        FindingCode.SEGMENTS_READ.finding(
+            f"In {file.path.name}: {describe_segments(file.segments, case.segments)}.", file.path
+        )
         for role, file in exam.drawn.items()
         if file.segments and role != BRAIN_MASK
     ]
@@ -69,7 +71,7 @@ def _read(source: Source) -> ImageFile | Finding:
         return read_source(source)
     except InputError as error:
         if isinstance(source.content, Series) and source.content.modality != "SEG":
-            return warning("series_left_out", str(error), source.path)
+            return FindingCode.SERIES_LEFT_OUT.finding(str(error), source.path)
         raise
 
 

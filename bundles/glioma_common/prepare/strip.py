@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import BRAIN_MASK
-from glioma_common.core.finding import Finding, note
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError, one_of
 from glioma_common.formats.nifti import ImageFile
@@ -49,13 +49,15 @@ class StripSkull:
         for each, surface in surfaces.items():
             each.needs_mask = self.skull_strip == "always" or (self.skull_strip == "auto" and surface.is_head)
             if self.skull_strip == "never" and surface.tissue_ml > LARGEST_BRAIN_ML:
-                yield exam.leave_out(each, "skull", f"{each.name} has more than a brain in it, and stripping is off.")
+                yield exam.leave_out(
+                    each, FindingCode.SKULL, f"{each.name} has more than a brain in it, and stripping is off."
+                )
         yield from self._strip_best_head(exam)
         for each in exam.sequences.values():
             if surfaces[each].is_hazy and not each.needs_mask and (clean := without_haze(each.volume)):
                 each.volume = clean
-                yield note(
-                    "background_cleared", f"The noise around the brain in {each.name} was cleared.", each.file.path
+                yield FindingCode.BACKGROUND_CLEARED.finding(
+                    f"The noise around the brain in {each.name} was cleared.", each.file.path
                 )
 
     def _strip_best_head(self, exam: Exam) -> Iterator[Finding]:
@@ -67,7 +69,7 @@ class StripSkull:
                 cause = (
                     f"No plausible brain was found in {head.name}{size}. Check that it is a head, and its voxel size."
                 )
-                yield exam.leave_out(head, "no_brain", cause)
+                yield exam.leave_out(head, FindingCode.NO_BRAIN, cause)
                 if brain is None or not exam.is_trusted:
                     head.needs_mask = False
                     continue
@@ -76,7 +78,9 @@ class StripSkull:
                 head.needs_mask = False
                 continue
             exam.brain = Brain(mask, head, is_made=True)
-            yield note("skull_stripped", f"The skull was removed, by the brain in {head.name}.", head.file.path)
+            yield FindingCode.SKULL_STRIPPED.finding(
+                f"The skull was removed, by the brain in {head.name}.", head.file.path
+            )
             return
 
 
@@ -89,7 +93,7 @@ def _given_mask(file: ImageFile, is_trusted: bool) -> Volume:
     share = shape.volume_ml / (np.prod(file.grid.shape) * file.grid.voxel_ml)
     if not (shape.has_human_size or is_trusted or (share > 0.1 and shape.volume_ml < LARGEST_BRAIN_ML)):
         message = f"The brain mask {file.path} covers {shape}, which is no brain. Remove it, and one will be made."
-        raise InputError(message, file.path, "no_brain")
+        raise InputError(message, file.path, FindingCode.NO_BRAIN)
     return mask
 
 

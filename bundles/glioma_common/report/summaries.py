@@ -6,6 +6,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
@@ -85,7 +86,7 @@ def _remarks(results: Sequence[CaseResult], done: Sequence[CaseResult]) -> list[
         )
     if seen := sum(result.trained_on for result in done):
         remarks.append(f"The model was trained on {seen} of these {len(done)} cases, so the figures flatter it.")
-    if accepted := sum(any(each.code == "model_labelled" for each in result.findings) for result in done):
+    if accepted := sum(any(each.code == FindingCode.MODEL_LABELLED for each in result.findings) for result in done):
         remarks.append(f"{accepted} of the label maps are model-labelled, which flatters the model that made them.")
     if ranking := table.confidence_ranking(done):
         remarks.append(

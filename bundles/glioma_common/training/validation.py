@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.sequences import in_order
 from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
@@ -25,7 +26,9 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
         if used is None or sequence in used
     }
     before = earlier.description if earlier else {}
-    model_labelled = sum(any(each.code == "model_labelled" for each in scan.findings) for scan in training.scans)
+    model_labelled = sum(
+        any(each.code == FindingCode.MODEL_LABELLED for each in scan.findings) for scan in training.scans
+    )
     return {
         **({"model_labelled_cases": model_labelled} if model_labelled else {}),
         "sequences": in_order([*(sequence for sequence, _ in seen), *before.get("sequences", [])]),

@@ -9,7 +9,7 @@ from typing import Any
 
 from glioma_common.cases.order import visits_by_patient
 from glioma_common.core.case import Case
-from glioma_common.core.finding import WARNING
+from glioma_common.core.finding import WARNING, FindingCode
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import Subset, in_order, subset_name
@@ -93,7 +93,7 @@ def _shared_sequences(visits: Sequence[Mapping[str, Any]]) -> Subset:
     first, second = (data["scan"] for data in visits)
     shared = tuple(sequence for sequence in first.sequences if sequence in second.sequences)
     findings = (*first.findings, *second.findings)
-    is_short = any((finding.code, finding.severity) == ("partial_coverage", WARNING) for finding in findings)
+    is_short = any((finding.code, finding.severity) == (FindingCode.PARTIAL_COVERAGE, WARNING) for finding in findings)
     short = {*first.partial, *second.partial} if is_short else set()
     return tuple(sequence for sequence in shared if sequence not in short) or shared
 

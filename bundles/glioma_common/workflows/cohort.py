@@ -10,7 +10,7 @@ from glioma_common import __version__
 from glioma_common.cases.hashes import case_hashes
 from glioma_common.cases.reviewed import add_correction
 from glioma_common.core.case import LABEL, Case, SeriesUse
-from glioma_common.core.finding import note, warning
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
 from glioma_common.report.review import write_colour_tables, write_review
@@ -135,14 +135,16 @@ def _add_verdicts(results: Sequence[CaseResult], verdicts: Mapping[str, Verdict]
         if verdict and versions.get(verdict.case, result.mask_version) == result.mask_version:
             result.review, result.review_comment = verdict.verdict, verdict.comment
         elif judged[result.name] - {"", CORRECT if result.mask_source == "corrected" else ""}:
-            result.findings.append(note("review_outdated", "Its verdict is of another version of its mask."))
+            result.findings.append(
+                FindingCode.REVIEW_OUTDATED.finding("Its verdict is of another version of its mask.")
+            )
 
 
 def _gone(folder: OutputFolder, cases: Sequence[Case]) -> Iterator[CaseResult]:
     for name in folder.vanished(cases):
         if kept := outdated_findings(folder.mark_outdated(name)):
             logger.warning("%s is no longer in the input. %s", name, kept[0])
-            yield CaseResult(name, "", (), [warning("input_gone", "It is no longer in the input."), *kept])
+            yield CaseResult(name, "", (), [FindingCode.INPUT_GONE.finding("It is no longer in the input."), *kept])
 
 
 def _inputs(case: Case, scored: bool) -> dict[str, dict[str, Any]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from glioma_common.core.case import LABEL
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.sequences import is_sequence, subset_name
 from glioma_common.errors import InputError
@@ -122,7 +123,7 @@ def _remarks(a: Evaluation, b: Evaluation, cases: set[str]) -> Iterator[str]:
     for letter, side in zip("AB", (a, b), strict=True):
         if seen := cases & side.trained_on:
             yield f"{letter} was trained on {len(seen)} of these cases, so the comparison flatters it."
-    if accepted := [case for case in cases if "model_labelled" in a.cases.get(case, {}).get("findings", "")]:
+    if accepted := [case for case in cases if FindingCode.MODEL_LABELLED in a.cases.get(case, {}).get("findings", "")]:
         yield f"{len(accepted)} of the label maps are model-labelled, which flatters the model that made them."
     if relabelled := sorted(case for case in cases if _differ(case, a, b, of_label=True)):
         yield f"A and B were scored against different label files for: {', '.join(relabelled)}."

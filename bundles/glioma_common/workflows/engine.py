@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from glioma_common.core.case import Case
-from glioma_common.core.finding import NOTE, WARNING, Finding, note
+from glioma_common.core.finding import NOTE, WARNING, Finding, FindingCode
 from glioma_common.core.geometry import fill, resample
 from glioma_common.core.labels import TUMOUR, TUMOUR_REGIONS
 from glioma_common.core.result import CaseResult
@@ -133,11 +133,15 @@ class SegmentingEngine(CaseEvaluator):
         result.trained_on = any(each.has_seen(scan) for each in used)
         if len(used) < len(self.members):
             names = ", ".join(each.folder.name for each in used)
-            result.findings.append(note("held_out", f"It was predicted by {names} alone; the rest trained on it."))
+            result.findings.append(
+                FindingCode.HELD_OUT.finding(f"It was predicted by {names} alone; the rest trained on it.")
+            )
         if result.trained_on:
-            result.findings.append(Finding("trained_on", WARNING if result.subsets else NOTE, TRAINED_ON))
+            result.findings.append(
+                FindingCode.TRAINED_ON.finding(TRAINED_ON, severity=WARNING if result.subsets else NOTE)
+            )
         if not result.is_calibrated:
-            result.findings.append(note("not_calibrated", NOT_CALIBRATED))
+            result.findings.append(FindingCode.NOT_CALIBRATED.finding(NOT_CALIBRATED))
 
 
 def failed_result(case: Case, error: Finding) -> CaseResult:

@@ -10,7 +10,7 @@ from glioma_common.cases import find_cases
 from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.names import is_image
 from glioma_common.core.case import BRAIN_MASK, Case, Source
-from glioma_common.core.finding import WARNING
+from glioma_common.core.finding import WARNING, FindingCode
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError, input_error_behind, nearest
@@ -67,7 +67,8 @@ class BundleSegmenter:
         files = {role: _source(role, image) for role, image in images.items() if image is not None}
         result = next(self._results([Case("case", Path.cwd(), files=files)]))
         if result.status == "failed":
-            raise InputError(result.findings[0].message, result.findings[0].file, result.findings[0].code)
+            error = result.findings[0]
+            raise InputError(error.message, error.file, FindingCode[error.code.upper()])
         return result
 
     def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:

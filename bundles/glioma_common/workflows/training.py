@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from glioma_common.core.finding import FindingCode
 from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.model import Model
 from glioma_common.storage.ranks import launched_ranks, rank, rank_count
@@ -114,7 +115,7 @@ def check_training_data(training: CachedCases, validation: CachedCases, earlier:
         raise InputError("\n".join(faults))
     trained = {fingerprint: scan.name for scan in training.scans for fingerprint in scan.fingerprints.values()}
     for scan in validation.scans:
-        if any(finding.code == "model_labelled" for finding in scan.findings):
+        if any(finding.code == FindingCode.MODEL_LABELLED for finding in scan.findings):
             logger.warning(
                 "%s is model-labelled, so validating on it flatters the weights that labelled it.", scan.name
             )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from glioma_common.core.case import MASK
-from glioma_common.core.finding import WARNING, Finding, note, warning
+from glioma_common.core.finding import WARNING, Finding, FindingCode
 from glioma_common.core.labels import ENHANCING
 from glioma_common.core.result import CaseResult
 from glioma_common.core.schemes import decode_labels
@@ -115,7 +115,7 @@ class ResultWriter:
 
 def outdated_findings(names: Sequence[str]) -> list[Finding]:
     message = f"The results of an earlier run are out of date, and are kept as {', '.join(names)}."
-    return [note("outdated", message)] if names else []
+    return [FindingCode.OUTDATED.finding(message)] if names else []
 
 
 def _dicom_seg(output: Mapping[str, Any], scheme: str) -> Any:
@@ -133,5 +133,7 @@ def _dicom_seg(output: Mapping[str, Any], scheme: str) -> Any:
         )
     except Exception as error:  # highdicom refuses headers in many ways
         cause = redact(cause_of(error), series.study.identifiers)
-        result.findings.append(warning("no_dicom_seg", f"No DICOM SEG could be made on {series.name}: {cause}"))
+        result.findings.append(
+            FindingCode.NO_DICOM_SEG.finding(f"No DICOM SEG could be made on {series.name}: {cause}")
+        )
         return None

@@ -9,7 +9,7 @@ from glioma_common.cases.dicom.kinds import kind_of
 from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import words
 from glioma_common.core.case import LABEL, WHOLE_CASE, Case, SeriesUse, Source
-from glioma_common.core.finding import warning
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.sequences import display_name, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
@@ -91,13 +91,13 @@ def add_series(case: Case, uses: Sequence[SeriesUse]) -> None:
         if use.role:
             case.add(use.role, series_source(use.series, use.is_guess))
         elif use.is_faulty:
-            case.warn("series_left_out", f"{use.reason} It was left out.", use.series.name)
+            case.warn(FindingCode.SERIES_LEFT_OUT, f"{use.reason} It was left out.", use.series.name)
     if not case.sequences:
         case.problems[WHOLE_CASE] = f"None of its series is a usable FLAIR, T1, T1c or T2. {reasons(uses)}"
 
 
 def series_source(series: Series, is_guess: bool = False) -> Source:
-    automatic = warning("automatic_label", f"{series.name} is a program's, and no rater's.", series.name)
+    automatic = FindingCode.AUTOMATIC_LABEL.finding(f"{series.name} is a program's, and no rater's.", series.name)
     return Source(
         series.name, content=series, is_guess=is_guess, findings=(automatic,) * ("AUTOMATIC" in series.technique)
     )

@@ -9,6 +9,7 @@ from glioma_common.cases.dicom.kinds import kind_of
 from glioma_common.cases.dicom.roles import add_series, choose_roles
 from glioma_common.cases.extras import Extras
 from glioma_common.core.case import Case, Cohort, SeriesUse
+from glioma_common.core.finding import FindingCode
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.core.series import Series, Study, redact
 from glioma_common.storage.files import content_hash
@@ -36,7 +37,7 @@ def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None], ex
         add_series(cohort[-1], uses)
         if _mixes_repeated_studies(uses):
             message = "Its sequences come from two studies of one date, which look like two exams. Check series.csv."
-            cohort[-1].warn("mixed_studies", message)
+            cohort[-1].warn(FindingCode.MIXED_STUDIES, message)
     return cohort
 
 
