@@ -7,32 +7,40 @@ import numpy as np
 import torch
 from glioma_common.core.box import Box, move
 from glioma_common.core.geometry import fill, grid_of, resample_labels
-from glioma_common.core.labels import REGION_LABELS, in_region, outlined_flags
+from glioma_common.core.labels import CAVITY_REGION, REGION_LABELS, in_region, outlined_flags
 from monai.transforms import Randomizable, Transform
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
 
 
+def window_centres(mask: np.ndarray, random: np.random.Generator) -> list[Tensor]:
+    """Return a list that holds a sample of the mask's voxels, ``(N, 3)``, or nothing if the mask is empty."""
+    voxels = np.flatnonzero(mask)
+    if not voxels.size:
+        return []
+    return [torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), mask.shape), axis=1))]
+
+
 class PrepareTargetsd(Transform):
-    """Leave ``image`` and ``label`` as plain tensors on one grid, with crops' ``centres`` in each kind of tissue."""
+    """Leave ``image`` and ``label`` as plain tensors on one grid, with crops' ``centres`` in each kind of tissue.
+
+    A head whose whole tumour was outlined, and no cavity, is taken to have none.
+    """
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        grid = grid_of(data["image"])
+        grid, image = grid_of(data["image"]), data["image"].as_tensor()
         labels = fill(resample_labels(data["label"], grid), grid)[0]
-        masks = [
-            (data["image"].as_tensor() != 0).any(dim=0).numpy(),
-            *(in_region(labels, region) for region in REGION_LABELS),
-        ]
+        masks = [(image != 0).any(dim=0).numpy(), *(in_region(labels, region) for region in REGION_LABELS)]
         random = np.random.default_rng(0)
-        centres = [
-            torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), labels.shape), axis=1))
-            for voxels in map(np.flatnonzero, masks)
-            if voxels.size
-        ]
-        image, label = data["image"].as_tensor(), torch.from_numpy(labels)
-        outlined = torch.tensor(outlined_flags(data["outlined"]))
-        return {"image": image, "label": label, "outlined": outlined, "centres": centres, "scan": data["scan"]}
+        known = [*data["outlined"], CAVITY_REGION] if "WT" in data["outlined"] else data["outlined"]
+        return {
+            "image": image,
+            "label": torch.from_numpy(labels),
+            "outlined": torch.tensor(outlined_flags(known)),
+            "centres": [centres for mask in masks for centres in window_centres(mask, random)],
+            "scan": data["scan"],
+        }
 
 
 class RandWindowd(Randomizable, Transform):
