@@ -1,8 +1,8 @@
-"""Train a bundle's shipped weights: ``python tools/recipe.py graph|hypergraph DATA RUNS``.
+"""Train a bundle's shipped weights: ``python tools/recipe.py graph|hypergraph PATIENTS RUNS``.
 
-DATA holds ``train`` and ``validation``. A recipe is one or more runs, each from the weights of the one before; the last
-folder in RUNS has the result. Repeat the command to resume. It sets the number of threads, since results repeat only
-with the same number.
+PATIENTS is a CSV list with a ``split`` and a ``labels`` column. A recipe is one or more runs, each from the weights of
+the one before; RUNS/graph or RUNS/hypergraph gets the calibrated result. Repeat the command to resume. It uses one
+thread, since results repeat only with the same number.
 """
 
 import argparse
@@ -19,14 +19,14 @@ _FULL_REPLAY = {"replay_share": 1, "val_replay_share": 0, "num_workers": 0}
 _LAST_STAGE = {"stages": "t1c", "tac": False, "train#batches#replayed": 0.625, **_FULL_REPLAY}
 _GENTLER = {"learning_rate": 0.005, "optimizer#weight_decay": 0.02}
 RECIPES: dict[str, list[Phase]] = {
-    "graph": [([], {"cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],  # a short run is too unsure for this rule
+    # A short run is too unsure for the rule on certainty, so it is no default.
+    "graph": [([], {"val_interval": 100, "cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],
     "hypergraph": [
         (["ablations/same_slice_tac.yaml"], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
         ([], {"epochs": 130, "val_interval": 45, **_LAST_STAGE}),
         ([], {"epochs": 170, "val_interval": 34, "seed": 1, **_GENTLER, **_LAST_STAGE}),
     ],
 }
-THREADS = {"graph": 2, "hypergraph": 1}
 
 
 def going_on(first: Path, latest: Path) -> dict[str, Any]:
@@ -35,8 +35,8 @@ def going_on(first: Path, latest: Path) -> dict[str, Any]:
     return {"previous_dir": first, "starting_network#earlier": model, "training#earlier": model}
 
 
-def follow_recipe(bundle: str, data: Path, runs: Path) -> None:
-    shared = {"dataset_dir": data / "train", "val_dataset_dir": data / "validation", "device": "cpu"}
+def follow_recipe(bundle: str, patients: Path, runs: Path) -> None:
+    shared = {"dataset_dir": patients, "cache_dir": runs / "cache", "device": "cpu"}
     for number, (overlays, settings) in enumerate(RECIPES[bundle], start=1):
         output = runs / f"{bundle}-{number}"
         run_bundle(bundle, "training", ["train.json", *overlays], **shared, **settings, output_dir=output)
@@ -46,12 +46,12 @@ def follow_recipe(bundle: str, data: Path, runs: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", choices=RECIPES)
-    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("patients", type=Path, metavar="PATIENTS")
     parser.add_argument("runs", type=Path, metavar="RUNS")
     arguments = parser.parse_args()
     install("requirements.txt")
-    os.environ["OMP_NUM_THREADS"] = str(THREADS[arguments.bundle])
-    follow_recipe(arguments.bundle, arguments.data.absolute(), arguments.runs.absolute())
+    os.environ["OMP_NUM_THREADS"] = "1"
+    follow_recipe(arguments.bundle, arguments.patients.absolute(), arguments.runs.absolute())
 
 
 if __name__ == "__main__":

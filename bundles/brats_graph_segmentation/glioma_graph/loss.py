@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import torch
-from glioma_common.core.labels import TUMOUR
-from glioma_common.training.losses import RegionLoss, on_logits
+from glioma_common.core.labels import UNKNOWN, LabelSet
+from glioma_common.training.losses import RegionLoss, known_only, on_logits
 from glioma_graph.training import TrainingLogits
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -32,8 +32,8 @@ class GraphLoss(nn.Module):
         self.decoder_loss = decoder_loss or self._dice_and_cross_entropy
 
     def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
-        truth = TUMOUR.masks(batch["label"][:, 0], dim=1).float()
-        loss = torch.stack([self.decoder_loss(fused.float(), truth) for fused in logits.fused]).mean()
+        targets = LabelSet.of_channels(logits.fused[0].shape[1]).targets(batch["label"], batch["outlined"])
+        loss = torch.stack([self.decoder_loss(*known_only(fused.float(), targets)) for fused in logits.fused]).mean()
         if self.fill_in and logits.filled:
             errors = [
                 F.mse_loss(guess.float(), real.float()) / (real.float().var() + 1e-3) for guess, real in logits.filled
@@ -42,10 +42,14 @@ class GraphLoss(nn.Module):
         if not logits.single:
             return loss
         # The single-sequence decoder may stop short of the input's resolution.
-        truth = F.avg_pool3d(truth, truth.shape[-1] // next(iter(logits.single.values())).shape[-1])
+        factor = targets.shape[-1] // next(iter(logits.single.values())).shape[-1]
+        coarse = F.avg_pool3d(targets.float(), factor)
+        # A region that was not outlined has no target above 0, so any unknown voxel makes the mean negative.
+        coarse.masked_fill_(coarse < 0, UNKNOWN)
         for index, single in logits.single.items():
             rows = batch["available"][:, index]
-            loss = loss + self.auxiliary * rows.float().mean() * self.decoder_loss(single.float(), truth[rows])
+            own = self.decoder_loss(*known_only(single.float(), coarse[rows]))
+            loss = loss + self.auxiliary * rows.float().mean() * own
         return loss
 
     def _dice_and_cross_entropy(self, logits: Tensor, truth: Tensor) -> Tensor:

@@ -137,7 +137,8 @@ class GraphSegmenter(nn.Module):
                     nodes = voxel_graph(torch.stack(maps).flatten(2, 4), present)
                     joined = nodes.permute(1, 2, 0, 3).reshape(joined.shape)
             filled.append(joined.permute(0, 4, 1, 2, 3))
-        if self.graph_layer is not None:
+        # The bottleneck's graph fits the full window only, so training on smaller ones leaves it out.
+        if self.graph_layer is not None and not (self.training and self.graph_layer.is_larger_than(filled[-1])):
             filled[-1] = self.graph_layer(filled[-1].unflatten(1, (len(features), -1)), present).flatten(1, 2)
         return filled
 

@@ -1,32 +1,72 @@
 """A training step: windows and sequence dropout."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from glioma_common.core.schemes import ONE_REGION
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import at_least
 from glioma_common.training.cache import CachedCases
+from glioma_common.training.resection import RandResection
 from glioma_common.training.samples import SeededBatches, stack
 from glioma_graph.adapter import adapt
 from monai.transforms import Compose
 from torch import Tensor, nn
 
 
+@dataclass(frozen=True)
+class SmallWindows:
+    """The first ``steps`` steps take ``batch_size`` windows of this size, which show more tumour for the same work."""
+
+    window: Sequence[int]
+    steps: float
+    batch_size: int
+
+
 class WindowBatches(SeededBatches):
-    """Batches of ``image``, ``label`` and ``available``: which sequences each window's case really has."""
+    """Batches of ``image``, ``label``, ``outlined`` and ``available``: the sequences that each window's case has.
 
-    def __init__(self, cases: CachedCases, batch_size: int, augmentation: Compose, seed: int) -> None:
+    Args:
+        cases: the training cases.
+        batch_size: the windows in a batch, each of another case if there are enough.
+        augmentation: cuts a window from a case, and changes it.
+        seed: see :class:`SeededBatches`.
+        resection: simulates surgery on a case before its window is cut.
+        small_windows: what the first steps take in the place of full windows.
+        one_region_weight: how often a case with one outlined region is drawn, against one with all.
+    """
+
+    def __init__(
+        self,
+        cases: CachedCases,
+        batch_size: int,
+        augmentation: Compose,
+        seed: int,
+        *,
+        resection: RandResection | None = None,
+        small_windows: SmallWindows | None = None,
+        one_region_weight: float = 1.0,
+    ) -> None:
         super().__init__(batch_size, augmentation, seed)
-        self.cases = cases
+        self.cases, self.resection, self.small_windows = cases, resection, small_windows
+        self.one_region_weight = one_region_weight
 
-    def draw(self, random: np.random.Generator) -> dict[str, Tensor]:
-        samples = []
-        for index in random.choice(len(self.cases), self.batch_size, replace=len(self.cases) < self.batch_size):
+    def draw(self, random: np.random.Generator, step: int) -> dict[str, Tensor]:
+        count, size, samples = self.batch_size, {}, []
+        if self.small_windows and step < self.small_windows.steps:
+            count, size = self.small_windows.batch_size, {"window": self.small_windows.window}
+        for index in random.choice(len(self.cases), count, replace=len(self.cases) < count, p=self._chances()):
             data = self.cases.read(index)
             available = [sequence in data["scan"].sequences for sequence in SEQUENCES]
-            samples.append({**self.augmentation(data), "available": available})
-        return stack(samples, ("image", "label", "available"))
+            case = self.resection(data, random) if self.resection else data
+            samples.append({**self.augmentation({**case, **size}), "available": available})
+        return stack(samples, ("image", "label", "outlined", "available"))
+
+    def _chances(self) -> np.ndarray | None:
+        weights = np.array([self.one_region_weight if case.scheme in ONE_REGION else 1 for case in self.cases.cases])
+        return weights / weights.sum() if np.ptp(weights) else None
 
 
 def drop_sequences(available: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class SliceBatches(SeededBatches):
         self.supervised_replay, self.foreground, self.replayed = supervised_replay, foreground, replayed
         self.buffers: list[Slices] = []
 
-    def draw(self, random: np.random.Generator) -> dict[str, Tensor]:
+    def draw(self, random: np.random.Generator, step: int) -> dict[str, Tensor]:
         wanted = max(int(self.batch_size * self.replayed), 1) if self.supervised_replay else self.batch_size
         replayed = min(wanted, sum(map(len, self.buffers)))
         new = max(self.batch_size - replayed, 1) if self.supervised_replay else self.batch_size

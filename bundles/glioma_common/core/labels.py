@@ -66,7 +66,7 @@ class LabelSet:
     def targets(self, labels: Tensor, outlined: Tensor) -> Tensor:
         """Return 1, 0 or ``UNKNOWN`` for each region and voxel, ``(B, regions, ...)``.
 
-        A region that was not outlined is known only where the others decide it: there is no core outside the tumour.
+        A region that was not outlined is known only where the others rule it out: there is no core outside the tumour.
 
         Args:
             labels: ``(B, 1, ...)``.
@@ -76,8 +76,8 @@ class LabelSet:
         member = member.to(labels.device)
         # [sample, drawn label, true label]: the two look the same in every region that was outlined.
         alike = ((member[:, None] == member[None]) | ~outlined[:, None, None]).all(dim=3)[..., None]
-        may_be_in, may_be_out = (alike & member).any(dim=2), (alike & ~member).any(dim=2)
-        table = torch.where(may_be_in & may_be_out, UNKNOWN, may_be_in.to(torch.int8))
+        may_be_in = (alike & member).any(dim=2)
+        table = torch.where(may_be_in & ~outlined[:, None], UNKNOWN, may_be_in.to(torch.int8))
         table = table[:, :, [list(REGION_LABELS).index(region) for region in self.regions]].transpose(1, 2)
         found = table.contiguous().gather(2, labels.flatten(2).long().expand(-1, len(self), -1))
         return found.unflatten(2, labels.shape[2:])

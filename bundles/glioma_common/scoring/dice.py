@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
-from glioma_common.core.labels import REGION_LABELS, TUMOUR_REGIONS, in_region, regions_in_order
+from glioma_common.core.labels import REGION_LABELS, TUMOUR, TUMOUR_REGIONS, LabelSet, in_region, regions_in_order
 from glioma_common.core.sequences import channels_for, in_table_order, subset_name
 from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.calibration import Outcome, calibrate
@@ -79,6 +79,7 @@ class SubsetDice:
     def __init__(self, earlier: Model | None = None) -> None:
         self.outcomes: list[Outcome] = []
         self.earlier = earlier
+        self.labels = TUMOUR  # what the network has been seen to predict
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, lambda: self.outcomes.clear())
@@ -96,6 +97,8 @@ class SubsetDice:
         output = engine.state.output
         case, is_new = output["case"], not (self.earlier and self.earlier.has_seen(output["scan"]))
         expected = expected_dice(output["logits"]) if "logits" in output and is_new else {}
+        if "logits" in output:
+            self.labels = LabelSet.of_channels(len(output["logits"]))
         prediction, truth = prediction_and_truth(output)
         scores = region_dice(prediction, truth, output["outlined"])
         self.outcomes.append(

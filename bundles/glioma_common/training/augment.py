@@ -47,7 +47,7 @@ class RandWindowd(Randomizable, Transform):
     """Cut a window, most often near the tumour, and sometimes turn and zoom it.
 
     Args:
-        window: its size in voxels.
+        window: its size in voxels, unless the data has a ``window`` of its own.
         foreground: the share of windows near a voxel of a region. Each region is as likely, however small.
         warp: the share of windows that are turned by up to ``degrees`` about each axis and zoomed by up to ``zoom``.
         elastic: how far those windows are also bent, as a standard deviation in voxels.
@@ -69,30 +69,31 @@ class RandWindowd(Randomizable, Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         brain, *regions = data["centres"]
+        window, rest = np.array(data.get("window", self.window)), {"outlined": data["outlined"]}
         centres = regions[self.R.randint(len(regions))] if regions and self.R.rand() < self.foreground else brain
-        centre = centres[self.R.randint(len(centres))].numpy() + self.R.uniform(-0.35, 0.35, 3) * self.window
+        centre = centres[self.R.randint(len(centres))].numpy() + self.R.uniform(-0.35, 0.35, 3) * window
         # Inference keeps its windows within the brain's box, so training does too.
-        spare = np.array(data["label"].shape) - self.window
-        start = np.clip(centre - self.window / 2, np.minimum(spare // 2, 0), np.maximum(spare, spare // 2)).astype(int)
+        spare = np.array(data["label"].shape) - window
+        start = np.clip(centre - window / 2, np.minimum(spare // 2, 0), np.maximum(spare, spare // 2)).astype(int)
         if self.R.rand() >= self.warp:
-            image, label = _cut(data, start, self.window)
-            return {"image": image.float(), "label": label}
+            image, label = _cut(data, start, window)
+            return {"image": image.float(), "label": label, **rest}
 
         turn = Rotation.from_euler("xyz", self.R.uniform(-self.degrees, self.degrees, 3), degrees=True).as_matrix()
-        span = turn * self.zoom ** self.R.uniform(-1, 1) * self.window
-        margin = np.ceil((np.abs(span).sum(axis=1) - self.window) / 2).astype(int)
-        size = self.window + 2 * margin
+        span = turn * self.zoom ** self.R.uniform(-1, 1) * window
+        margin = np.ceil((np.abs(span).sum(axis=1) - window) / 2).astype(int)
+        size = window + 2 * margin
         image, label = _cut(data, start - margin, size)
         theta = torch.zeros(1, 3, 4)
         theta[0, :, :3] = torch.from_numpy(span / size[:, None]).flip(0, 1)  # grid_sample counts axes backwards
-        grid = F.affine_grid(theta, [1, 1, *self.window.tolist()], align_corners=False)
+        grid = F.affine_grid(theta, [1, 1, *window.tolist()], align_corners=False)
         if self.elastic:
             knots = torch.from_numpy(self.R.normal(0, self.elastic, (1, 5, 5, 5, 3)) * 2 / size[::-1]).float()
-            bend = F.interpolate(knots.movedim(-1, 1), self.window.tolist(), mode="trilinear", align_corners=True)
+            bend = F.interpolate(knots.movedim(-1, 1), window.tolist(), mode="trilinear", align_corners=True)
             grid += bend.movedim(1, -1)
         image = F.grid_sample(image[None].float(), grid, align_corners=False)[0]
         label = F.grid_sample(label[None].float(), grid, mode="nearest", align_corners=False)[0].to(torch.uint8)
-        return {"image": image, "label": label}
+        return {"image": image, "label": label, **rest}
 
 
 def _cut(data: Mapping[str, Any], start: np.ndarray, size: np.ndarray) -> tuple[Tensor, Tensor]:

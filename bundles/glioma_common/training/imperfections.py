@@ -4,13 +4,11 @@ The background stays 0, and an absent sequence stays absent.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from glioma_common.core.labels import CORE, ENHANCING
-from glioma_common.core.sequences import SEQUENCES
+from glioma_common.training.fields import resize, smooth_field
 from monai.transforms import Randomizable, Transform
 from scipy import ndimage
 from torch import Tensor
@@ -37,10 +35,6 @@ class RandImperfectiond(Randomizable, Transform):
     def change(self, sequences: list[Tensor]) -> None:
         """Change, in place, the sequences that are present."""
 
-    def _smooth_field(self, shape: Sequence[int], knots: int) -> Tensor:
-        """Return a field that varies slowly within ±1."""
-        return _resize(torch.from_numpy(self.R.uniform(-1, 1, (knots,) * 3)).float(), shape)
-
 
 class RandBiasFieldd(RandImperfectiond):
     """Multiply each sequence's signal by a smooth field of up to ±``strength``."""
@@ -51,7 +45,7 @@ class RandBiasFieldd(RandImperfectiond):
 
     def change(self, sequences: list[Tensor]) -> None:
         for values in sequences:
-            field = self._smooth_field(values.shape, self.R.randint(2, 5))
+            field = smooth_field(self.R, values.shape, self.R.randint(2, 5))
             field *= self.R.uniform(0.2, 1) * self.strength / field.abs().max()
             _replace(values, (values + self.R.uniform(*NO_SIGNAL)) * (1 + field), values != 0)
 
@@ -70,7 +64,7 @@ class RandThickSlicesd(RandImperfectiond):
                 thick = list(values.shape)
                 thick[axis] = max(1, round(thick[axis] / thickness))
                 slices = F.interpolate(values[None, None], thick, mode="area")[0, 0]
-                _replace(values, _resize(slices, values.shape, align_corners=False), values != 0)
+                _replace(values, resize(slices, values.shape, align_corners=False), values != 0)
 
 
 class RandMisalignd(RandImperfectiond):
@@ -113,48 +107,16 @@ class RandLeftoversd(RandImperfectiond):
         coarse = brain[::2, ::2, ::2]
         if not coarse.any():
             return
-        distance = _resize(2 * torch.from_numpy(ndimage.distance_transform_edt(~coarse.numpy())).float(), brain.shape)
-        patches = self._smooth_field(brain.shape, 6) > self.R.uniform(0.1, 0.8)
+        distance = resize(2 * torch.from_numpy(ndimage.distance_transform_edt(~coarse.numpy())).float(), brain.shape)
+        patches = smooth_field(self.R, brain.shape, 6) > self.R.uniform(0.1, 0.8)
         skull = patches & ~brain & (distance < self.R.uniform(2, self.voxels + 1))
         halo = ~brain & (distance < self.R.uniform(-2, self.voxels))
         for values in sequences:
             noise = torch.from_numpy(self.R.standard_normal(brain.shape)).float() * self.R.uniform(0, 0.3)
             dark = noise.abs() - self.R.uniform(*NO_SIGNAL)
-            bone_and_fat = noise + self.R.uniform(-2, 3) + 3 * self._smooth_field(brain.shape, 16)
+            bone_and_fat = noise + self.R.uniform(-2, 3) + 3 * smooth_field(self.R, brain.shape, 16)
             outside = torch.where(skull, bone_and_fat, dark)
             _replace(values, torch.where(brain, values, outside), (values != 0) | skull | halo)
-
-
-class RandNonEnhancingd(Randomizable, Transform):
-    """Make a tumour one that does not enhance: its T1c takes T1's look, and its enhancing part becomes plain core."""
-
-    def __init__(self, prob: float) -> None:
-        self.prob = prob
-
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        if self.R.rand() >= self.prob:
-            return dict(data)
-        image, label = (torch.as_tensor(data[key]).as_subclass(Tensor).clone() for key in ("image", "label"))
-        t1, t1c = (image[SEQUENCES.index(sequence)] for sequence in ("t1", "t1c"))
-        both = (t1 != 0) & (t1c != 0)
-        healthy = both & (label[0] == 0)
-        if not (label == ENHANCING).any() or healthy.sum() < 100:
-            return dict(data)
-        (centre, spread), (own_centre, own_spread) = _median_and_spread(t1c[healthy]), _median_and_spread(t1[healthy])
-        plain = centre + (t1 - own_centre) * spread / own_spread
-        weight = torch.from_numpy(ndimage.gaussian_filter((label[0] > 0).float().numpy(), 1.5))
-        t1c.lerp_(plain, (4 * weight).clamp(max=1) * both)
-        return {**data, "image": image, "label": label.clamp(max=CORE)}
-
-
-def _median_and_spread(values: Tensor) -> tuple[float, float]:
-    """Quartiles, since vessels that enhance would swell a standard deviation."""
-    low, median, high = np.percentile(values.numpy(), [25, 50, 75])
-    return float(median), max(float(high - low), 1e-3)
-
-
-def _resize(values: Tensor, shape: Sequence[int], align_corners: bool = True) -> Tensor:
-    return F.interpolate(values[None, None], tuple(shape), mode="trilinear", align_corners=align_corners)[0, 0]
 
 
 def _replace(values: Tensor, changed: Tensor, foreground: Tensor) -> None:

@@ -59,11 +59,15 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
-        gradients = {}
+        # With ``fused``, GradScaler calls this after an overflow too, and leaves it to the optimizer to skip the step.
+        if getattr(self, "found_inf", None):
+            return loss
+        gradients, scale = {}, getattr(self, "grad_scale", None)
         for group in self.param_groups:
             for kernel in group["params"]:
                 if kernel in self.kernels and kernel.grad is not None:
-                    self._update(kernel, kernel.grad, group["lr"], group["weight_decay"])
+                    gradient = kernel.grad if scale is None else kernel.grad / scale
+                    self._update(kernel, gradient, group["lr"], group["weight_decay"])
                     gradients[kernel], kernel.grad = kernel.grad, None  # AdamW passes over what has no gradient
         super().step()
         for kernel, gradient in gradients.items():

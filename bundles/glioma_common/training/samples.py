@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from glioma_common.errors import at_least
 from glioma_common.storage.ranks import rank
+from monai.data import get_track_meta, set_track_meta
 from monai.transforms import Compose
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -26,13 +27,18 @@ class SeededBatches(Dataset, ABC):
         self.seed = at_least("seed", seed, 0)
 
     @abstractmethod
-    def draw(self, random: np.random.Generator) -> dict[str, Tensor]:
+    def draw(self, random: np.random.Generator, step: int) -> dict[str, Tensor]:
         """Make one batch, with no other source of chance than ``random`` and ``augmentation``."""
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:
         seed = step_seed(self.seed, step)
         self.augmentation.set_random_state(seed)
-        return self.draw(np.random.default_rng(seed))
+        was_tracking = get_track_meta()
+        set_track_meta(False)  # the metadata of MONAI's transforms would take a quarter of the time
+        try:
+            return self.draw(np.random.default_rng(seed), step)
+        finally:
+            set_track_meta(was_tracking)
 
 
 def stack(samples: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Tensor]:

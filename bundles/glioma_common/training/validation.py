@@ -123,6 +123,7 @@ class KeepBestModel:
             self.best, self.best_epoch = score, state.epoch
             description = {
                 **self.description,
+                "labels": self.dice.labels.to_json(),
                 "training": {"cases": len(self.training), "steps": state.iteration},
                 "validation": summary,
                 **self._fine_tuning(),

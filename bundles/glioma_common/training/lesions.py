@@ -1,0 +1,89 @@
+"""Random changes to how disease looks, for windows ``(sequences, X, Y, Z)`` that are normalised."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from glioma_common.core.labels import BACKGROUND, CORE, ENHANCING, TUMOUR_REGIONS, in_region
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.training.fields import blur, patches
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+
+
+class RandLesiond(Randomizable, Transform):
+    """Changes ``image`` and ``label`` in the share ``prob`` of the windows."""
+
+    def __init__(self, prob: float) -> None:
+        self.prob = prob
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        if self.R.rand() >= self.prob:
+            return dict(data)
+        image, label = (torch.as_tensor(data[key]).as_subclass(Tensor).clone() for key in ("image", "label"))
+        outlined = [region for region, known in zip(TUMOUR_REGIONS, data["outlined"], strict=False) if known]
+        if "WT" in outlined:  # otherwise the background may hold tumour
+            self.change(dict(zip(SEQUENCES, image, strict=False)), label[0])
+        return {**data, "image": image, "label": label}
+
+    @abstractmethod
+    def change(self, sequences: dict[str, Tensor], label: Tensor) -> None:
+        """Change both in place. An absent sequence is 0, and stays so."""
+
+
+class RandNonEnhancingd(RandLesiond):
+    """Make a tumour one that does not enhance: its T1c takes T1's look, and its enhancing part becomes plain core."""
+
+    def change(self, sequences: dict[str, Tensor], label: Tensor) -> None:
+        t1, t1c = sequences["t1"], sequences["t1c"]
+        both = (t1 != 0) & (t1c != 0)
+        healthy = both & (label == BACKGROUND)
+        if not (label == ENHANCING).any() or healthy.sum() < 100:
+            return
+        (centre, spread), (own_centre, own_spread) = _median_and_spread(t1c[healthy]), _median_and_spread(t1[healthy])
+        t1c.lerp_(centre + (t1 - own_centre) * spread / own_spread, _around_tumour(label) * both)
+        label[label == ENHANCING] = CORE
+
+
+class RandFaintEnhancementd(RandLesiond):
+    """Dim a tumour's enhancement, evenly or in speckles, as treatment and spin-echo images do. The label stays."""
+
+    def change(self, sequences: dict[str, Tensor], label: Tensor) -> None:
+        t1c = sequences["t1c"]
+        healthy = (t1c != 0) & (label == BACKGROUND)
+        if not (label == ENHANCING).any() or healthy.sum() < 100:
+            return
+        speckles = self.R.uniform(0, 0.9) * patches(self.R, t1c.shape, self.R.uniform(1.5, 6))
+        kept = (self.R.uniform(0.3, 0.7) * (1 + speckles)).clamp(max=1)
+        excess = (t1c - float(np.percentile(t1c[healthy][::7], 70))).clamp(min=0) * (t1c != 0)
+        t1c -= excess * (1 - kept) * _around_tumour(label)
+
+
+class RandWhiteMatterLesionsd(RandLesiond):
+    """Add unlabelled lesions like those of multiple sclerosis or of small vessels, most of them near the ventricles."""
+
+    def change(self, sequences: dict[str, Tensor], label: Tensor) -> None:
+        guide = next((sequences[name] for name in ("t1", "t1c", "flair") if sequences[name].any()), None)
+        if guide is None:
+            return
+        deep = blur(guide != 0, 4) > 0.97
+        near_ventricles = (6 * blur(deep & (guide < -1.3), 2.5)).clamp(max=1)
+        room = deep & (guide > -0.6) & (blur(label > 0, 2.5) < 0.01)
+        score = patches(self.R, guide.shape, self.R.uniform(2.5, 5)) + self.R.uniform(0.3, 1) * near_ventricles
+        lesions = blur(room & (score > self.R.uniform(0.45, 0.8)), self.R.uniform(0.5, 0.9))
+        bright, dark = self.R.uniform(1.2, 3.2), -self.R.uniform(0.2, 1.6)
+        changes = {"flair": bright, "t1": dark, "t1c": dark * self.R.uniform(0.4, 1), "t2": self.R.uniform(1, 2.3)}
+        for name, values in sequences.items():
+            values += changes[name] * lesions * (values != 0)
+
+
+def _around_tumour(label: Tensor) -> Tensor:
+    return (4 * blur(in_region(label, "WT"), 1.5)).clamp(max=1)
+
+
+def _median_and_spread(values: Tensor) -> tuple[float, float]:
+    """Quartiles, since vessels that enhance would swell a standard deviation."""
+    low, median, high = np.percentile(values.numpy(), [25, 50, 75])
+    return float(median), max(float(high - low), 1e-3)
