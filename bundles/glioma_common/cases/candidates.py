@@ -10,7 +10,6 @@ from typing import Any
 import nibabel as nib
 from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem, words
 from glioma_common.cases.patients import without_visit
-from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError
@@ -120,7 +119,6 @@ def make_case(name: str, folder: Path, candidates: Sequence[Candidate]) -> Case:
     for role, rivals in by_role.items():
         if role != "t1" or not pair:
             add_candidates(case, role, rivals)
-    case.scheme = scheme_by_name(case)
     return case
 
 

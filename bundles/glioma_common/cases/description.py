@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.cases.extras import NO_EXTRAS, Extras
-from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import Case
 from glioma_common.core.finding import FindingCode
-from glioma_common.core.schemes import scheme_of
-from glioma_common.core.segments import label_by_name
+from glioma_common.core.schemes import PARTS, scheme_of
+from glioma_common.core.segments import part_by_name
 from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence, parse_sequences
 from glioma_common.storage.files import read_json
 
@@ -31,8 +30,8 @@ class Description:
 
     def apply_to(self, case: Case) -> None:
         """Give the case its scheme: labels that are described in unknown words are not guessed from their name."""
-        if not case.is_scheme_stated:
-            case.scheme = self.scheme if self.describes_labels else scheme_by_name(case)
+        if self.describes_labels and case.scheme_from != "list":
+            case.scheme, case.scheme_from = self.scheme, "description"
         if self.skipped:
             case.warn(
                 FindingCode.UNUSED_CHANNEL,
@@ -64,15 +63,15 @@ def description_near(folder: Path, root: Path, given: Description) -> Descriptio
 
 
 def _described_scheme(labels: dict[str, Any]) -> str | None:
-    depths: dict[int, int] = {0: 0}
+    parts: dict[int, str] = {}
     for key, value in labels.items():
         name, numbers = (value, key) if key.isdigit() else (key, value)
         if str(name).lower() == "empty":  # nnU-Net's filler for BraTS's unused 3
             continue
-        depth = label_by_name(str(name))
-        if depth is None or not re.search(r"\d", str(numbers)):
+        part = part_by_name(str(name))
+        if part is None or not re.search(r"\d", str(numbers)):
             return None
         # Regions overlap, and a value belongs to the innermost that lists it.
         for number in map(int, re.findall(r"\d+", str(numbers))):
-            depths[number] = max(depth, depths.get(number, 0))
-    return scheme_of(depths)
+            parts[number] = max(part, parts.get(number, part), key=list(PARTS).index)
+    return scheme_of(parts)

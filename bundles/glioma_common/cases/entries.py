@@ -13,6 +13,7 @@ from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.listed import IMAGE, listed_case
 from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.schemes import propose_scheme
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
 from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence
 from glioma_common.errors import InputError
@@ -59,7 +60,9 @@ def as_case(entry: Case | Mapping[str, Any], channels: Subset | None = None, ext
         for key, value in entry.items()
         if key in (*ENTRY_KEYS, *extras.descriptions) or read_name(key).role == LABEL
     ]
-    return listed_case(fields, Path.cwd(), Description(channels, extras=extras), "An entry", SeriesAt())
+    case = listed_case(fields, Path.cwd(), Description(channels, extras=extras), "An entry", SeriesAt())
+    propose_scheme(case, None)
+    return case
 
 
 def _case_in_memory(image: Any, channels: tuple[str, ...]) -> Case:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from glioma_common.cases.bids import bids_cases, is_bids
+from glioma_common.cases.cavity import cavity_file, is_cavity_file
 from glioma_common.cases.description import Description, description_near, parse_channels
 from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
 from glioma_common.cases.dicom.export import add_exported_cases
@@ -17,6 +18,7 @@ from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
 from glioma_common.cases.numbered import is_numbered, numbered_cases
 from glioma_common.cases.order import name_visits
+from glioma_common.cases.schemes import propose_scheme
 from glioma_common.cases.versions import attach_labels, join_versions, label_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
@@ -50,7 +52,7 @@ def find_cases(
     Args:
         dataset_dir: the folder or file.
         channels: the order of numbered or 4D channels, such as ``flair,t1,t1c,t2``.
-        labels: the scheme of the label maps, if their naming or description does not say it rightly.
+        labels: the scheme of the label maps, or the one region that those with a single value outline.
         segments: which part of a tumour each segment is, if its name does not say so.
         series_roles: a table that overrules the roles of DICOM series.
         extras: the sequences to look for besides the four.
@@ -78,8 +80,7 @@ def find_cases(
         raise InputError(f"--{key}: no cases in {place}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
     for case in cases:
         case.segments = parts
-        if scheme and not case.is_scheme_stated:
-            case.scheme, case.is_scheme_stated = scheme, True
+        propose_scheme(case, scheme)
     tell_apart(cases)
     name_visits(cases)
     logger.info("Found %d visits of %d patients in --%s.", len(cases), len({case.patient for case in cases}), key)
@@ -105,7 +106,8 @@ def _search(root: Path, given: Description, series_roles: object) -> Cohort:
     converted = _converted_cases(images, given, root)
     cases = add_exported_cases(converted, listing, root, series_roles, given.extras)
     add_files_beside([case for case in cases if case.series], _unused(images, cases))
-    _report_unused(_unused(images, cases), [case for case in cases if case.series])
+    cavities = {folder: list(filter(is_cavity_file, paths)) for folder, paths in listing.items()}
+    _report_unused(_unused(images, cases) + _unused(cavities, cases), [case for case in cases if case.series])
     return cases
 
 
@@ -140,7 +142,9 @@ def _converted_cases(images: dict[Path, list[Path]], given: Description, root: P
 
 
 def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:
-    used = {path for case in cases for source in case.files.values() for path in source.locations}
+    sources = [source for case in cases for source in case.files.values()]
+    sources += [cavity for case in cases if LABEL in case.files and (cavity := cavity_file(case, LABEL))]
+    used = {path for source in sources for path in source.locations}
     used |= {path for case in cases for path in case.passed_over}
     return [path for paths in images.values() for path in paths if path not in used]
 

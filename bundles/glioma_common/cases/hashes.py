@@ -4,21 +4,32 @@ from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
+from glioma_common.cases.cavity import cavity_file
 from glioma_common.core.case import Case
+from glioma_common.core.schemes import PARTS
 from glioma_common.core.series import Series
 from glioma_common.formats.dicom.files import files_hash
-from glioma_common.storage.files import file_hash
+from glioma_common.storage.files import content_hash, file_hash
 
 UNREADABLE = "unreadable"  # reading the case reports why
 
 
 def case_hashes(case: Case) -> dict[str, str]:
     inputs = {role: source.content or source.path for role, source in sorted(case.files.items())}
-    hashes = {each: input_hash(each) for each in set(inputs.values())}
-    return {
-        role: hashes[each] + (f"#{case.files[role].channel}" if case.files[role].channels > 1 else "")
-        for role, each in inputs.items()
-    }
+    by_input = {each: input_hash(each) for each in set(inputs.values())}
+    hashes = {role: by_input[each] for role, each in inputs.items()}
+    for role, source in case.files.items():
+        if source.channels > 1:
+            hashes[role] += f"#{source.channel}"
+        if cavity := cavity_file(case, role):
+            hashes[role] += f"+{input_hash(cavity.locations[0])}"
+    return hashes
+
+
+def training_hash(case: Case) -> str:
+    """Hash the files and how their values become labels. Stored runs hold it, so its form stays as it is."""
+    segments = [(name, PARTS[part]) for name, part in case.segments.items()]
+    return content_hash([case_hashes(case), case.scheme, *segments])
 
 
 def input_hash(content: Path | Series) -> str:

@@ -154,7 +154,7 @@ def _names_a_file(cell: str, base: Path) -> bool:
 
 def _set_scheme(case: Case, value: object, where: str) -> None:
     try:
-        case.scheme, case.is_scheme_stated = parse_scheme(value, where), True
+        case.scheme, case.scheme_from = parse_scheme(value, where), "list"
     except InputError as error:
         case.problems[LABEL] = str(error)
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from glioma_common.cases.cavity import is_cavity_file
 from glioma_common.cases.hashes import case_hashes
 from glioma_common.cases.names import is_image, stem
+from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.case import LABEL, MASK, Case, Source
 from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError
@@ -50,7 +52,7 @@ def add_correction(case: Case, folder: Path, scheme: str) -> None:
         path for path in folder.glob("[!.]*") if is_image(path) and not path.name.startswith(("kept-", "outdated-"))
     ]
     known = {*read_record(folder).get("files", ()), *(path.name for path in others if _is_named_as_mask(path))}
-    for name in sorted({path.name for path in others} - known):
+    for name in sorted({path.name for path in others if not is_cavity_file(path)} - known):
         case.warn(
             FindingCode.UNUSED_FILE,
             f"{name} in its output folder was not used. Save a correction as {case.name}_seg.nii.gz.",
@@ -100,6 +102,7 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
 def cases_to_score(cases: Sequence[Case], review_dir: object, output_dir: object) -> Sequence[Case]:
     """Return the cases as they are or, with ``review_dir``, with the reviewed masks as their truth."""
     if review_dir is None:
+        settle_schemes(cases)
         return cases
     if as_path("output_dir", output_dir).resolve() == existing_path("review_dir", review_dir).resolve():
         raise InputError("--output_dir is the --review_dir, whose masks are the truth. Choose another folder.")

@@ -1,34 +1,143 @@
-"""The label schemes that published data sets are known to use."""
+"""Deciding the scheme of a data set's label maps. Names propose one, and the values in all the maps must fit it."""
 
+import logging
 import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from glioma_common.cases.names import stem
-from glioma_common.core.case import LABEL, Case
+from glioma_common.core.case import LABEL, Case, SchemeSource, Source
+from glioma_common.core.schemes import SCHEMES, labels_by_value
+from glioma_common.core.series import Series
+from glioma_common.errors import InputError
+from glioma_common.formats import read_source
+from glioma_common.formats.nifti import ImageFile
+from glioma_common.storage.record import read_record
 
-_BY_NAME = {
+logger = logging.getLogger(__name__)
+
+Values = frozenset[float]  # those of a label map, without its background
+
+_PUBLISHED = {
     r"brats-ped-.*": "brats_ped",
     r"brats-gli-\d{5}-1\d\d[-_]seg": "brats2024",  # after treatment
     r"brats-(gli|ssa|men|met)-\d{5}-\d{3}-seg": "brats2023",
     r"ucsf-pdgm-.*_tumor_segmentation|upenn-gbm-.*_segm|braintumormask_sri": "brats2018",
-    r".*_seg": "brats2018",  # BraTS 2018 to 2021, and this product's masks. The other schemes show themselves by a 3
+    r"brats(1[789]|20|2021)_.*_seg": "brats2018",
 }
+_SETTLED = ("list", "setting", "values")
 
 
-def scheme_by_name(case: Case) -> str | None:
-    """Return the scheme that the names of a case's files imply."""
-    if LABEL not in case.files:
-        return None
+def propose_scheme(case: Case, setting: str | None) -> None:
+    """Give the case the scheme that is stated for it, or else the one that its files' names imply. No image is read."""
+    if case.scheme_from == "list":
+        return
+    if setting in SCHEMES:
+        case.scheme, case.scheme_from = setting, "setting"
+        return
+    case.binary_kind = setting
+    if case.scheme_from != "description" and LABEL in case.files:
+        case.scheme, case.scheme_from = _scheme_by_name(case)
+
+
+def _scheme_by_name(case: Case) -> tuple[str | None, SchemeSource]:
     path = case.files[LABEL].locations[0]
     name = stem(path).lower()
-    if name.startswith("brats-ped-") and _is_of_2023(path):
-        return None  # that year's set came out with three labels and with four, under the same names
-    if known := next((scheme for pattern, scheme in _BY_NAME.items() if re.fullmatch(pattern, name)), None):
-        return known
+    if stem(path) == f"{path.parent.name}_seg" and (record := read_record(path.parent)).get("scheme"):
+        return record.get("correction_scheme") or record["scheme"], "setting"  # that of the run that wrote it
+    if name.startswith("brats-ped-") and any(re.search(r"(?i)brats\D*2023", part) for part in path.parts[-4:-1]):
+        return None, "name"  # that year's set came out with three labels and with four, under the same names
+    if known := next((scheme for pattern, scheme in _PUBLISHED.items() if re.fullmatch(pattern, name)), None):
+        return known, "published_name"
+    if name.endswith("_seg"):
+        return "brats2018", "name"
     endings = {stem(source.path).lower()[-4:] for source in case.files.values()}
     is_named_alike = name.endswith("-seg") and endings <= {"-seg", "-t1n", "-t1c", "-t2w", "-t2f"}
-    return "brats2023" if is_named_alike and len(endings) > 1 and not name.startswith("brats-") else None
+    return "brats2023" if is_named_alike and len(endings) > 1 and not name.startswith("brats-") else None, "name"
 
 
-def _is_of_2023(path: Path) -> bool:
-    return any(re.search(r"brats\D*2023", name, re.IGNORECASE) for name in path.parts[-4:-1])
+def settle_schemes(cases: Sequence[Case]) -> None:
+    """Read the label maps whose scheme is only proposed, and settle it. A map that stays in doubt fails its case."""
+    open_cases = [case for case in cases if LABEL in case.files and _is_open(case)]
+    data_sets: dict[tuple, list[tuple[Case, Values]]] = defaultdict(list)
+    with ThreadPoolExecutor(4) as pool:
+        for case, values in zip(open_cases, pool.map(_read, (case.files[LABEL] for case in open_cases)), strict=True):
+            if values is not None:
+                data_sets[case.scheme, case.scheme_from].append((case, values))
+    for members in data_sets.values():
+        examples = {values: case.files[LABEL].path for case, values in reversed(members)}
+        for case, values in members:
+            try:
+                case.scheme, case.scheme_from = _decide(case, values, examples), "values"
+            except InputError as error:
+                case.problems.setdefault(LABEL, str(error))
+    if counts := Counter(case.scheme for case in open_cases if case.scheme_from == "values"):
+        logger.info("Label maps are read as: %s.", ", ".join(f"{scheme} ({n})" for scheme, n in counts.items()))
+
+
+def scheme_for(case: Case, file: ImageFile) -> str:
+    """Return the scheme of the case's label map. A case that came with no data set is judged by that map alone."""
+    if case.scheme and not _is_open(case):
+        return case.scheme
+    values = _values_in(file)
+    return _decide(case, values, {values: file.path})
+
+
+def _is_open(case: Case) -> bool:
+    is_described = case.scheme_from == "description" and case.scheme and not case.binary_kind
+    return case.scheme_from not in _SETTLED and not is_described and not case.files[LABEL].scheme
+
+
+def _read(source: Source) -> Values | None:
+    with suppress(InputError):  # reading the case reports it
+        if not isinstance(source.content, Series) and (file := read_source(source)).segments is None:
+            return _values_in(file)
+    return None
+
+
+def _values_in(file: ImageFile) -> Values:
+    values = file.values()
+    found = np.unique(values[values != 0]).astype(np.float64)
+    return frozenset(np.round(found[~np.isnan(found)], 1).tolist())  # scaled integers are whole numbers only nearly
+
+
+def _fits(values: Values, scheme: str | None) -> bool:
+    return scheme is not None and values <= labels_by_value(scheme).keys()
+
+
+def _decide(case: Case, own: Values, examples: Mapping[Values, Path]) -> str:
+    """``examples`` has a file for each set of values among the maps for which the same scheme was proposed."""
+    path, scheme, kind = case.files[LABEL].path, case.scheme, case.binary_kind
+    is_known = case.scheme_from != "name"
+    full = [values for values in examples if len(values) > 1 and any(_fits(values, each) for each in SCHEMES)]
+    # Beside full label maps, a lone 2 is their oedema. A lone 1 may be an outline that someone has added.
+    is_like_the_full = bool(full) and _fits(own, scheme) and (is_known or bool(own - {1}))
+    if len(own) <= 1 and not is_like_the_full:
+        if kind or not own:
+            return kind or scheme or "brats2018"  # no tumour, in any scheme
+        if not (is_known and _fits(own, scheme) and own != {1}):
+            raise InputError(
+                f"{path} has one value only, and nothing says which region that outlines. Give --labels whole, core "
+                "or enhancing, or say it in a list's labels column."
+                + f" If it is a full label map, give --labels {scheme}."
+                * _fits(own, scheme),
+                path,
+            )
+    where = "in a list's labels column" if kind else "with --labels"
+    # Lesions that are numbered 1 and 2 fit every scheme.
+    is_shown = is_known or not kind or any(_fits(values, scheme) and max(values) > 2 for values in full)
+    if scheme is None or not is_shown:
+        raise InputError(f"Nothing says which label scheme {path} uses. Name it {where}: {', '.join(SCHEMES)}.", path)
+    if other := next((values for values in sorted(full, key=sorted) if not _fits(values, scheme)), None):
+        fitting = [each for each in SCHEMES if all(_fits(values, each) for values in full)]
+        advice = f"Name the data set's scheme {where}. Its values fit {' and '.join(fitting)}."
+        raise InputError(
+            f"{path} is named like a label map of {scheme}, but {examples[other].name} holds the value "
+            f"{max(other - labels_by_value(scheme).keys()):g}, which that scheme lacks. {advice}",
+            path,
+        )
+    return scheme

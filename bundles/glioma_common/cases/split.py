@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from glioma_common.cases.find import find_cases
 from glioma_common.cases.reviewed import reviewed_cases
+from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.case import Case
 from glioma_common.errors import InputError, at_least
 from glioma_common.formats import read_source
@@ -51,6 +52,7 @@ def split_cases(
         return Split([], [])
     if review_dir is not None:
         cases = reviewed_cases(cases, review_dir)
+    settle_schemes(cases)
     training = [case for case in cases if case.section == "training"]
     _refuse_shared_patients(
         training, [case for case in cases if case.section == "test" and case.is_patient_stated], "test"
@@ -64,6 +66,7 @@ def split_cases(
         return _divide(training + validation, _deal(training + validation, folds, fold, seed))
     if val_dataset_dir is not None:
         validation = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
+        settle_schemes(validation)
         validation = [case for case in validation if case.section != "test"] or validation
     elif training and not validation:
         held_out = _held_out_earlier(training, output_dir)

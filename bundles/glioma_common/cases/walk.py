@@ -4,6 +4,7 @@ import logging
 import os
 from pathlib import Path
 
+from glioma_common.cases.cavity import is_cavity_file
 from glioma_common.cases.names import is_image, is_nifti, stem
 
 logger = logging.getLogger(__name__)
@@ -33,10 +34,13 @@ def walk(root: Path) -> dict[Path, list[Path]]:
 
 
 def image_files(listing: dict[Path, list[Path]]) -> dict[Path, list[Path]]:
-    """Keep the NIfTI, NRRD and MHA files. Of one image that was saved in two formats, keep the NIfTI."""
+    """Keep the NIfTI, NRRD and MHA files. Of one image that was saved in two formats, keep the NIfTI.
+
+    A cavity's file goes with the mask beside it, and is no image of its own.
+    """
     folders = {}
     for folder, paths in listing.items():
-        images = [path for path in paths if is_image(path)]
+        images = [path for path in paths if is_image(path) and not is_cavity_file(path)]
         as_nifti = {stem(path) for path in images if is_nifti(path)}
         if images:
             folders[folder] = [path for path in images if is_nifti(path) or stem(path) not in as_nifti]

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.sequences import in_order, is_sequence
@@ -14,6 +14,8 @@ from glioma_common.errors import InputError
 LABEL, BRAIN_MASK = "label", "brain_mask"
 MASK = "prediction"  # one that is given in the network's stead: another tool's, or a correction
 WHOLE_CASE = "case"
+# The first three settle a label map's scheme. The others are held against the values in the data set's maps.
+SchemeSource = Literal["list", "setting", "values", "description", "published_name", "name"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Source:
         path: the file, as messages name it.
         content: what to read in its stead: a nibabel image, a DICOM series, or a path that may not be shown.
         is_guess: only circumstances tell whether it is T1 or T1c, or a brain's mask and not a tumour's.
-        scheme: the label scheme of a given mask.
+        scheme: the label scheme of a mask that this product made or is given, which has all regions.
         drawn_on: if a correction may be of other images, the fingerprints of those that it was made on.
         findings: what is to be said if it is read.
     """
@@ -74,8 +76,9 @@ class Case:
     date_text: str = ""  # as a list or a tag has it
     date: datetime.date | None = None
     scheme: str | None = None
-    is_scheme_stated: bool = False  # by the user, and not by the data set
-    segments: dict[str, int] = field(default_factory=dict)  # the labels that the user gave to segments' names
+    scheme_from: SchemeSource = "setting"
+    binary_kind: str | None = None  # what ``--labels whole`` and the like say of the maps that have one value
+    segments: dict[str, str] = field(default_factory=dict)  # the parts that the user gave to segments' names
     section: str = "training"  # or "validation" or "test", where the data set says so
     problems: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """Label schemes: which value of a file stands for which label."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from glioma_common.core.labels import (
@@ -26,7 +26,9 @@ SCHEMES = {
     "decathlon": {0: BACKGROUND, 1: OEDEMA, 2: CORE, 3: ENHANCING},
 }
 ONE_REGION = {"whole": "WT", "core": "TC", "enhancing": "ET"}  # the kinds of binary map, which are read only
-PARTS = {"ignore": BACKGROUND, "oedema": OEDEMA, "core": CORE, "enhancing": ENHANCING, "cavity": CAVITY}
+# What a segment or a described label can be, from the outside in. The whole tumour and the core may hold inner parts.
+PARTS = {"ignore": BACKGROUND, "whole": OEDEMA, "oedema": OEDEMA, "core": CORE, "necrosis": CORE}
+PARTS |= {"enhancing": ENHANCING, "cavity": CAVITY}
 _SPELLINGS = {  # with no separators, and without words such as "tumour" and "only"
     "whole": "whole|wt|wholewt|complete|total",
     "core": "core|tc|coretc",
@@ -52,17 +54,29 @@ def parse_scheme(value: object, where: str = "--labels") -> str:
     raise InputError(f"{where} cannot be '{value}'.{choices}")
 
 
-def scheme_of(labels: Mapping[int, int]) -> str:
-    """Name the scheme that gives values these labels, or else spell it out, as in ``1=oedema,2=enhancing``."""
-    spelt = ",".join(f"{value}={list(PARTS)[label]}" for value, label in sorted(labels.items()) if value)
-    return next((name for name, scheme in SCHEMES.items() if scheme == labels), spelt)
+def regions_outlined(parts: Collection[str]) -> tuple[str, ...]:
+    """Return the regions that these parts fill. Oedema and enhancement do not, since they may surround necrosis."""
+    has_core = "core" in parts or ("necrosis" in parts and ("enhancing" in parts or "oedema" in parts))
+    has_whole = "whole" in parts or ("oedema" in parts and has_core)
+    found = {"WT": has_whole, "TC": has_core, "ET": "enhancing" in parts, CAVITY_REGION: "cavity" in parts}
+    return tuple(region for region, is_outlined in found.items() if is_outlined)
+
+
+def scheme_of(parts: Mapping[int, str]) -> str | None:
+    """Name the scheme whose values are these parts, or else spell it out, as in ``1=whole,2=enhancing``."""
+    labels, outlined = {0: BACKGROUND} | {n: PARTS[part] for n, part in parts.items()}, regions_outlined(parts.values())
+    if named := next((name for name, scheme in SCHEMES.items() if scheme == labels), None):
+        return named
+    if set(TUMOUR_REGIONS) <= set(outlined):  # one spelling for one meaning, since stored runs hash it
+        parts = {value: {"whole": "oedema", "necrosis": "core"}.get(part, part) for value, part in parts.items()}
+    return ",".join(f"{value}={part}" for value, part in sorted(parts.items()) if value) if outlined else None
 
 
 def has_cavity(scheme: str) -> bool:
-    return scheme not in ONE_REGION and CAVITY in _labels_by_value(scheme).values()
+    return scheme not in ONE_REGION and CAVITY in labels_by_value(scheme).values()
 
 
-def _labels_by_value(scheme: str) -> Mapping[int, int]:
+def labels_by_value(scheme: str) -> Mapping[int, int]:
     if scheme in SCHEMES:
         return SCHEMES[scheme]
     return {0: 0} | {int(value): PARTS[part] for value, part in (pair.split("=") for pair in scheme.split(","))}
@@ -81,7 +95,7 @@ def decode_labels(values: np.ndarray, scheme: str, path: object, key: str = "lab
             )
         region = ONE_REGION[scheme]
         return LabelMap(labelled * np.uint8(REGION_LABELS[region][0]), (region,))
-    label_at, rounded = _labels_by_value(scheme), np.rint(found)
+    label_at, rounded = labels_by_value(scheme), np.rint(found)
     # Scaled integers give whole numbers only nearly.
     foreign = ~np.isin(rounded, list(label_at)) | ~np.isclose(found, rounded, rtol=0, atol=0.02)
     if foreign.any():
@@ -92,6 +106,8 @@ def decode_labels(values: np.ndarray, scheme: str, path: object, key: str = "lab
         )
     labels = np.zeros_like(values, dtype=np.uint8)
     labels[labelled] = np.array([label_at.get(value, 0) for value in range(max(label_at) + 1)])[rounded.astype(int)]
+    if scheme not in SCHEMES:
+        return LabelMap(labels, regions_outlined(re.findall("[a-z]+", scheme)))
     return LabelMap(labels, (*TUMOUR_REGIONS, CAVITY_REGION) if has_cavity(scheme) else TUMOUR_REGIONS)
 
 

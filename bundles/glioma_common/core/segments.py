@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from glioma_common.core.labels import BACKGROUND, CAVITY, CORE, ENHANCING, OEDEMA, LabelMap
-from glioma_common.core.schemes import PARTS
+from glioma_common.core.case import Case
+from glioma_common.core.labels import LabelMap
+from glioma_common.core.schemes import ONE_REGION, PARTS, regions_outlined
 from glioma_common.errors import InputError, one_of
 
-_PARTS = {**PARTS, "whole": OEDEMA, "edema": OEDEMA}
 _NECROSIS = r"(?:non|not|un) ?enh(?:ancing|anced)?|ne[ck]ro(?:sis|tic|se)|ncr|netc?"
 _FILLERS = re.compile(
     r"\b(?:tumou?r(?:al)?|glioma|lesion|region|part|component|tissue|area|volume|label|mask|seg\w*|estimate|and|or|gd"
@@ -16,21 +16,23 @@ _FILLERS = re.compile(
     r"|(?:pre|post) ?(?:resection|op\w*))\b"
 )
 _MEANINGS = {  # of all that is left of a name, so that "whole brain" or "enhancing without necrosis" is not misread
-    r"background|ventricles?|(?:whole )?brain|cerebrum": BACKGROUND,
-    r"(?:(?:resection|surgical) )?cavity(?: rc)?|rc": CAVITY,
-    r"(?:(?:non ?enhancing )?flair|snfh|o?edema(?:tous)?|ödem|whole|ed|wt| )+": OEDEMA,
-    rf"(?:{_NECROSIS}|core|cyst(?:ic)?|tc|cc| )+": CORE,
-    r"(?:enh(?:ancing|anced|ancement)?|et| )+(?: core)?": ENHANCING,  # BraTS once called it the enhancing core
+    "ignore": r"background|ventricles?|(?:whole )?brain|cerebrum",
+    "cavity": r"(?:(?:resection|surgical) )?cavity(?: rc)?|rc",
+    "whole": r"(?:whole|wt|flair| )+",
+    "oedema": r"(?:(?:non ?enhancing )?flair|snfh|o?edema(?:tous)?|ödem|whole|ed| )+",
+    "core": r"(?:core|tc| )+",
+    "necrosis": rf"(?:{_NECROSIS}|core|cyst(?:ic)?|tc|cc| )+",
+    "enhancing": r"(?:enh(?:ancing|anced|ancement)?|et| )+(?: core)?",  # BraTS once called it the enhancing core
 }
 
 
-def label_by_name(name: str) -> int | None:
-    """Return the label that a label's or a segment's name states beyond doubt."""
+def part_by_name(name: str) -> str | None:
+    """Return the part that a label's or a segment's name states beyond doubt."""
     words = " ".join(_FILLERS.sub(" ", re.sub(r"[\W_]+", " ", name.casefold())).split())
-    return next((label for pattern, label in _MEANINGS.items() if re.fullmatch(pattern, words)), None)
+    return next((part for part, pattern in _MEANINGS.items() if re.fullmatch(pattern, words)), None)
 
 
-def parse_segments(value: object) -> dict[str, int]:
+def parse_segments(value: object) -> dict[str, str]:
     """Read the setting ``segments``, such as ``Glioma=whole,Segment_2=enhancing``."""
     if value is None:
         return {}
@@ -40,42 +42,47 @@ def parse_segments(value: object) -> dict[str, int]:
         pairs = re.findall(r"([^=]+)=\s*(\w+)\s*(?:[,;]|$)", str(value))
         if not pairs or len(pairs) != str(value).count("="):
             raise InputError(f"--segments must look like 'Glioma=whole,Segment_2=enhancing', not '{value}'.")
-    return {_plain(str(name)): _PARTS[one_of("segments", part, _PARTS)] for name, part in pairs}
+    spelt = ((str(name), re.sub("(?i)^edema", "oedema", str(part))) for name, part in pairs)
+    return {_plain(name): one_of("segments", part, PARTS) for name, part in spelt}
 
 
-def segment_labels(
-    masks: np.ndarray, segments: Sequence[Sequence[str]], given: Mapping[str, int], path: object
-) -> LabelMap[np.ndarray]:
-    """Merge ``masks`` ``(X, Y, Z, segments)`` into labels. A segment is known by its name, or else by its code."""
-    layers, unknown = [], []
-    for names, mask in zip(segments, np.moveaxis(masks, 3, 0), strict=True):
-        label = _label(names, given)
-        if label is None and mask.any():
-            unknown.append(names[0])
-        elif label:
-            # Necrosis is often drawn on top of a filled outline of the enhancing rim.
-            layers.append((label == CORE and bool(re.search(r"necro|nekro|ncr", _plain(names[0]))), label, mask))
-    if unknown:
+def segment_parts(
+    masks: np.ndarray, segments: Sequence[Sequence[str]], case: Case, path: object, is_label_map: bool
+) -> list[str]:
+    """Tell which part each of ``masks`` ``(X, Y, Z, segments)`` is: as the user says, else by name, else by code."""
+    parts = [
+        case.segments.get(_plain(names[0])) or next(filter(None, map(part_by_name, names)), None) for names in segments
+    ]
+    tumour = [index for index, part in enumerate(parts) if part not in ("ignore", "cavity")]
+    if is_label_map and len(tumour) == 1:
+        # It is a binary map. The setting is for all cases, so it yields to a name that gives a region.
+        if case.scheme_from == "list" and case.scheme in ONE_REGION:
+            parts[tumour[0]] = case.scheme
+        elif case.binary_kind and parts[tumour[0]] not in ONE_REGION:
+            parts[tumour[0]] = case.binary_kind
+    if unknown := [names[0] for index, names in enumerate(segments) if not parts[index] and masks[..., index].any()]:
         example = ",".join(f"{name}=whole" for name in unknown)
         raise InputError(
             f"Nothing says which part of a tumour the segment {', '.join(map(repr, unknown))} in {path} is. Give "
-            f'--segments "{example}", with whole, oedema, core, enhancing or ignore for each.',
+            f'--segments "{example}", with one of these for each: {", ".join(PARTS)}.',
             path,
         )
+    return [part or "ignore" for part in parts]
+
+
+def merge_segments(masks: np.ndarray, segments: Sequence[Sequence[str]], parts: Sequence[str]) -> LabelMap[np.ndarray]:
+    """Where segments overlap, the inner part wins."""
+
+    def place(index: int) -> tuple[bool, int]:
+        # Necrosis and cavities are often drawn on top of a filled outline of the enhancing rim.
+        label, name = PARTS[parts[index]], _plain(segments[index][0])
+        is_necrosis = label == PARTS["necrosis"] and bool(re.search("ne[ck]ro|ncr", name))
+        return is_necrosis or parts[index] == "cavity", label
+
     labels = np.zeros(masks.shape[:3], np.uint8)
-    for _, label, mask in sorted(layers, key=lambda layer: layer[:2]):
-        labels[mask != 0] = label
-    return LabelMap(labels)
-
-
-def describe_segments(segments: Sequence[Sequence[str]], given: Mapping[str, int]) -> str:
-    parts = ((names[0], _label(names, given)) for names in segments)
-    return ", ".join(f"'{name}' as {list(PARTS)[label] if label else 'no tumour'}" for name, label in parts)
-
-
-def _label(names: Sequence[str], given: Mapping[str, int]) -> int | None:
-    stated = (given.get(_plain(names[0])), *map(label_by_name, names))
-    return next((label for label in stated if label is not None), None)
+    for index in sorted((index for index, part in enumerate(parts) if part != "ignore"), key=place):
+        labels[masks[..., index] != 0] = PARTS[parts[index]]
+    return LabelMap(labels, regions_outlined(parts))
 
 
 def _plain(name: str) -> str:

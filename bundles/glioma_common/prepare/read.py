@@ -1,6 +1,6 @@
 """A case's files to its sequences, each told apart from its background."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,9 +9,6 @@ import torch
 from glioma_common.core.box import Box
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source
 from glioma_common.core.finding import Finding, FindingCode
-from glioma_common.core.labels import LabelMap
-from glioma_common.core.schemes import SCHEMES, decode_labels
-from glioma_common.core.segments import describe_segments, segment_labels
 from glioma_common.core.sequences import is_sequence
 from glioma_common.core.series import Series
 from glioma_common.core.volume import Volume
@@ -19,6 +16,7 @@ from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Acquisition, Exam
+from glioma_common.prepare.label_maps import add_label_map
 
 LARGEST_TUMOUR_ML = 600
 
@@ -46,22 +44,16 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
     if BRAIN_MASK in files and sources[BRAIN_MASK].is_guess and not _is_brain_mask(files[BRAIN_MASK], exam):
         del exam.drawn[BRAIN_MASK]
     exam.is_one_study = all(isinstance(sources[role].content, Series) for role in found)
-    left_out_mask = []
-    if LABEL in roles:
-        exam.label_maps[LABEL] = _truth(case, files)
+    findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out]
+    if LABEL in roles and LABEL not in files:
+        place = "beside its DICOM files, or a DICOM SEG" if case.series else f"in {case.folder}"
+        raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz {place}.")
     if MASK in files and _is_of_other_images(sources[MASK], exam):
         message = f"{files[MASK].path.name} was corrected on other images than the case now has, and was set aside."
-        left_out_mask = [FindingCode.CORRECTION_SET_ASIDE.finding(message, exam.drawn.pop(MASK).path)]
-    elif MASK in files:
-        exam.label_maps[MASK] = read_labels(files[MASK], sources[MASK].scheme, case.segments, "output_labels")
-    findings = [replace(finding, message=f"{finding} It was left out.") for finding in left_out] + left_out_mask
-    findings += [
-        FindingCode.SEGMENTS_READ.finding(
-            f"In {file.path.name}: {describe_segments(file.segments, case.segments)}.", file.path
-        )
-        for role, file in exam.drawn.items()
-        if file.segments and role != BRAIN_MASK
-    ]
+        findings.append(FindingCode.CORRECTION_SET_ASIDE.finding(message, exam.drawn.pop(MASK).path))
+    for role in (LABEL, MASK):
+        if role in exam.drawn:
+            findings += add_label_map(exam, case, role)
     return exam, findings + [finding for role in files for finding in (*sources[role].findings, *files[role].findings)]
 
 
@@ -87,25 +79,6 @@ def _is_of_other_images(source: Source, exam: Exam) -> bool:
 def _is_brain_mask(file: ImageFile, exam: Exam) -> bool:
     is_on_a_grid = any(file.grid.coincides(each.file.grid) for each in exam.sequences.values())
     return is_on_a_grid and int(np.count_nonzero(file.stored)) * file.grid.voxel_ml > LARGEST_TUMOUR_ML
-
-
-def _truth(case: Case, files: dict[str, ImageFile]) -> LabelMap[np.ndarray]:
-    if LABEL not in files:
-        place = "beside its DICOM files, or a DICOM SEG" if case.series else f"in {case.folder}"
-        raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz {place}.")
-    return read_labels(files[LABEL], case.scheme, case.segments)
-
-
-def read_labels(
-    file: ImageFile, scheme: str | None, segments: Mapping[str, int], key: str = "labels"
-) -> LabelMap[np.ndarray]:
-    """Read a label map by its segments' names, or else by ``scheme``, which the setting ``key`` chooses."""
-    if file.segments is not None:
-        return segment_labels(file.stored, file.segments, segments, file.path)
-    if scheme is None:
-        message = f"Nothing says which label scheme {file.path} uses. Set --{key} to: {', '.join(SCHEMES)}."
-        raise InputError(message, file.path)
-    return decode_labels(file.values(), scheme, file.path, key)
 
 
 def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume | None:

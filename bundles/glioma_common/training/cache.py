@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from glioma_common import __version__
-from glioma_common.cases.hashes import case_hashes
+from glioma_common.cases.hashes import training_hash
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, Finding
 from glioma_common.core.grid import Grid
@@ -48,9 +48,7 @@ class CachedCases(CaseDataset):
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
-        return {
-            case.name: content_hash([case_hashes(case), case.scheme, *case.segments.items()]) for case in self.cases
-        }
+        return {case.name: training_hash(case) for case in self.cases}
 
     @cached_property
     def scans(self) -> list[Scan]:
@@ -70,7 +68,8 @@ class CachedCases(CaseDataset):
         return self.prepare(self.cases[index])
 
     def prepare(self, case: Case) -> dict[str, Any]:
-        key = content_hash([case.name, case.problems, case.findings, self.input_hashes[case.name], self._recipe])
+        stated = [case.problems, case.findings, case.segments, case.binary_kind]
+        key = content_hash([case.name, stated, self.input_hashes[case.name], self._recipe])
         path = self.cache_dir / f"{key[:32]}.pt"
         if not path.exists():
             data = {key: value for key, value in super().prepare(case).items() if key != ASIDE}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.case import LABEL, Case
 from glioma_common.core.finding import status_of
 from glioma_common.errors import InputError
@@ -13,6 +14,8 @@ def check_cases(cases: Sequence[Case], load: Callable) -> None:
     """Print each case's files, warnings and fault. Raise if any case has a fault."""
     if not cases:
         raise InputError("Give --dataset_dir.")
+    if getattr(load, "with_label", False):
+        settle_schemes(cases)
     failed = 0
     for data in with_progress(CaseLoader(CaseDataset(cases, load))):
         case = data["case"]

@@ -4,8 +4,11 @@ import pytest
 import SimpleITK as sitk
 import torch
 from glioma_common.cases import find_cases
+from glioma_common.core.case import Source
 from glioma_common.core.geometry import fill
-from glioma_common.core.segments import label_by_name, parse_segments
+from glioma_common.core.labels import CAVITY, OEDEMA
+from glioma_common.core.segments import parse_segments, part_by_name
+from glioma_common.prepare.read import read_exam
 
 from helpers import refused, save
 from loading import FLAIR, VOLUMES, load, loader, moved
@@ -78,30 +81,84 @@ def test_a_segmentation_moves_with_the_sequence_that_it_was_drawn_on(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name, depth",
+    "part, names",
     {
-        "Surrounding non-enhancing FLAIR hyperintensity": 1,
-        "Ödem": 1,
-        "WT": 1,
-        "non_enhancing_tumor": 2,
-        "Tumor core": 2,
-        "NETC": 2,
-        "Enhancing core": 3,
-        "GD-enhancing tumor": 3,
-        "Resection cavity": 0,
-        "Whole brain": 0,
-        "Residual enhancing tumor post resection": 3,
-        "not enhancing tumor": 2,
-        "Necrotic or non-enhancing core": 2,
-        "Tumor pre-resection": None,
-        "Enhancing rim of cavity": None,
-        "Enhancing tumor without necrosis": None,
-        "Tumor": None,
-        "Glioma": None,
+        "whole": ["WT", "Whole tumor", "T2/FLAIR abnormality"],
+        "oedema": ["Surrounding non-enhancing FLAIR hyperintensity", "Ödem", "FLAIR edema"],
+        "core": ["Tumor core", "TC"],
+        "necrosis": ["non_enhancing_tumor", "NETC", "not enhancing tumor", "Necrotic or non-enhancing core"],
+        "enhancing": ["Enhancing core", "GD-enhancing tumor", "Residual enhancing tumor post resection"],
+        "cavity": ["Resection cavity", "RC"],
+        "ignore": ["Whole brain"],
+        None: ["Tumor pre-resection", "Enhancing rim of cavity", "Enhancing tumor without necrosis", "Tumor", "Glioma"],
     }.items(),
 )
-def test_names_of_segments(name, depth):
-    assert label_by_name(name) == depth
+def test_names_of_segments(part, names):
+    assert {name: part_by_name(name) for name in names} == dict.fromkeys(names, part)
+
+
+def labels_in(root, **settings):
+    (case,) = find_cases(root, **settings)
+    return read_exam(case, ["flair", "label"])[0].label_maps["label"]
+
+
+def named(*names):
+    return [{"Name": name, "LabelValue": value} for value, name in enumerate(names, start=1)]
+
+
+@pytest.mark.parametrize(
+    "names, settings, outlined",
+    [
+        ("Whole tumour", {}, "WT"),
+        ("Tumor core", {}, "TC"),
+        ("Enhancing tumour,Ventricles", {}, "ET"),
+        ("Enhancing tumour", {"labels": "whole"}, "ET"),
+        ("Glioma", {"labels": "core"}, "TC"),
+        ("Edema,Resection cavity", {"labels": "whole"}, "WT RC"),
+        ("Glioma", {"segments": "Glioma=enhancing"}, "ET"),
+        ("Edema,Enhancing tumour", {}, "ET"),
+        ("Edema,Enhancing tumour", {"segments": "Edema=whole"}, "WT ET"),
+        ("Necrosis,Enhancing tumour", {}, "TC ET"),
+        ("Necrosis,Edema", {}, "WT TC"),
+        ("Necrosis,Edema,Enhancing tumour,Cavity", {}, "WT TC ET RC"),  # of which two are empty
+    ],
+)
+def test_segments_outline_only_the_regions_that_they_fill(tmp_path, names, settings, outlined):
+    segmentation(tmp_path / "p", [SEG * (SEG < 3)], named(*names.split(",")))
+    assert labels_in(tmp_path, **settings).outlined == tuple(outlined.split())
+
+
+def test_a_lists_cell_says_what_its_only_segment_is(tmp_path):
+    segmentation(tmp_path / "p", [SEG > 0], named("Enhancing tumour"))
+    (tmp_path / "list.csv").write_text("flair,label,labels\np/p_flair.nii,p/Segmentation.seg.nrrd,core")
+    assert labels_in(tmp_path / "list.csv").outlined == ("TC",)
+
+
+def test_oedema_alone_is_no_region(tmp_path):
+    segmentation(tmp_path / "p", [SEG == 2], named("Edema"))
+    with refused("Segmentation.seg.nrrd outlines no region", '--segments "Edema=whole"'):
+        labels_in(tmp_path)
+
+
+def test_a_cavity_segment_is_the_cavity_even_inside_another(tmp_path):
+    segments = [{"Name": "Resection cavity", "LabelValue": 1}, {"Name": "WT", "LabelValue": 1, "Layer": 1}]
+    segmentation(tmp_path / "p", [SEG == 1, SEG > 0], segments)
+    values = labels_in(tmp_path).values
+    assert ((values == CAVITY).sum(), (values == OEDEMA).sum()) == ((SEG == 1).sum(), (SEG > 1).sum())
+
+
+def test_a_cropped_correction_has_all_regions_and_keeps_the_models_cavity(tmp_path):
+    segmentation(tmp_path / "p", [SEG == 2], named("oedema"))
+    correction = (tmp_path / "p" / "Segmentation.seg.nrrd").rename(tmp_path / "p_seg.seg.nrrd")
+    cavity = SEG > 0
+    cavity[0, 0, 0] = True  # outside the correction's own grid
+    save(tmp_path / "p_cavity.nii.gz", cavity.astype(np.uint8))
+    (case,) = find_cases(tmp_path / "p")
+    case.add("label", Source(correction, scheme="brats2018"))
+    data = loader(with_label=True)(case)
+    wanted = np.where(SEG == 2, OEDEMA, CAVITY * cavity)
+    assert np.array_equal(fill(data["truth"], data["scan"].grid)[0][::-1, ::-1], wanted)
+    assert data["outlined"] == ("WT", "TC", "ET", "RC")
 
 
 def test_a_mistyped_part_is_refused():

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from glioma_common.cases.names import read_name, stem
-from glioma_common.cases.schemes import scheme_by_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
 from glioma_common.core.series import redact
 
@@ -24,7 +23,6 @@ def add_files_beside(cases: Sequence[Case], paths: Iterable[Path]) -> None:
         if reading.role in (LABEL, BRAIN_MASK) and len(owners) == 1:
             case = by_name[next(iter(owners))]
             case.add(reading.role, unnamed_source(path, case))
-            case.scheme = scheme_by_name(case)
 
 
 def unnamed_source(path: Path, *cases: Case) -> Source:
