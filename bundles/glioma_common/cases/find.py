@@ -18,6 +18,7 @@ from glioma_common.cases.listed import csv_cases, datalist_cases
 from glioma_common.cases.named import folder_cases
 from glioma_common.cases.numbered import is_numbered, numbered_cases
 from glioma_common.cases.order import name_visits
+from glioma_common.cases.patient_dates import add_patient_dates
 from glioma_common.cases.schemes import propose_scheme
 from glioma_common.cases.versions import attach_labels, join_versions, label_name
 from glioma_common.cases.walk import image_files, walk
@@ -44,6 +45,7 @@ def find_cases(
     labels: object = None,
     segments: object = None,
     series_roles: object = None,
+    patient_dates: object = None,
     extras: Extras = NO_EXTRAS,
     key: str = "dataset_dir",
 ) -> Cohort:
@@ -55,6 +57,7 @@ def find_cases(
         labels: the scheme of the label maps, or the one region that those with a single value outline.
         segments: which part of a tumour each segment is, if its name does not say so.
         series_roles: a table that overrules the roles of DICOM series.
+        patient_dates: a table of each patient's ``surgery_date`` and ``baseline_date``.
         extras: the sequences to look for besides the four.
         key: the setting that ``dataset_dir`` came from, for messages.
     """
@@ -83,6 +86,7 @@ def find_cases(
         propose_scheme(case, scheme)
     tell_apart(cases)
     name_visits(cases)
+    add_patient_dates(cases, patient_dates)
     logger.info("Found %d visits of %d patients in --%s.", len(cases), len({case.patient for case in cases}), key)
     cases.sort(key=lambda case: case.name)
     return cases

@@ -29,7 +29,8 @@ def case_hashes(case: Case) -> dict[str, str]:
 def training_hash(case: Case) -> str:
     """Hash the files and how their values become labels. Stored runs hold it, so its form stays as it is."""
     segments = [(name, PARTS[part]) for name, part in case.segments.items()]
-    return content_hash([case_hashes(case), case.scheme, *segments])
+    timing = ["before surgery"] if case.is_before_surgery else []
+    return content_hash([case_hashes(case), case.scheme, *segments, *timing])
 
 
 def input_hash(content: Path | Series) -> str:

@@ -26,7 +26,7 @@ from glioma_common.storage.tables import is_blank, plain_heading, read_table
 
 IMAGE = "image"
 _FILE_COLUMNS = (*SEQUENCES, LABEL, BRAIN_MASK, IMAGE)
-_OTHER_COLUMNS = {
+OTHER_COLUMNS = {
     "case": "case( ?(id|name))?|id",
     "patient": "(patient|subject|participant|pat|subj)( ?(id|no|nr|number|code))?|pid",
     "person": "(patient|subject) name",
@@ -58,7 +58,7 @@ def csv_cases(path: Path, given: Description) -> list[Case]:
 
 def _column(heading: str, extras: Extras) -> str | None:
     words = plain_heading(heading)
-    for column, spellings in _OTHER_COLUMNS.items():
+    for column, spellings in OTHER_COLUMNS.items():
         if re.fullmatch(spellings, words):
             return column
     reading = extras.read_name(heading)

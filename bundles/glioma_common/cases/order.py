@@ -3,15 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date
 
+from glioma_common.cases.dates import read_dates, readings
 from glioma_common.core.case import Case
 
-_YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?:\d{6})?(?!\d)")
-_YEAR_LAST = re.compile(
-    r"(?<!\d)\d\d?(?:[-_./ ]\d\d?[-_./ ]|[-_./ ]?[a-z]{3}[-_./ ]?)(?:\d{4}|\d\d)(?!\d)", re.IGNORECASE
-)
-_FORMATS = [f"{order} {year}" for order in ("%d %m", "%m %d", "%d %b") for year in ("%Y", "%y")] + ["%y %m %d"]
 _FIRST = re.compile(
     r"(?:ses-)?(?:|baseline|primary|initial|first|pre[\W_]?(?:op|operative|treatment|rt)?)", re.IGNORECASE
 )
@@ -33,31 +29,6 @@ def name_visits(cases: Sequence[Case]) -> None:
             case.visit = found.isoformat()
 
 
-def read_dates(texts: Sequence[str]) -> list[date | None]:
-    """Find a date in each text. 01/02/2024 counts only if the others show whether the day or the month comes first."""
-    late = {text: match[0] for text in texts if not _YEAR_FIRST.search(text) and (match := _YEAR_LAST.search(text))}
-    formats = [each for each in _FORMATS if all(_parse(found, each) for found in late.values())]
-    if all("." in found for found in late.values()):  # nobody writes the month first with dots
-        formats = [each for each in formats if each.startswith("%d")]
-    dates = []
-    for text in texts:
-        match = _YEAR_FIRST.search(text)
-        readings = (
-            {_parse(" ".join(match.groups()), "%Y %m %d")}
-            if match
-            else {_parse(late.get(text, ""), each) for each in formats}
-        )
-        dates.append(readings.pop() if len(readings) == 1 else None)
-    return dates
-
-
-def _parse(text: str, pattern: str) -> date | None:
-    try:
-        return datetime.strptime(" ".join(re.findall(r"\d+|[^\W\d_]+", text)), pattern).date()
-    except ValueError:
-        return None
-
-
 def visits_by_patient(cases: Sequence[Case]) -> list[tuple[list[Case], bool]]:
     """Return the visits of each patient who has several, and whether their order is known."""
     patients = defaultdict(list)
@@ -69,7 +40,7 @@ def visits_by_patient(cases: Sequence[Case]) -> list[tuple[list[Case], bool]]:
 def _in_order(visits: list[Case]) -> tuple[list[Case], bool]:
     if all(case.date for case in visits):
         return sorted(visits, key=lambda case: case.date or date.min), True
-    if any(case.date_text or _YEAR_LAST.search(case.visit) or case.date for case in visits):
+    if any(case.date_text or readings(case.visit) for case in visits):
         return visits, False  # the numbers in a date say nothing of its place
     ranks = [_rank(case.visit) for case in visits]
     # Numbers order only names that are otherwise alike: week 4 and month 2 are not.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from glioma_common.cases.find import find_cases
+from glioma_common.cases.patient_dates import add_patient_dates
 from glioma_common.cases.reviewed import reviewed_cases
 from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.case import Case
@@ -39,6 +40,7 @@ def split_cases(
     seed: int = 0,
     output_dir: object = None,
     review_dir: object = None,
+    patient_dates: object = None,
     **reading: Any,
 ) -> Split:
     """Take validation cases from ``val_dataset_dir``, else from the datalist's section, else from a seeded draw.
@@ -50,6 +52,8 @@ def split_cases(
     cases: list[Case] = find_cases(dataset_dir, **reading)
     if not cases:
         return Split([], [])
+    apart = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
+    add_patient_dates([*cases, *apart], patient_dates)
     if review_dir is not None:
         cases = reviewed_cases(cases, review_dir)
     settle_schemes(cases)
@@ -65,9 +69,8 @@ def split_cases(
             raise InputError("--folds takes its validation patients from --dataset_dir. Leave --val_dataset_dir out.")
         return _divide(training + validation, _deal(training + validation, folds, fold, seed))
     if val_dataset_dir is not None:
-        validation = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
-        settle_schemes(validation)
-        validation = [case for case in validation if case.section != "test"] or validation
+        settle_schemes(apart)
+        validation = [case for case in apart if case.section != "test"] or apart
     elif training and not validation:
         held_out = _held_out_earlier(training, output_dir)
         return _divide(training, _draw(training, val_fraction, seed) if held_out is None else held_out)

@@ -75,6 +75,8 @@ class Case:
     visit: str = ""
     date_text: str = ""  # as a list or a tag has it
     date: datetime.date | None = None
+    surgery_date: datetime.date | None = None
+    baseline_date: datetime.date | None = None
     scheme: str | None = None
     scheme_from: SchemeSource = "setting"
     binary_kind: str | None = None  # what ``--labels whole`` and the like say of the maps that have one value
@@ -110,6 +112,11 @@ class Case:
     def patient_key(self) -> str:
         """The same for each of a patient's visits, in whichever letter case they spell the name."""
         return self.patient.casefold()
+
+    @property
+    def is_before_surgery(self) -> bool:
+        """True only if the dates show it. Anonymisers write dates such as 1900, which show nothing."""
+        return bool(self.date and self.surgery_date and self.date.year > 1970 and self.date < self.surgery_date)
 
     @property
     def sequences(self) -> tuple[str, ...]:

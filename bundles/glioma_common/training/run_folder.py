@@ -18,7 +18,7 @@ CHECKPOINT_FORMAT = 1
 # These change where and how fast a run goes, not what it learns. Data counts by its content, not by its path.
 _FREE_KEYS = {"bundle_root", "output_dir", "cache_dir", "device", "num_workers", "compile", "run_name", "initialize"}
 _FREE_KEYS |= {"dataset_dir", "val_dataset_dir", "previous_dir", "pretrained_dir", "finalize", "run", "training"}
-_FREE_KEYS |= {"tensorboard", "imports", "review_dir", "series_roles", "series_descriptions"}
+_FREE_KEYS |= {"tensorboard", "imports", "review_dir", "series_roles", "series_descriptions", "patient_dates"}
 
 
 class RunFolder:

@@ -30,7 +30,8 @@ from glioma_common.workflows.writer import ResultWriter, outdated_findings
 logger = logging.getLogger(__name__)
 
 # These say where things are; what is there counts by its content.
-_PLACES = ("dataset_dir", "output_dir", "model_dir", "prediction_dir", "review_dir", "series_roles", "bundle_root")
+_PLACES = {"dataset_dir", "output_dir", "model_dir", "prediction_dir", "review_dir", "bundle_root"}
+_PLACES |= {"series_roles", "patient_dates"}
 
 
 def run_cases(
@@ -110,7 +111,8 @@ def _do_pending(
             role: [source.is_guess, source.findings] for role, source in case.files.items() if role in hashes
         }
         found = [case.problems, case.findings, case.patient, case.visit, scored and case.scheme, about_files]
-        writer.keys[case.name] = content_hash([recipe, hashes, found])
+        dates = [case.date, case.surgery_date, case.baseline_date]
+        writer.keys[case.name] = content_hash([recipe, hashes, found, dates])
         writer.input_hashes[case.name] = [hashes[sequence] for sequence in case.sequences]
         if result := writer.folder.current_result(case, writer.keys[case.name]):
             unchanged[case.name] = result

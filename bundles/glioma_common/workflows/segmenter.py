@@ -23,7 +23,7 @@ Image = str | PathLike | SpatialImage
 
 _SETTINGS = (
     *("model_dir", "device", "engine", "modalities", "channels", "output_labels"),
-    *("registration", "skull_strip", "trust_inputs", "series_roles", "series_descriptions"),
+    *("registration", "skull_strip", "trust_inputs", "series_roles", "series_descriptions", "patient_dates"),
 )
 
 
@@ -34,7 +34,7 @@ class BundleSegmenter:
         model_dir: a training run's folder, or a list of several for an ensemble; by default the shipped weights.
         device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
         settings: ``engine``, ``modalities``, ``channels``, ``output_labels``, ``registration``, ``skull_strip``,
-            ``trust_inputs``, ``series_roles`` and ``series_descriptions``, as on the command line.
+            ``trust_inputs``, ``series_roles``, ``series_descriptions`` and ``patient_dates``, as on the command line.
     """
 
     bundle_root: str
@@ -52,7 +52,7 @@ class BundleSegmenter:
             self._extras = parser.get_parsed_content("extras")
         except RuntimeError as error:
             raise input_error_behind(error) or error from None
-        self._channels, self._series_roles = settings.get("channels"), settings.get("series_roles")
+        self._reading = {key: settings[key] for key in settings.keys() & {"channels", "series_roles", "patient_dates"}}
 
     def __call__(self, **images: Image | None) -> CaseResult:
         """Segment one case: any of ``flair``, ``t1``, ``t1c``, ``t2`` and ``brain_mask``, as paths or nibabel images.
@@ -73,8 +73,7 @@ class BundleSegmenter:
 
     def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:
         """Segment each case in a folder or list. One that fails has the status ``failed``, and costs no other."""
-        reading = {"channels": self._channels, "series_roles": self._series_roles, "extras": self._extras}
-        return self._results(find_cases(dataset_dir, **reading))
+        return self._results(find_cases(dataset_dir, **self._reading, extras=self._extras))
 
     def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
         for data in CaseLoader(CaseDataset(cases, self._preprocessing)):

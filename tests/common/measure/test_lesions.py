@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from glioma_common.cases.order import name_visits, read_dates, visits_by_patient
+from glioma_common.cases.dates import read_dates
+from glioma_common.cases.order import name_visits, visits_by_patient
 from glioma_common.core.case import Case
 from glioma_common.measure.lesions import measure_lesions
 from glioma_common.measure.midline import find_midline

@@ -1,0 +1,24 @@
+import shutil
+
+from helpers import run, save
+from phantoms import phantom, write_phantom
+
+
+def test_a_rerun_follows_the_patients_dates_and_not_their_file(tmp_path):
+    for name in ("p1", "p2"):
+        write_phantom(tmp_path / "in" / name, 0, ["flair"])
+        save(tmp_path / "masks" / f"{name}.nii.gz", phantom(0)["seg"])
+
+    def redone(dates):
+        """Name the cases whose records were written anew."""
+        records = {name: tmp_path / "out" / name / ".glioma-bundles.json" for name in ("p1", "p2")}
+        before = {name: path.exists() and path.read_bytes() for name, path in records.items()}
+        folders = {"dataset_dir": tmp_path / "in", "prediction_dir": tmp_path / "masks", "output_dir": tmp_path / "out"}
+        run("graph", "inference", patient_dates=dates, **folders)
+        return [name for name, path in records.items() if path.read_bytes() != before[name]]
+
+    (tmp_path / "dates.csv").write_text("patient,surgery_date\np1,2024-02-01\np2,2024-02-01")
+    assert redone(tmp_path / "dates.csv") == ["p1", "p2"]
+    moved = shutil.move(tmp_path / "dates.csv", tmp_path / "moved.csv")
+    moved.write_text("patient,surgery_date\np1,2024-02-01\np2,2024-02-02")
+    assert redone(moved) == ["p2"]
