@@ -57,8 +57,8 @@ def graph_layers(folder: Path, model_dir: Path) -> Iterator[str]:
     network = evaluator.network.eval()
 
     correlations = defaultdict(list)
-    for data in evaluator.cases:
-        image = ResizeWithPadOrCrop(network.architecture["window"])(CropForeground(torch.abs)(data["image"]))
+    for case in evaluator.cases:
+        image = ResizeWithPadOrCrop(network.architecture["window"])(CropForeground(torch.abs)(case.image))
         features = [
             encoder(image.as_subclass(torch.Tensor)[None, [index]]) for index, encoder in enumerate(network.encoders)
         ]

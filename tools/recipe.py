@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from demo import run_bundle
-from environment import install
+from environment import install, run
 
 Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
 # All sequences are at hand, so every slice is replayed, and no frozen model need hold the earlier ones.
@@ -41,6 +41,8 @@ def follow_recipe(bundle: str, patients: Path, runs: Path) -> None:
         output = runs / f"{bundle}-{number}"
         run_bundle(bundle, "training", ["train.json", *overlays], **shared, **settings, output_dir=output)
         shared |= going_on(runs / f"{bundle}-1", output)
+    if not (runs / bundle / "model.json").exists():
+        run("-c", "from glioma_common.commands.cli import main; main()", "calibrate", output, patients, runs / bundle)
 
 
 def main() -> None:

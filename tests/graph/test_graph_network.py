@@ -2,14 +2,17 @@ from collections import Counter
 
 import pytest
 import torch
+from glioma_common.core.labels import outlined_flags
 from glioma_common.core.sequences import SUBSETS
 from glioma_graph import GraphInferer, GraphSegmenter
-from glioma_graph.loss import GraphLoss
+from glioma_graph.loss import GraphLoss, step_loss
 from glioma_graph.training import SequenceDropout, TrainingLogits, drop_sequences
+from monai.losses import DiceFocalLoss
 
 from helpers import description, mask_of, run
 from phantoms import SHAPE
 
+ALL_OUTLINED = torch.ones(1, 4, dtype=torch.bool)
 SMALL = {"window": (16, 16, 16), "widths": (8, 8), "convolutions": (1, 2), "virtual_nodes": 2}
 
 
@@ -47,7 +50,7 @@ def test_skipping_encoders_equals_zero_channels_and_each_is_run_once():
     together = inferer.predict_windows(network, SUBSETS, image)
     inferer.predict_windows(network, [("t1",)], image)
     assert calls == {0: 1, 1: 2, 2: 1, 3: 1}
-    for subset, logits in zip(SUBSETS, together, strict=True):
+    for subset, logits in zip(SUBSETS, together.chunk(15, dim=1), strict=True):
         keep = torch.tensor([name in subset for name in SUBSETS[-1]])[:, None, None, None]
         torch.testing.assert_close(logits, network(image * keep))
 
@@ -70,7 +73,7 @@ class Threshold(GraphInferer):
     """Sees tumour where the first channel is above 5, and leans towards the start of each window."""
 
     def predict_windows(self, network, subsets, windows):
-        return ((windows[:, :1] - 5 - torch.arange(16.0)[:, None, None] / 16).repeat(1, 3, 1, 1, 1),)
+        return (windows[:, :1] - 5 - torch.arange(16.0)[:, None, None] / 16).repeat(1, 3, 1, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -105,15 +108,54 @@ def test_loss_is_equation_6():
         pairs = zip(logits[0].sigmoid(), truth[0], strict=True)
         return sum(1 - (2 * (p * t).sum() + 1) / (p.sum() + t.sum() + 1) for p, t in pairs) / 3
 
-    batch = {"label": label, "available": torch.tensor([[True, False, False, True]])}
+    batch = {"label": label, "outlined": ALL_OUTLINED, "available": torch.tensor([[True, False, False, True]])}
     loss = GraphLoss()(TrainingLogits([fused], {0: first, 3: last}), batch)
     torch.testing.assert_close(loss, dice_loss(fused) + dice_loss(first) + dice_loss(last))
+
+
+@pytest.mark.parametrize("loss", [GraphLoss(cross_entropy=1), step_loss(DiceFocalLoss(sigmoid=True))])
+@pytest.mark.parametrize(
+    ("region", "value", "taught_inside", "taught_outside"),
+    [("WT", 1, "WT RC", "TC WT ET"), ("TC", 2, "TC RC", "TC ET"), ("ET", 3, "ET RC", "ET")],
+)
+def test_an_outline_of_one_region_teaches_only_what_it_shows(loss, region, value, taught_inside, taught_outside):
+    label = torch.zeros(1, 1, 4, 4, 4)
+    label[..., :2] = value
+    batch = {"label": label, "outlined": torch.tensor([outlined_flags([region])]), "available": ALL_OUTLINED}
+    fused, single = (torch.randn(1, 4, side, side, side, requires_grad=True) for side in (4, 2))
+    loss(TrainingLogits([fused], {0: single}), batch).backward()
+    for logits in (fused, single):
+        for index, name in enumerate(("TC", "WT", "ET", "RC")):
+            inside, outside = logits.grad[0, index, 0, 0, [0, -1]]
+            assert (bool(inside), bool(outside)) == (name in taught_inside, name in taught_outside)
+
+
+@torch.no_grad()
+def test_every_subset_is_predicted_when_monai_stitches_in_buffers():
+    network, image = GraphSegmenter(**SMALL).eval(), torch.randn(4, 36, 16, 16)
+    plain, short_of_memory = GraphInferer((16, 16, 16)), GraphInferer((16, 16, 16))
+    short_of_memory.slide.buffer_steps, short_of_memory.slide.buffer_dim = 1, 0
+    short_of_memory.slide.device = "cpu"
+    expected, found = (
+        {subset: logits for subset, logits, _ in inferer.predict(image, network, SUBSETS[:3])}
+        for inferer in (plain, short_of_memory)
+    )
+    torch.testing.assert_close(found, expected)
+
+
+def test_a_small_window_trains_all_but_the_bottlenecks_graph_and_never_predicts():
+    network, image = GraphSegmenter(**SMALL), torch.randn(2, 4, 8, 8, 8)
+    network(image).sum().backward()
+    assert network.graph_layer.virtual.grad is None and network.decoder.head.weight.grad.any()
+    with pytest.raises(ValueError, match="one window size"):
+        network.eval()(image)
 
 
 def test_the_fill_in_loss_compares_dropped_sequences_with_their_real_features(monkeypatch):
     network = GraphSegmenter(**SMALL, voxel_graph_levels=[0]).eval()
     available, kept = torch.tensor([[True, True, False, True]]), torch.tensor([[True, False, False, False]])
     batch = {"image": torch.randn(1, 4, 16, 16, 16), "label": torch.zeros(1, 1, 16, 16, 16), "available": available}
+    batch["outlined"] = ALL_OUTLINED
     monkeypatch.setattr("glioma_graph.training.drop_sequences", lambda _: kept)
     logits = SequenceDropout()(batch, network)
     features = [encoder(batch["image"][:, [index]]) for index, encoder in enumerate(network.encoders)]
@@ -129,6 +171,7 @@ def test_only_the_sequences_that_cases_have_are_encoded_and_learn():
     available = torch.tensor([[True, False, True, False], [True, False, False, False]])
     image = torch.randn(2, 4, 16, 16, 16).masked_fill(~available[:, :, None, None, None], torch.nan)
     batch = {"image": image, "label": torch.randint(4, (2, 1, 16, 16, 16)), "available": available}
+    batch["outlined"] = ALL_OUTLINED.expand(2, -1)
     logits = SequenceDropout()(batch, network)
     GraphLoss()(logits, batch).backward()
     assert {index: len(single) for index, single in logits.single.items()} == {0: 2, 2: 1}

@@ -12,10 +12,17 @@ def test_each_run_of_a_recipe_goes_on_from_the_one_before(bundle, tmp_path, monk
         run(bundle, run_id, overlays=[*configs[1:], "debug.yaml"], **settings | BRIEF)
 
     monkeypatch.setattr(recipe, "run_bundle", run_briefly)
-    for seed, part in enumerate(("train", "validation")):
-        write_phantom(tmp_path / part / f"p{seed}", seed)
-    recipe.follow_recipe(bundle, tmp_path, tmp_path / "runs")
-    runs = sorted((tmp_path / "runs").iterdir())
+    monkeypatch.setattr(recipe, "run", lambda *arguments: calibrated.append(arguments[-3:]))
+    calibrated, patients, lines = [], tmp_path / "patients.csv", ["split,labels,flair,t1,t1c,t2,label"]
+    for seed, split in enumerate(("train", "validation")):
+        write_phantom(tmp_path / split, seed)
+        lines.append(
+            ",".join([split, "brats2018", *(f"{split}/{split}_{part}.nii.gz" for part in (*SEQUENCES, "seg"))])
+        )
+    patients.write_text("\n".join(lines))
+    recipe.follow_recipe(bundle, patients, tmp_path / "runs")
+    runs = sorted((tmp_path / "runs").glob(f"{bundle}-*"))
+    assert calibrated == [(runs[-1], patients, tmp_path / "runs" / bundle)]
     assert len(runs) == len(recipe.RECIPES[bundle])
     for before, after in pairwise(runs):
         assert description(before)["weights_sha256"] in (after / "run.json").read_text()

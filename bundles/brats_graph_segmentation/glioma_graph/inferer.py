@@ -12,7 +12,6 @@ from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import LARGE_WINDOW, Runtime
 from glioma_graph.adapter import adapt
 from monai.inferers import SlidingWindowInfererAdapt
-from monai.utils import ensure_tuple
 from torch import Tensor, nn
 
 _AXIAL_PLANE = (2, 3)
@@ -69,7 +68,7 @@ class GraphInferer(SubsetInferer):
         for box, group in by_crop.items():
             crop = image[None, :, *box.slices].to(device, torch.float32)
             logits = self.slide(crop, partial(self.predict_windows, network, group))
-            for subset, subset_logits in zip(group, ensure_tuple(logits, wrap_array=True), strict=True):
+            for subset, subset_logits in zip(group, logits.chunk(len(group), dim=1), strict=True):
                 if self.second_look:
                     self._look_again(crop, network, subset, subset_logits)
                 yield subset, subset_logits[0], box
@@ -79,11 +78,13 @@ class GraphInferer(SubsetInferer):
         if tumour is not None:
             view = tumour.grown_to(self.window).within(Box.whole(tumour.grid_shape))
             turned = self.slide(crop[view].flip(_AXIAL_PLANE), partial(self.predict_windows, network, [subset]))
-            (second,) = ensure_tuple(turned, wrap_array=True)
-            logits[view].lerp_(second.flip(_AXIAL_PLANE).to(logits.device), 0.5)
+            logits[view].lerp_(turned.flip(_AXIAL_PLANE).to(logits.device), 0.5)
 
-    def predict_windows(self, network: nn.Module, subsets: Sequence[Subset], windows: Tensor) -> tuple[Tensor, ...]:
-        """Return each subset's logits. Each sequence in use is encoded once, and the others never."""
+    def predict_windows(self, network: nn.Module, subsets: Sequence[Subset], windows: Tensor) -> Tensor:
+        """Return the subsets' logits, joined along the channels. Each sequence in use is encoded once.
+
+        They are one tensor, since MONAI keeps only the first of several outputs when the GPU's memory is short.
+        """
         rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
         decoders = self._decoders.setdefault(network, [FusedDecoder(network, complete) for complete in (False, True)])
         encoded = {
@@ -93,4 +94,5 @@ class GraphInferer(SubsetInferer):
         }
         stand_in = next(iter(encoded.values()))  # the decoder zeroes what is absent
         maps = [level for sequence in SEQUENCES for level in encoded.get(sequence, stand_in)]
-        return tuple(self.run(decoders[bool(row.all())], row.expand(len(windows), -1), *maps).float() for row in rows)
+        logits = [self.run(decoders[bool(row.all())], row.expand(len(windows), -1), *maps).float() for row in rows]
+        return torch.cat(logits, dim=1) if len(logits) > 1 else logits[0]

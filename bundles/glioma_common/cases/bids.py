@@ -6,11 +6,12 @@ from pathlib import Path
 
 from glioma_common.cases.candidates import Candidate, make_case
 from glioma_common.cases.extras import Extras
-from glioma_common.cases.names import Reading, read_name, states_contrast, stem
+from glioma_common.cases.names import Reading, read_name, states_contrast
 from glioma_common.core.case import LABEL, Case
 from glioma_common.core.sequences import is_sequence
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
+from glioma_common.storage.paths import stem
 
 _DERIVED = ("derivatives", "sourcedata")
 _OTHER_DATA_TYPES = ("dwi", "perf", "swi", "pet")

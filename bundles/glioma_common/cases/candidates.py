@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import nibabel as nib
-from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem, words
+from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, words
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
+from glioma_common.storage.paths import stem
 from glioma_common.storage.tables import is_blank
 
 AUTOMATIC = words("automated(?: approx)?|auto|brain tumor mask sri")

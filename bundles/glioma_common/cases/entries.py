@@ -12,11 +12,12 @@ from glioma_common.cases.description import Description
 from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.extras import NO_EXTRAS, Extras
 from glioma_common.cases.listed import IMAGE, listed_case
-from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.names import read_name
 from glioma_common.cases.schemes import propose_scheme
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
 from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence
 from glioma_common.errors import InputError
+from glioma_common.storage.paths import stem
 
 ENTRY_KEYS = ("case", "patient", IMAGE, *SEQUENCES, LABEL, BRAIN_MASK)
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from glioma_common.cases.bids import bids_cases, is_bids
-from glioma_common.cases.cavity import cavity_file, is_cavity_file
 from glioma_common.cases.description import Description, description_near, parse_channels
 from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
 from glioma_common.cases.dicom.export import add_exported_cases
@@ -26,9 +25,10 @@ from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
 from glioma_common.core.schemes import parse_scheme
 from glioma_common.core.segments import parse_segments
 from glioma_common.errors import InputError
+from glioma_common.formats.cavity import cavity_file, is_cavity_file
+from glioma_common.results.record import own_outputs
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import existing_path
-from glioma_common.storage.record import own_outputs
 
 logger = logging.getLogger(__name__)
 

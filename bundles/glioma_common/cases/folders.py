@@ -5,9 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from glioma_common.cases.extras import Extras
-from glioma_common.cases.names import stem
 from glioma_common.core.case import BRAIN_MASK, LABEL
 from glioma_common.core.sequences import is_sequence
+from glioma_common.storage.paths import stem
 
 Names = dict[Path, str]  # each file with the name that it goes by
 

@@ -13,7 +13,6 @@ from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.dicom.roles import series_source
 from glioma_common.cases.dicom.visits import file_name, patient_of
 from glioma_common.cases.extras import Extras
-from glioma_common.cases.names import is_image, stem
 from glioma_common.cases.numbered import add_stacked, order_needed
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
 from glioma_common.core.finding import FindingCode
@@ -22,6 +21,7 @@ from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError, nearest
 from glioma_common.storage.files import content_hash, read_json
+from glioma_common.storage.paths import is_image, stem
 from glioma_common.storage.tables import is_blank, plain_heading, read_table
 
 IMAGE = "image"

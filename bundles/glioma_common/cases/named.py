@@ -8,11 +8,12 @@ from pathlib import Path
 from glioma_common.cases.candidates import Candidate, make_case, series_number
 from glioma_common.cases.extras import Extras
 from glioma_common.cases.folders import Names, is_plain_folder
-from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name, stem
+from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, read_name
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case
 from glioma_common.core.finding import FindingCode
 from glioma_common.core.sequences import SEQUENCES, is_sequence
+from glioma_common.storage.paths import stem
 
 Group = dict[Path, Reading]
 Key = tuple[str, ...]

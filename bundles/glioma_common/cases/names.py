@@ -1,14 +1,12 @@
 """What a file's name says that it is."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from glioma_common.core.case import BRAIN_MASK, LABEL
 
 AMBIGUOUS = "ambiguous"
-_IMAGE_ENDING = re.compile(r"\.(?:nii|nii\.gz|nrrd|mha)$", re.IGNORECASE)
 
 
 def words(pattern: str) -> re.Pattern[str]:
@@ -80,15 +78,6 @@ class Reading:
 
 def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
-
-
-def is_image(path: Path) -> bool:
-    """Tell whether the ending is that of a format with a whole image in one file."""
-    return bool(_IMAGE_ENDING.search(path.name))
-
-
-def stem(path: Path) -> str:
-    return re.sub(_IMAGE_ENDING, "", unicodedata.normalize("NFC", path.name))
 
 
 def is_other_image(name: str) -> bool:

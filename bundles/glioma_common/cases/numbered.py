@@ -7,10 +7,11 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 from glioma_common.cases.description import Description
-from glioma_common.cases.names import is_image, is_nifti, read_name, stem
+from glioma_common.cases.names import is_nifti, read_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
 from glioma_common.formats import read_source
+from glioma_common.storage.paths import is_image, stem
 
 _NUMBERED = re.compile(r"(.+)_(0\d{3})")
 

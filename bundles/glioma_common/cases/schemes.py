@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from glioma_common.cases.names import stem
 from glioma_common.core.case import LABEL, Case, SchemeSource, Source
 from glioma_common.core.schemes import SCHEMES, labels_by_value
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.nifti import ImageFile
-from glioma_common.storage.record import read_record
+from glioma_common.results.record import CaseRecord
+from glioma_common.storage.paths import stem
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ def propose_scheme(case: Case, setting: str | None) -> None:
 def _scheme_by_name(case: Case) -> tuple[str | None, SchemeSource]:
     path = case.files[LABEL].locations[0]
     name = stem(path).lower()
-    if stem(path) == f"{path.parent.name}_seg" and (record := read_record(path.parent)).get("scheme"):
-        return record.get("correction_scheme") or record["scheme"], "setting"  # that of the run that wrote it
+    if stem(path) == f"{path.parent.name}_seg" and (scheme := CaseRecord.read(path.parent).mask_scheme):
+        return scheme, "setting"  # that of the run that wrote it
     if name.startswith("brats-ped-") and any(re.search(r"(?i)brats\D*2023", part) for part in path.parts[-4:-1]):
         return None, "name"  # that year's set came out with three labels and with four, under the same names
     if known := next((scheme for pattern, scheme in _PUBLISHED.items() if re.fullmatch(pattern, name)), None):

@@ -8,9 +8,10 @@ from pathlib import Path
 from glioma_common.cases.candidates import AUTOMATIC, Candidate, add_candidates
 from glioma_common.cases.description import Description, description_near
 from glioma_common.cases.folders import home_of, is_label_folder, is_plain_folder
-from glioma_common.cases.names import Reading, read_name, stem
+from glioma_common.cases.names import Reading, read_name
 from glioma_common.core.case import LABEL, Case
 from glioma_common.core.finding import FindingCode
+from glioma_common.storage.paths import stem
 
 
 def join_versions(cases: list[Case], root: Path) -> list[Case]:

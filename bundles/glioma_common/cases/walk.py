@@ -4,8 +4,9 @@ import logging
 import os
 from pathlib import Path
 
-from glioma_common.cases.cavity import is_cavity_file
-from glioma_common.cases.names import is_image, is_nifti, stem
+from glioma_common.cases.names import is_nifti
+from glioma_common.formats.cavity import is_cavity_file
+from glioma_common.storage.paths import is_image, stem
 
 logger = logging.getLogger(__name__)
 

@@ -37,7 +37,8 @@ def validation_config(model_dir: Path, dataset_dir: Path, settings: dict[str, An
     if unknown := [key for key in settings if key not in parser]:
         raise InputError(f"This command has no key --{unknown[0]}.")
     evaluator = parser["evaluator"]
-    del evaluator["model"], evaluator["members"], evaluator["output_labels"]
+    del evaluator["ready_made"], evaluator["members"], evaluator["output_labels"]
     evaluator |= {"_target_": "glioma_common.prediction.CaseEvaluator", "all_subsets": True, "val_handlers": []}
+    parser["dataset#data"] = "$[case for case in @cases if case.section == 'validation'] or @cases"
     parser.update({"model_dir": model_dir, "dataset_dir": dataset_dir, "load#with_label": True, **settings})
     return parser

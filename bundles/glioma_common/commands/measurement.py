@@ -8,6 +8,7 @@ from glioma_common.errors import InputError
 from monai.bundle import ConfigParser
 
 _WITHOUT_A_NETWORK = {
+    "models": [],
     "model": None,
     "network_def": None,
     "trained_network": {"_target_": "torch.nn.Identity"},

@@ -119,6 +119,10 @@ class Case:
         return bool(self.date and self.surgery_date and self.date.year > 1970 and self.date < self.surgery_date)
 
     @property
+    def is_after_surgery(self) -> bool:
+        return bool(self.date and self.surgery_date and self.date > self.surgery_date)
+
+    @property
     def sequences(self) -> tuple[str, ...]:
         return in_order(filter(is_sequence, self.files))
 

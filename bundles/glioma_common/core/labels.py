@@ -12,6 +12,7 @@ from glioma_common.errors import InputError
 from torch import Tensor
 
 Voxels = TypeVar("Voxels", np.ndarray, Tensor)
+Values = TypeVar("Values", bound=np.ndarray | Tensor)
 
 # Replay buffers store these values. CORE is the part of the core that does not enhance.
 BACKGROUND, OEDEMA, CORE, ENHANCING, CAVITY = range(5)
@@ -33,13 +34,13 @@ def regions_in_order(regions: Collection[str]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class LabelMap(Generic[Voxels]):
+class LabelMap(Generic[Values]):
     """Labels, with the regions that were ``outlined``. It says nothing of the others.
 
     In an outline of the whole tumour alone, for instance, ``OEDEMA`` stands for any kind of tumour.
     """
 
-    values: Voxels
+    values: Values
     outlined: tuple[str, ...] = TUMOUR_REGIONS
 
 

@@ -9,18 +9,18 @@ class Lesion:
 
     Attributes:
         number: from 1, for the largest.
-        et_ml: ``None`` where no T1c shows it.
+        et_ml: ``None`` where no T1c shows it. Any volume is ``None`` if the mask says nothing of that region.
         long_mm: the longest diameter in an axial plane.
         short_mm: the longest one perpendicular to that, in the same plane.
-        measured_on: ``enhancing``, or ``whole`` for the whole tumour.
+        measured_on: ``enhancing``, ``whole`` for the whole tumour, or ``core`` if the mask has only that.
         measurable: by the rule of RANO 2.0.
         side: ``left``, ``right`` or ``both``, or ``None`` if the image does not say which side is which.
         ends: those of the long diameter, and then those of the short one.
     """
 
     number: int
-    wt_ml: float
-    tc_ml: float
+    wt_ml: float | None
+    tc_ml: float | None
     et_ml: float | None
     long_mm: float
     short_mm: float

@@ -24,6 +24,8 @@ class CaseResult:
         visit: which of their visits, as its folder, its list or its date says.
         given_as: for each sequence, the role under which the case lists its file.
         volumes: millilitres of ``WT``, ``TC`` and ``ET``. Where no T1c shows it, ``ET_estimate`` replaces ``ET``.
+            A region is missing if the model has not learnt it.
+        cavity_ml: the resection cavity's volume, if the mask says whether there is one.
         lesions: the mask's connected pieces, the largest first.
         mask_source: ``model``, ``corrected`` or ``given``.
         mask_version: a hash of the mask and its images, to which a verdict belongs.
@@ -34,6 +36,7 @@ class CaseResult:
         trained_on: the model was trained on this patient.
         subsets: where there is a truth, the ``scores`` and ``confidence`` of each subset by its name.
         mask: the labels, on the input's own grid.
+        cavity: the resection cavity, on that grid, if there is one and the mask's scheme has no value for it.
         brain_mask: the brain, on that grid, where the skull was stripped here.
         make_probabilities: makes ``probabilities``, which take a hundred times the mask's memory.
     """
@@ -45,6 +48,7 @@ class CaseResult:
     visit: str = ""
     given_as: dict[str, str] = field(default_factory=dict, repr=False)
     volumes: dict[str, float] = field(default_factory=dict)
+    cavity_ml: float | None = None
     lesions: list[Lesion] = field(default_factory=list, repr=False)
     mask_source: str = ""
     mask_version: str = field(default="", repr=False)
@@ -56,6 +60,7 @@ class CaseResult:
     trained_on: bool = False
     subsets: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     mask: Nifti1Image | None = field(default=None, repr=False, compare=False)
+    cavity: Nifti1Image | None = field(default=None, repr=False, compare=False)
     brain_mask: Nifti1Image | None = field(default=None, repr=False, compare=False)
     make_probabilities: Callable[[], dict[str, Nifti1Image]] = field(default=dict, repr=False, compare=False)
 

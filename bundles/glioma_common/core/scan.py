@@ -24,6 +24,8 @@ class Scan:
         partial: the sequences that cover only a part of the brain.
         has_anatomy: it is a real brain, and no phantom.
         channels: the sequence that each channel of the prepared image is for.
+        outlined: the regions that its label map outlines, if that was read.
+        is_after_surgery: the dates show that it is.
     """
 
     name: str
@@ -38,3 +40,5 @@ class Scan:
     partial: Subset
     has_anatomy: bool
     channels: Subset = SEQUENCES
+    outlined: tuple[str, ...] = ()
+    is_after_surgery: bool = False

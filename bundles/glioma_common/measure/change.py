@@ -1,14 +1,14 @@
 """What changed between two masks of one head."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import grid_of
+from glioma_common.core.labels import TUMOUR, in_region
 from glioma_common.core.volume import Volume
 from glioma_common.measure.lesions import pieces_of
+from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.align import align_brains
 from monai.data import MetaTensor
 from nibabel.affines import apply_affine
@@ -32,17 +32,18 @@ def align_visits(earlier: MetaTensor, later: MetaTensor, channel: int) -> tuple[
     return align_brains(*brains)
 
 
-def count_new_lesions(earlier: Mapping[str, Any], later: MetaTensor, placement: np.ndarray) -> int:
+def count_new_lesions(earlier: Prediction, later: MetaTensor, placement: np.ndarray) -> int:
     """Count the pieces of ``later`` that lie in the earlier brain, and near nothing that was found there."""
-    pred, brain = earlier["pred"], earlier["image"].as_tensor().numpy().any(axis=0)
-    found = [(pred.as_tensor()[0].numpy() > 0, pred)]
-    if "logits" in earlier:  # a speck that was just too small or too faint to keep is not new
-        found.append(((earlier["logits"].as_tensor().amax(dim=0).sigmoid() > SUSPECTED).numpy(), earlier["logits"]))
+    brain = earlier.prepared.image.as_tensor().numpy().any(axis=0)
+    found = [(in_region(earlier.labels.as_tensor()[0], "WT").numpy(), earlier.labels)]
+    if earlier.logits is not None:  # a speck that was just too small or too faint to keep is not new
+        likeliest = earlier.logits.as_tensor()[: len(TUMOUR)].amax(dim=0).sigmoid()
+        found.append(((likeliest > SUSPECTED).numpy(), earlier.logits))
     count = 0
     for piece, grid in pieces_of(later):
         positions = apply_affine(placement @ grid.affine, np.argwhere(piece))
         is_old = any(_share_in(mask, image, positions, NEAR_MM) > 0 for mask, image in found)
-        count += not is_old and _share_in(brain, earlier["image"], positions, 0) > 0.5
+        count += not is_old and _share_in(brain, earlier.prepared.image, positions, 0) > 0.5
     return count
 
 

@@ -1,6 +1,6 @@
 """Each connected piece of a mask: its volumes, its place and its diameters."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from glioma_common.core.geometry import grid_of
@@ -27,13 +27,15 @@ def pieces_of(labels: MetaTensor) -> Iterator[tuple[np.ndarray, Grid]]:
         yield own, Grid(own.shape, grid.affine_from([span.start for span in places[index]]))
 
 
-def measure_lesions(labels: MetaTensor, midline: Midline | None, shows_enhancement: bool) -> list[Lesion]:
+def measure_lesions(labels: MetaTensor, midline: Midline | None, regions: Collection[str]) -> list[Lesion]:
+    """Measure each piece in the ``regions`` that the mask can be trusted to show."""
     pieces = enumerate(pieces_of(labels), start=1)
-    return [_measure(number, piece, grid, midline, shows_enhancement) for number, (piece, grid) in pieces]
+    return [_measure(number, piece, grid, midline, regions) for number, (piece, grid) in pieces]
 
 
-def _measure(number: int, piece: np.ndarray, grid: Grid, midline: Midline | None, shows_enhancement: bool) -> Lesion:
-    enhances = shows_enhancement and (piece == ENHANCING).any()
+def _measure(number: int, piece: np.ndarray, grid: Grid, midline: Midline | None, regions: Collection[str]) -> Lesion:
+    volumes = {name: np.count_nonzero(in_region(piece, name)) * grid.voxel_ml for name in regions}
+    enhances = "ET" in regions and (piece == ENHANCING).any()
     region = piece == ENHANCING if enhances else piece > 0
     box = ndimage.find_objects(region.astype(np.uint8))[0]
     affine = grid.affine_from([span.start for span in box])
@@ -44,12 +46,12 @@ def _measure(number: int, piece: np.ndarray, grid: Grid, midline: Midline | None
     slice_axis = np.argmax(np.round(grid.spacing, 1) + 0.01 * np.abs(grid.affine[2, :3]))
     return Lesion(
         number,
-        wt_ml=len(positions) * grid.voxel_ml,
-        tc_ml=np.count_nonzero(piece >= CORE) * grid.voxel_ml,
-        et_ml=np.count_nonzero(piece == ENHANCING) * grid.voxel_ml if shows_enhancement else None,
+        wt_ml=volumes.get("WT"),
+        tc_ml=volumes.get("TC"),
+        et_ml=volumes.get("ET"),
         long_mm=round(diameters.long_mm, 1),
         short_mm=round(diameters.short_mm, 1),
-        measured_on="enhancing" if enhances else "whole",
+        measured_on="enhancing" if enhances else "core" if "TC" in regions and "WT" not in regions else "whole",
         measurable=bool(is_wide and _slices_of_part(region[box], affine, diameters.ends[0], int(slice_axis)) > 1),
         side=_side(midline.millimetres_right(positions)) if midline else None,
         centre=positions.mean(axis=0).round(1).tolist(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from glioma_common.core.labels import TUMOUR_REGIONS
 from glioma_common.core.sequences import Subset
 
 FEWEST_PATIENTS = 5
+POOR_DICE = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,26 @@ def calibrate(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
     """Fit a line for each region that enough patients have an outline of."""
     scored = {region: [outcome for outcome in outcomes if region in outcome.dice] for region in TUMOUR_REGIONS}
     lines = {region: _line(own, region) for region, own in scored.items() if _patients(own) >= FEWEST_PATIENTS}
-    return {"patients": _patients(outcomes), **lines} if lines else None
+    if not lines:
+        return None
+    return {"patients": _patients(outcomes), **lines, "doubtful_below": _doubt_threshold(outcomes, lines)}
+
+
+def weakest(by_region: Mapping[str, float]) -> float:
+    """Return the regions' mean, or the whole tumour's value if that is lower: empty regions must not hide it."""
+    return min(fmean(by_region.values()), by_region.get("WT", 1.0))
+
+
+def _doubt_threshold(outcomes: Sequence[Outcome], lines: Mapping[str, Any]) -> float:
+    """Return the confidence under which poor masks outnumber the others by the most; at least 0.35."""
+    confidence, is_poor = [], []
+    for outcome in outcomes:
+        if regions := [region for region in lines if region in outcome.dice]:
+            confidence.append(weakest(calibrated(outcome.expected, outcome.subset, lines)))
+            is_poor.append(weakest({region: outcome.dice[region] for region in regions}) < POOR_DICE)
+    thresholds = np.arange(35, 71) / 100
+    gains = (np.array(confidence) < thresholds[:, None]) @ np.where(is_poor, 1, -1)
+    return float(thresholds[gains.argmax()])
 
 
 def calibrated(expected: Mapping[str, float], subset: Subset, calibration: Mapping[str, Any]) -> dict[str, float]:

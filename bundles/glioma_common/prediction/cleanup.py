@@ -4,21 +4,34 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import crop, fill, grid_of, resample
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import BACKGROUND, CORE, OEDEMA, REGION_LABELS, LabelSet, in_region
-from glioma_common.prepare.aside import sharpest_image
+from glioma_common.core.labels import (
+    BACKGROUND,
+    CAVITY_REGION,
+    CORE,
+    OEDEMA,
+    REGION_LABELS,
+    TUMOUR,
+    TUMOUR_AND_CAVITY,
+    LabelSet,
+    in_region,
+)
+from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT
+from glioma_common.prepare.prepared import sharpest_image
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from scipy import ndimage
+from torch import Tensor
 
 _AROUND = {"WT": BACKGROUND, "TC": OEDEMA, "ET": CORE, "RC": BACKGROUND}
 _ALL_NEIGHBOURS = np.ones((3, 3, 3))
 
 
 class RemoveSmallLesionsd(MapTransform):
-    """Remove from ``pred`` the separate pieces of tumour under ``min_ml``, and apply a model's own ``rules``.
+    """Remove from ``pred`` the separate pieces of tumour or cavity under ``min_ml``, and apply a model's own ``rules``.
 
     Args:
         min_ml: 0 leaves the mask as it is.
@@ -38,11 +51,13 @@ class RemoveSmallLesionsd(MapTransform):
         if self.rules.get("within_brain"):
             labels *= _brain(sharpest_image(data), grid)
         for region in REGION_LABELS:
-            least_ml = self.min_ml if region == "WT" else self.rules.get("min_ml", {}).get(region, 0)
-            least_certainty = self.rules.get("min_certainty", {}).get(region, 0) * ("logits" in data)
-            least_certainty *= region == "WT" or "t1c" not in data.get("subset", ())
-            if least_ml or least_certainty:
-                pieces, _ = ndimage.label(in_region(labels, region), _ALL_NEIGHBOURS)
+            is_outermost = region in ("WT", CAVITY_REGION)
+            least_ml = self.min_ml if is_outermost else self.rules.get("min_ml", {}).get(region, 0)
+            least_certainty = 0
+            if "logits" in data and (is_outermost or "t1c" not in data.get("subset", ())):
+                least_certainty = self.rules.get("min_certainty", {}).get(region, 0)
+            if (least_ml or least_certainty) and (mask := in_region(labels, region)).any():
+                pieces, _ = ndimage.label(mask, _ALL_NEIGHBOURS)
                 sizes = np.bincount(pieces.ravel())
                 keep = sizes * grid.voxel_ml >= least_ml
                 if least_certainty:
@@ -50,6 +65,23 @@ class RemoveSmallLesionsd(MapTransform):
                     keep &= np.bincount(pieces.ravel(), certainty.ravel()) >= least_certainty * sizes
                 labels[~keep[pieces] & (pieces > 0)] = _AROUND[region]
         return {**data, "pred": MetaTensor(labels[None], affine=data["pred"].affine)}
+
+
+def without_cavity(logits: Tensor) -> Tensor:
+    """Return the logits of a head that has had no surgery. A 'cavity' that touches the tumour is necrosis or a cyst."""
+    channel = TUMOUR_AND_CAVITY.channel
+    if len(logits) < len(TUMOUR_AND_CAVITY):
+        return logits
+    logits = logits.clone()
+    cavity, tumour = logits[channel(CAVITY_REGION)], (logits[: len(TUMOUR)] > 0).any(dim=0).numpy()
+    pieces, _ = ndimage.label((cavity > 0).numpy(), _ALL_NEIGHBOURS)
+    touching = np.setdiff1d(pieces[ndimage.maximum_filter(tumour, 3)], 0)
+    near = torch.from_numpy(ndimage.maximum_filter(np.isin(pieces, touching), 3))
+    for region in ("WT", "TC"):  # the two are alternatives, so their probabilities add up
+        own = logits[channel(region)]
+        own[near] = (own[near].sigmoid() + cavity[near].sigmoid()).logit(eps=1e-6)
+    cavity.fill_(NO_TUMOUR_LOGIT)
+    return logits
 
 
 def _brain(image: MetaTensor, grid: Grid) -> np.ndarray:

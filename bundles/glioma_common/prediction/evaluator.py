@@ -1,27 +1,22 @@
-"""The engine that goes through cases, for validation, inference and evaluation alike."""
+"""A :class:`Predictor` as MONAI's evaluator, which is what its handlers and its federated client expect."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from glioma_common.core.geometry import grid_of, place
 from glioma_common.core.sequences import Subset, subsets_of
-from glioma_common.errors import InputError
+from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.inferer import SubsetInferer, as_subset_inferer
-from glioma_common.prediction.partial import predict_around_gaps
-from glioma_common.prediction.postprocess import labels_of
-from glioma_common.prepare.dataset import CaseLoader, apply_steps, failure
+from glioma_common.prediction.model import Model
+from glioma_common.prediction.predictor import NOT_FINITE, Member, Predictor
+from glioma_common.prepare.dataset import CaseLoader
+from glioma_common.prepare.prepared import FailedCase
 from monai.engines import IterationEvents, SupervisedEvaluator
 from torch import nn
 
-NOT_FINITE = "The network's output is not finite."
-
 
 class CaseEvaluator(SupervisedEvaluator):
-    """Predicts one case an iteration, from one or more subsets of its sequences.
-
-    ``MODEL_COMPLETED`` fires for each subset, with ``state.output`` holding the case's data, its ``subset`` and, as
-    ``pred``, the depths on the reference's grid. At ``ITERATION_COMPLETED``, a failed case has an ``error``.
+    """Predicts one case an iteration. ``MODEL_COMPLETED`` fires for each :class:`Prediction`, in ``state.output``.
 
     Args:
         device: where the network runs.
@@ -32,7 +27,8 @@ class CaseEvaluator(SupervisedEvaluator):
         all_subsets: predict every subset of a case's sequences, not only all of them together.
         val_handlers: what receives the results.
         amp: mixed precision; by default on a GPU only.
-        predictions: yields a case's predictions in the network's stead.
+        model: the stored model that ``network`` is of, if any.
+        members: an ensemble, which predicts in the place of ``network``.
     """
 
     inferer: SubsetInferer
@@ -48,14 +44,14 @@ class CaseEvaluator(SupervisedEvaluator):
         all_subsets: bool = False,
         val_handlers: Sequence | None = None,
         amp: bool | None = None,
-        predictions: Callable[[dict[str, Any]], Iterator[dict[str, Any]]] | None = None,
+        model: Model | None = None,
+        members: Sequence[Member] = (),
     ) -> None:
+        device, inferer = torch.device(device), as_subset_inferer(inferer)
+        amp = device.type == "cuda" if amp is None else amp
         self.cases = val_data_loader
-        self.postprocess = postprocessing
-        self.predictions = predictions or self._predict
+        self.predictor = Predictor(members or [Member(network, inferer, model)], postprocessing, device, amp)
         self.choose_subsets: Callable[[Subset], list[Subset]] = subsets_of if all_subsets else lambda every: [every]
-        amp = torch.device(device).type == "cuda" if amp is None else amp
-        inferer = as_subset_inferer(inferer)
         super().__init__(
             device, val_data_loader, network, inferer=inferer, val_handlers=val_handlers, amp=amp, decollate=False
         )
@@ -67,32 +63,13 @@ class CaseEvaluator(SupervisedEvaluator):
         if indices:
             self.run()
 
-    def _iteration(self, engine: SupervisedEvaluator, batchdata: dict[str, Any]) -> dict[str, Any]:
-        outcome: dict[str, Any] = {key: batchdata[key] for key in ("case", "scan", "error") if key in batchdata}
+    def _iteration(self, engine: SupervisedEvaluator, prepared: Any) -> Any:
         try:
-            for prediction in () if "error" in outcome else self.predictions(batchdata):
+            if isinstance(prepared, FailedCase):
+                raise InputError(prepared.error.message)
+            for prediction in self.predictor.predict_each(prepared, self.choose_subsets(prepared.scan.sequences)):
                 self.state.output = prediction
                 self.fire_event(IterationEvents.MODEL_COMPLETED)
-        except Exception as error:  # one bad case costs no other
-            outcome["error"] = failure(error)
-        return outcome
-
-    def _predict(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        return self.predict_subsets(data, self.choose_subsets(data["scan"].sequences), self.inferer_for(data))
-
-    def inferer_for(self, data: Mapping[str, Any]) -> SubsetInferer:
-        return self.inferer
-
-    def predict_subsets(
-        self, data: dict[str, Any], subsets: Sequence[Subset], inferer: SubsetInferer
-    ) -> Iterator[dict[str, Any]]:
-        image, scan = data["image"], data["scan"]
-        predicted = predict_around_gaps(inferer, image.as_tensor(), self.network, subsets, scan.partial)
-        with self.mode(self.network), torch.autocast(self.state.device.type, enabled=self.amp):
-            for subset, logits, box in predicted:
-                if logits.sum().isnan():
-                    raise InputError(NOT_FINITE)
-                found = {"pred": place(logits.float().cpu(), box, grid_of(image)), "subset": subset}
-                with torch.autocast(self.state.device.type, enabled=False):
-                    prediction = apply_steps(self.postprocess, {**data, **found})
-                    yield {**prediction, "pred": labels_of(prediction["pred"], scan.grid)}
+        except InputError as error:
+            kind = DivergedError if str(error) == NOT_FINITE else InputError
+            raise kind(f"Validation of {prepared.case.name} failed: {error}") from error

@@ -3,17 +3,18 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import torch
 from glioma_common import __version__
-from glioma_common.core.labels import TUMOUR, LabelSet
+from glioma_common.core.labels import TUMOUR, LabelSet, regions_in_order
 from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import Subset, in_order
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
-from glioma_common.storage.paths import existing_path
+from glioma_common.storage.paths import existing_path, existing_paths
 from torch import Tensor, nn
 
 MODEL_FORMAT = 1
@@ -65,6 +66,8 @@ class Model:
         self.window: list[int] = self.description["window"]
         self.sequences: Subset = in_order(self.description["sequences"])
         self.labels = LabelSet.from_json(self.description.get("labels", TUMOUR.to_json()), path)
+        trained = self.description.get("trained_regions", self.labels.regions)
+        self.regions = regions_in_order({*trained} & {*self.labels.regions})
         self.series_descriptions: dict[str, str] = self.description.get("series_descriptions", {})
         self.fusion: dict[str, dict[str, float]] = self.description.get("fusion", {})
         self.second_look: bool = self.description.get("second_look", False)
@@ -94,7 +97,7 @@ class Model:
         return not set(scan.fingerprints.values()).isdisjoint(self.description.get("trained_on", []))
 
     def held_out(self, scan: Scan) -> bool:
-        """Tell that neither these weights trained on the scan, nor a run that ended by keeping them."""
+        """True if no training run used this scan, not even one that ended by keeping its starting weights."""
         tried_on = self.description.get("fine_tuning", {}).get("tried_on", [])
         return not self.has_seen(scan) and set(scan.fingerprints.values()).isdisjoint(tried_on)
 
@@ -109,3 +112,15 @@ class Model:
                 f"Use the overlay and settings that trained it. {detail}"
             ) from error
         return network
+
+
+def open_models(model_dir: object, bundle: str) -> list[Model]:
+    """Open the model in one folder, or those of an ensemble. The first says how a case is prepared and cleaned up."""
+    first, *others = models = [Model(folder, bundle) for folder in existing_paths("model_dir", model_dir)]
+    for other, key in product(others, ("spacing", "sequences")):
+        if getattr(other, key) != getattr(first, key):
+            raise InputError(
+                f"--model_dir: {other.folder} has the {key} {getattr(other, key)}, and {first.folder} "
+                f"{getattr(first, key)}. The models of an ensemble must agree in that."
+            )
+    return models

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.geometry import crop, fill, grid_of, place, resample, resample_labels, resampling_reach
+from glioma_common.core.geometry import box_of, crop, fill, grid_of, place, resample, resample_labels, resampling_reach
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import LabelSet
-from glioma_common.core.schemes import SCHEMES, decode_labels, encode_labels
+from glioma_common.core.labels import BACKGROUND, CAVITY, LabelSet
+from glioma_common.core.schemes import SCHEMES, decode_labels, encode_labels, has_cavity
 from glioma_common.errors import one_of
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
-_SCHEME = "label_scheme"
+_SCHEME, _BEFORE_ENCODING = "label_scheme", "labels_before_encoding"
 
 
 class ToLabelsd(MapTransform):
@@ -50,9 +50,24 @@ class ToInputLayoutd(MapTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = data["scan"].file_grid
-        pred = place(labels_on(labels_of(data["pred"], grid), grid, self.scheme), Box.whole(grid.shape), grid)
+        labels = labels_of(data["pred"], grid)
+        values = MetaTensor(encode_labels(labels.as_tensor().numpy(), self.scheme), affine=labels.affine)
+        pred = place(fill(values, grid), Box.whole(grid.shape), grid)
         pred.meta[_SCHEME] = self.scheme
-        return {**data, "pred": pred}
+        return {**data, "pred": pred, _BEFORE_ENCODING: labels}
+
+
+def final_labels(data: Mapping[str, Any], grid: Grid) -> MetaTensor:
+    """Return the labels that post-processing left, with the cavity that a scheme without one has dropped."""
+    labels = labels_of(data["pred"], grid)
+    if _BEFORE_ENCODING not in data or data[_BEFORE_ENCODING].max() < CAVITY:
+        return labels
+    earlier = resample_labels(data[_BEFORE_ENCODING], grid)
+    box = Box.union(box_of(each, grid) for each in (labels, earlier))
+    values = fill(labels, grid, box)
+    if not has_cavity(data["pred"].meta.get(_SCHEME, "brats2018")):
+        values[(fill(earlier, grid, box) == CAVITY) & (values == BACKGROUND)] = CAVITY
+    return place(values, box, grid)
 
 
 def probabilities_on(logits: MetaTensor, grid: Grid) -> MetaTensor:
@@ -67,12 +82,6 @@ def labels_of(pred: MetaTensor, grid: Grid) -> MetaTensor:
         pred = crop(pred, Box.around(pred.as_tensor()[0].numpy()))
         pred = MetaTensor(decode_labels(pred.as_tensor().numpy(), scheme, "The mask").values, affine=pred.affine)
     return resample_labels(pred, grid)
-
-
-def labels_on(labels: MetaTensor, grid: Grid, scheme: str) -> np.ndarray:
-    """Return a scheme's labels ``(1, X, Y, Z)`` for the whole of a grid that has the same voxels, in any order."""
-    values = MetaTensor(encode_labels(labels.as_tensor().numpy(), scheme), affine=labels.affine)
-    return fill(resample(values, grid), grid)
 
 
 def _nested(probabilities: MetaTensor, threshold: float) -> MetaTensor:

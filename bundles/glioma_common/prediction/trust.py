@@ -1,7 +1,7 @@
 """How far a mask can be trusted."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from statistics import fmean
 from typing import Any
@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box
+from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.labels import TUMOUR, TUMOUR_REGIONS
+from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import Subset, channels_for, subset_name
+from glioma_common.prediction.calibration import POOR_DICE, calibrated, weakest
+from glioma_common.prediction.model import Model
+from glioma_common.prediction.predictor import Prediction
 from scipy import special
 from torch import Tensor
 
@@ -27,6 +32,33 @@ def expected_dice(logits: Tensor) -> dict[str, float]:
     # An empty region scores 1 if it is truly empty, and 0 if not.
     expected = torch.where(chosen.any(dim=1), overlap, 1 - likely.amax(dim=1))
     return {region: float(expected[TUMOUR.channel(region)]) for region in TUMOUR_REGIONS}
+
+
+def confidence_of(prediction: Prediction, model: Model | None) -> dict[str, float]:
+    """Return the Dice to expect of each region, by the model's calibration if it has one."""
+    if prediction.logits is None:
+        return {}
+    expected = {name: value for name, value in expected_dice(prediction.logits).items() if name in prediction.regions}
+    return calibrated(expected, prediction.subset, model.calibration) if model and model.calibration else expected
+
+
+def doubts(result: CaseResult, model: Model | None) -> Iterator[Finding]:
+    """Say how far a measured result's confidence can be trusted, and whether it is too low."""
+    calibration = model.calibration if model else None
+    if not calibration:
+        message = "The model has no calibration, so its confidence is its own opinion, and probably too high."
+        yield FindingCode.NOT_CALIBRATED.finding(message)
+    if not result.region_confidence:
+        return
+    if result.cavity_ml:
+        message = (
+            f"It has a resection cavity of {result.cavity_ml:.1f} mL. Confidence is not calibrated for such a head."
+        )
+        yield FindingCode.CAVITY.finding(message)
+    least, confidence = (calibration or {}).get("doubtful_below", POOR_DICE), weakest(result.region_confidence)
+    if confidence < least:
+        message = f"The model doubts this mask: its confidence is {confidence:.2f}, which is under {least:.2f}."
+        yield FindingCode.DOUBTFUL_MASK.finding(message)
 
 
 def uncertainty(probabilities: Sequence[np.ndarray]) -> np.ndarray:

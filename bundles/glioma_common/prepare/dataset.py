@@ -10,6 +10,7 @@ from glioma_common.cases.entries import as_case
 from glioma_common.core.case import Case
 from glioma_common.core.finding import ERROR, Finding, FindingCode
 from glioma_common.errors import DiskFullError, InputError
+from glioma_common.prepare.prepared import FailedCase, PreparedCase
 from monai.data import Dataset
 from monai.transforms import Compose
 from tqdm import tqdm
@@ -33,20 +34,20 @@ def failure(error: Exception) -> Finding:
 
 
 class CaseDataset(Dataset):
-    """Cases, or datalist entries, and their preprocessing. One that cannot be read has a finding as ``error``."""
+    """Cases, or datalist entries, and their preprocessing. One that cannot be read is a :class:`FailedCase`."""
 
     def __init__(self, data: Sequence[Case | Mapping[str, Any]], transform: Callable | None = None) -> None:
         self.cases = [as_case(entry) for entry in data]
         super().__init__(self.cases, transform)
 
-    def _transform(self, index: int) -> dict[str, Any]:
+    def _transform(self, index: int) -> PreparedCase | FailedCase:
         case = self.cases[index]
         try:
-            return {**self.prepare(case), "case": case}
+            return PreparedCase.from_data(case, self.prepare(case))
         except DiskFullError:
             raise
         except Exception as error:  # one bad case costs no other
-            return {"case": case, "error": failure(error)}
+            return FailedCase(case, failure(error))
 
     def prepare(self, case: Case) -> dict[str, Any]:
         """Return a case's data, or raise its fault."""
@@ -63,7 +64,7 @@ class CaseLoader:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[PreparedCase | FailedCase]:
         with ThreadPoolExecutor(1) as reader:
             ahead: deque[Future] = deque()
             for index in self.indices:
@@ -74,5 +75,5 @@ class CaseLoader:
                 yield ahead.popleft().result()
 
 
-def with_progress(loader: CaseLoader) -> Iterator[dict[str, Any]]:
+def with_progress(loader: CaseLoader) -> Iterator[PreparedCase | FailedCase]:
     yield from tqdm(loader, desc="Checking cases", unit="case", disable=None, leave=False)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from glioma_common.cases.cavity import cavity_file
 from glioma_common.cases.schemes import scheme_for
 from glioma_common.core.case import LABEL, Case, Source
 from glioma_common.core.finding import Finding, FindingCode
@@ -13,6 +12,7 @@ from glioma_common.core.segments import merge_segments, segment_parts
 from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
+from glioma_common.formats.cavity import cavity_file
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Exam
 

@@ -34,10 +34,9 @@ class LoadCased(MapTransform):
     - ``image``: a ``MetaTensor`` ``(4, X, Y, Z)`` around the brain, in RAS order. What is absent or background is 0.
       A model that has learnt extra sequences gets a further channel for each.
     - ``scan``: a :class:`Scan`.
-    - ``given``, if the case has a mask already: its depths.
-    - ``aside``, with the brain's mask, if the skull was stripped here.
-    - ``label`` and ``truth``, if asked for: depths. ``label`` has the image's shape, and is there to be transformed
-      with it. ``truth`` stays as it is, for scoring.
+    - ``auxiliary_images``: see :class:`AuxiliaryImages`.
+    - ``label`` and ``truth``, if asked for. ``label`` has the image's shape, and is there to be transformed with it.
+      ``truth`` stays as it is, for scoring.
 
     Args:
         steps: each checks or mends the :class:`Exam`, and returns its findings.
@@ -135,4 +134,6 @@ def _describe(case: Case, exam: Exam, reference: Acquisition, channels: Subset, 
         partial=tuple(sequence for sequence, each in sequences.items() if each.coverage < WHOLE),
         has_anatomy=exam.has_anatomy,
         channels=channels,
+        outlined=exam.label_maps[LABEL].outlined if LABEL in exam.label_maps else (),
+        is_after_surgery=case.is_after_surgery,
     )

@@ -7,11 +7,12 @@ import torch
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import LABEL
 from glioma_common.core.geometry import place
+from glioma_common.core.labels import LabelMap
 from glioma_common.core.sequences import Subset, in_order
 from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError
-from glioma_common.prepare.aside import set_aside
 from glioma_common.prepare.exam import REFERENCE_ORDER, Acquisition, Exam
+from glioma_common.prepare.prepared import AUXILIARY, AuxiliaryImages
 
 WHOLE = 0.98  # of the brain
 
@@ -23,7 +24,7 @@ def reference_of(exam: Exam) -> Acquisition:
 
 
 def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any]:
-    """Return ``image``, and those of ``label``, ``truth`` and ``given`` that the exam has."""
+    """Return ``image`` and the auxiliary images, with ``label`` and ``truth`` if the exam has a label map."""
     grid = reference.volume.grid
 
     def towards(acquisition: Acquisition) -> np.ndarray:
@@ -41,20 +42,22 @@ def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any
     for sequence, volume in volumes.items():
         image[channels.index(sequence)] = move(volume.values, volume.box, box)
     merged: dict[str, Any] = {"image": place(image, box, grid)}
-    files = {"image": reference.file}
+    files, brain, given = {"image": reference.file}, None, None
     if mask and exam.brain and exam.brain.is_made:
-        merged = set_aside(merged, brain=place(mask.values[None].astype(np.uint8), mask.box, grid))
+        brain = place(mask.values[None].astype(np.uint8), mask.box, grid)
     for role, drawn in exam.label_maps.items():
         file = exam.drawn[role]
         labels = regrid(drawn.values, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
         tumour = Box.around(labels[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
-        merged["truth" if role == LABEL else "given"] = place(labels[:, *tumour.slices].copy(), tumour, grid)
+        tight = place(labels[:, *tumour.slices].copy(), tumour, grid)
         if role == LABEL:
-            merged["outlined"] = drawn.outlined
-            merged["label"], files["label"] = place(labels[:, *box.slices].copy(), box, grid), file
+            merged |= {"truth": tight, "label": place(labels[:, *box.slices].copy(), box, grid)}
+            files["label"] = file
+        else:
+            given = LabelMap(tight, drawn.outlined)
     own = reference.file.file_grid
     for key, file in files.items():  # what MONAI's own loader would have noted, and its applications read
         merged[key].meta.update(
             filename_or_obj=str(file.path), spatial_shape=np.array(own.shape), original_affine=torch.tensor(own.affine)
         )
-    return merged
+    return merged | {AUXILIARY: AuxiliaryImages(brain=brain, given=given)}

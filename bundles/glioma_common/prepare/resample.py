@@ -1,12 +1,13 @@
 """The voxel size that a network expects."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from glioma_common.core.geometry import box_of, fill, grid_of, place, resample, resample_labels
 from glioma_common.core.grid import Grid
-from glioma_common.prepare.aside import set_aside
+from glioma_common.prepare.prepared import AUXILIARY, sharpest_image
 from monai.transforms import MapTransform
 from nibabel.affines import from_matvec
 
@@ -34,4 +35,4 @@ class ResampleToSpacingd(MapTransform):
             moved["label"] = place(fill(resample_labels(data["label"], grid), grid, box), box, grid)
         for key, image in moved.items():
             image.meta = {**data[key].meta, "affine": image.affine}
-        return set_aside({**data, **moved}, unresampled=data["image"])
+        return {**data, **moved, AUXILIARY: replace(data[AUXILIARY], unresampled=sharpest_image(data))}

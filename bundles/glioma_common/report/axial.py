@@ -1,7 +1,6 @@
 """Pictures in true axial planes: a lesion with its diameters, and two visits side by side."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from glioma_common.core.geometry import grid_of
@@ -9,6 +8,7 @@ from glioma_common.core.grid import Grid
 from glioma_common.core.lesion import Lesion
 from glioma_common.core.sequences import Subset, in_order
 from glioma_common.measure.lesions import pieces_of
+from glioma_common.prediction.predictor import Prediction
 from glioma_common.report.picture import PLANES, SIDE, as_data_url, draw_panel
 from PIL import Image, ImageDraw
 
@@ -16,14 +16,14 @@ LESIONS_SHOWN = 4
 _FOR_OEDEMA = ("flair", "t2", "t1c", "t1")
 
 
-def draw_lesions(data: Mapping[str, Any], lesions: Sequence[Lesion]) -> str:
+def draw_lesions(mask: Prediction, lesions: Sequence[Lesion]) -> str:
     """Draw each of the largest lesions in the plane of its diameters, close up."""
     panels = []
     for lesion in lesions[:LESIONS_SHOWN]:
         order = ("t1c",) if lesion.measured_on == "enhancing" else _FOR_OEDEMA
         ends, span = np.array(lesion.ends), max(1.8 * lesion.long_mm, 70)
         middle = ends[:2].mean(axis=0)
-        panels.append(_panel(data, in_order(data["scan"].sequences, order)[0], middle, span, np.eye(4)))
+        panels.append(_panel(mask, in_order(mask.prepared.scan.sequences, order)[0], middle, span, np.eye(4)))
         draw, pixels = ImageDraw.Draw(panels[-1]), (SIDE - 1) * (0.5 - (ends - middle)[:, :2] / span)
         for line in (pixels[:2], pixels[2:]):
             draw.line(line.ravel().tolist(), "#00ff9c", 2)
@@ -39,28 +39,28 @@ def draw_lesions(data: Mapping[str, Any], lesions: Sequence[Lesion]) -> str:
     return _side_by_side(panels)
 
 
-def draw_visits(visits: Sequence[Mapping[str, Any]], placement: np.ndarray, shared: Subset) -> str:
+def draw_visits(visits: Sequence[Prediction], placement: np.ndarray, shared: Subset) -> str:
     """Draw one plane of both visits, through the largest lesion. ``placement`` maps the later to the earlier."""
-    corners = grid_of(visits[1]["image"]).corners()
+    corners = grid_of(visits[1].prepared.image).corners()
     middle, placements = corners.mean(axis=0), (placement, np.eye(4))
-    for data, to_own in zip(visits, placements, strict=True):  # the later visit's lesion, if it has one
-        for piece, grid in list(pieces_of(data["pred"]))[:1]:
+    for mask, to_own in zip(visits, placements, strict=True):  # the later visit's lesion, if it has one
+        for piece, grid in list(pieces_of(mask.labels))[:1]:
             middle[2] = np.linalg.solve(to_own, grid.affine @ (*np.argwhere(piece == piece.max()).mean(axis=0), 1))[2]
     sequences = dict.fromkeys(in_order(shared, order)[0] for order in (("t1c", *_FOR_OEDEMA), _FOR_OEDEMA))
     span = 1.1 * np.ptp(corners[:, :2], axis=0).max()
     return _side_by_side(
         [
-            _panel(data, sequence, middle, span, to_own)
+            _panel(mask, sequence, middle, span, to_own)
             for sequence in sequences
-            for data, to_own in zip(visits, placements, strict=True)
+            for mask, to_own in zip(visits, placements, strict=True)
         ]
     )
 
 
-def _panel(data: Mapping[str, Any], sequence: str, middle: np.ndarray, span: float, to_own: np.ndarray) -> Image.Image:
+def _panel(mask: Prediction, sequence: str, middle: np.ndarray, span: float, to_own: np.ndarray) -> Image.Image:
     steps = np.linspace(0.5, -0.5, SIDE) * span
     positions = np.stack(np.broadcast_arrays(middle[0] + steps[None, :], middle[1] + steps[:, None], middle[2]))
-    return draw_panel(data, "pred", sequence, PLANES[0], Grid((1, 1, 1), to_own), positions)
+    return draw_panel(mask.prepared, mask.labels, sequence, PLANES[0], Grid((1, 1, 1), to_own), positions)
 
 
 def _side_by_side(panels: Sequence[Image.Image]) -> str:

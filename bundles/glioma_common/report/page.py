@@ -11,9 +11,9 @@ from glioma_common.core.sequences import display_name
 from glioma_common.report.chart import chart
 from glioma_common.report.picture import COLOURS, SIDE
 from glioma_common.report.rows import case_row
+from glioma_common.results.record import CaseRecord
 from glioma_common.scoring import table
 from glioma_common.storage.files import atomic
-from glioma_common.storage.record import read_record
 from jinja2 import Environment, FileSystemLoader
 
 WORST_CASES = 5
@@ -45,7 +45,7 @@ def write_report(
             patients=patients,
             chart=chart,
             worst=sorted((case for case in cases if "dice" in case), key=lambda case: case["dice"])[:WORST_CASES],
-            pictures=lambda case: read_record(folder / case["case"]).get("pictures", {}),
+            pictures=lambda case: CaseRecord.read(folder / case["case"]).pictures,
             provenance=provenance,
             subset_rows=subset_rows,
             remarks=remarks,

@@ -2,22 +2,21 @@
 
 import base64
 import io
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from glioma_common.core.geometry import box_of, grid_of
 from glioma_common.core.grid import Grid
-from glioma_common.core.labels import TUMOUR_REGIONS, in_region
+from glioma_common.core.labels import CAVITY, REGION_LABELS, in_region
 from glioma_common.core.sequences import SEQUENCES, display_name
-from glioma_common.prepare.aside import sharpest_image
+from glioma_common.prepare.prepared import PreparedCase
 from monai.data import MetaTensor
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 SIDE = 256  # pixels of a panel
-COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442"}  # told apart with colour blindness too
+# They can be told apart with colour blindness too.
+COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442", "RC": "#e58fff"}
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,16 @@ class Plane:
 PLANES = (Plane("axial", 2, 0, 1, "R", "L"), Plane("coronal", 1, 0, 2, "R", "L"), Plane("sagittal", 0, 1, 2, "A", "P"))
 
 
-def draw_case(data: Mapping[str, Any], key: str) -> str:
-    """Return :func:`case_picture` as a data URL."""
-    return as_data_url(case_picture(data, key))
-
-
 def as_data_url(picture: Image.Image, quality: int = 72, optimize: bool = True) -> str:
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=quality, subsampling=0, optimize=optimize)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
-    """Outline ``data[key]`` on the best sequence for the core, and in a fourth panel on the best for oedema."""
-    scan = data["scan"]
-    shown = [
+def case_picture(case: PreparedCase, labels: MetaTensor) -> Image.Image:
+    """Outline ``labels`` on the best sequence for the core, and in a fourth panel on the best for oedema."""
+    scan = case.scan
+    shown: list[str] = [
         sequence
         for choices in (("t1c", "t1"), ("flair", "t2"))
         if (sequence := next((choice for choice in choices if choice in scan.sequences), None))
@@ -60,43 +54,44 @@ def case_picture(data: Mapping[str, Any], key: str = "pred") -> Image.Image:
     panels = [(plane, shown[0]) for plane in PLANES] + [(PLANES[0], sequence) for sequence in shown[1:]]
 
     # Positions are indices of the reference's grid.
-    grid, image = scan.grid, sharpest_image(data)
+    grid, image = scan.grid, case.sharpest_image
     first, last = grid_of(image).extent_in(grid)
     middle, span = (first + last) / 2, ((last - first) * grid.spacing).max()
     steps = np.linspace(0.56, -0.56, SIDE) * span / np.reshape(grid.spacing, (3, 1))
-    through = _thickest_place(data, middle)
+    through = _thickest_place([case.truth.values, labels] if case.truth else [labels], grid, middle)
     picture = Image.new("RGB", (SIDE * len(panels), SIDE))
     for index, (plane, sequence) in enumerate(panels):
         positions = np.empty((3, SIDE, SIDE))
         positions[plane.normal] = through[plane.normal]
         positions[plane.across] = middle[plane.across] + steps[plane.across][None, :]
         positions[plane.down] = middle[plane.down] + steps[plane.down][:, None]
-        panel = draw_panel(data, key, sequence, plane, grid, positions)
+        panel = draw_panel(case, labels, sequence, plane, grid, positions)
         picture.paste(panel, (index * SIDE, 0))
     return picture
 
 
 def draw_panel(
-    data: Mapping[str, Any], key: str, sequence: str, plane: Plane, grid: Grid, positions: np.ndarray
+    case: PreparedCase, labels: MetaTensor, sequence: str, plane: Plane, grid: Grid, positions: np.ndarray
 ) -> Image.Image:
-    """Draw a sequence and the outlines of ``data[key]`` at ``positions``, which are indices of ``grid``."""
-    image, channel = sharpest_image(data), data["scan"].channels.index(sequence)
+    """Draw a sequence and the outlines of ``labels`` at ``positions``, which are indices of ``grid``."""
+    image, channel = case.sharpest_image, case.scan.channels.index(sequence)
     smooth, nearest = (_sample(image, channel, grid, positions, order) for order in (1, 0))
     grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
     panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
-    _outline(panel, _sample(data[key], 0, grid, positions, 0))
+    _outline(panel, _sample(labels, 0, grid, positions, 0))
     _mark(panel, plane, sequence)
     return panel
 
 
-def _thickest_place(data: Mapping[str, Any], otherwise: np.ndarray) -> np.ndarray:
-    """Return a tumour voxel on the slices with the most tumour: of the truth, if there is one."""
-    for key in ("truth", "pred"):
-        if key in data and (labels := data[key].as_tensor()[0].numpy()).any():
+def _thickest_place(masks: list[MetaTensor], grid: Grid, otherwise: np.ndarray) -> np.ndarray:
+    """Return a voxel on the slices with the most tumour, of the first mask that is not empty."""
+    for mask in masks:
+        if (labels := mask.as_tensor()[0].numpy()).any():
+            labels = np.where(labels == CAVITY, 1, labels)  # so that the core weighs the most
             z = labels.sum(axis=(0, 1)).argmax()
             y = labels[:, :, z].sum(axis=0).argmax()
             x = (labels.sum(axis=(1, 2)) * (labels[:, y, z] > 0)).argmax()
-            return np.add(box_of(data[key], data["scan"].grid).start, (x, y, z))
+            return np.add(box_of(mask, grid).start, (x, y, z))
     return otherwise
 
 
@@ -117,10 +112,12 @@ def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, 
 
 
 def _outline(panel: Image.Image, labels: np.ndarray) -> None:
-    for region in TUMOUR_REGIONS:
+    for region in REGION_LABELS:
         inside = in_region(labels, region)
+        if not inside.any():
+            continue
         # The core's line runs just outside it, where the enhancing rim's line cannot hide it.
-        edge = ndimage.binary_erosion(inside) if region == "ET" else ndimage.binary_dilation(inside)
+        edge = ndimage.binary_erosion(inside) if region in ("ET", "RC") else ndimage.binary_dilation(inside)
         panel.paste(COLOURS[region], mask=Image.fromarray(edge ^ inside))
 
 

@@ -57,13 +57,14 @@ function showCase(index) {
   const shown = cases[index];
   if (!shown) return;
   Object.assign(state, { index, view: null });
-  const { WT, TC, ET, ET_estimate } = shown.volumes, millilitres = (value) => `${value.toFixed(1)} mL`;
   byId("name").textContent = shown.name;
   const confidence = shown.confidence === null ? "" : `, confidence ${shown.confidence.toFixed(2)}`;
   byId("facts").textContent = shown.version ? `${shown.status}, ${shown.source} mask${confidence}` : shown.status;
-  byId("WT").textContent = shown.version ? millilitres(WT) : "";
-  byId("TC").textContent = shown.version ? millilitres(TC) : "";
-  byId("ET").textContent = !shown.version ? "" : ET === undefined ? `estimate: ${millilitres(ET_estimate)}` : millilitres(ET);
+  for (const region of Object.keys(regions)) {
+    const measured = shown.volumes[region], estimate = shown.volumes[`${region}_estimate`];
+    const prefix = estimate === undefined ? "" : "estimate: ", volume = measured ?? estimate ?? null;
+    byId(region).textContent = volume === null ? "" : `${prefix}${volume.toFixed(1)} mL`;
+  }
   byId("findings").replaceChildren(...shown.findings.map((each) => element("p", each.message, { className: each.severity })));
   byId("comment").value = verdicts.get(shown.version)?.comment ?? "";
   byId("picture").width = 0;
@@ -88,7 +89,7 @@ async function showView(view) {
   state.loaded = view.version;
   view.voxels = await Promise.all(view.sequences.map((sequence) => decodeSequence(sequence, view.shape)));
   if (view.version !== cases[state.index].version) return;
-  view.depthAt = decodeMask(view.mask);
+  view.labelAt = decodeMask(view.mask);
   state.view = view;
   byId("trouble").textContent = "";
   byId("sequences").replaceChildren(...view.sequences.map(({ name }, number) => element("button", name, { onclick: () => showSequence(number) })));

@@ -6,24 +6,30 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from glioma_common.core.labels import REGION_LABELS, TUMOUR_REGIONS
+from glioma_common.core.labels import CAVITY_REGION, REGION_LABELS
 from glioma_common.core.result import CaseResult
 from glioma_common.core.schemes import SCHEMES
 from glioma_common.report.page import templates
 from glioma_common.report.picture import COLOURS
-from glioma_common.report.view import VIEW_NAME
+from glioma_common.results.case_folder import VIEW_NAME
+from glioma_common.results.verdicts import Verdict
 from glioma_common.storage.files import write_text
-from glioma_common.storage.verdicts import Verdict
 from PIL import ImageColor
 
-_LABEL_NAMES = {"WT": "oedema", "TC": "necrotic_or_non-enhancing_core", "ET": "enhancing_tumour"}
+_LABEL_NAMES = {
+    "WT": "oedema",
+    "TC": "necrotic_or_non-enhancing_core",
+    "ET": "enhancing_tumour",
+    "RC": "resection_cavity",
+}
 
 
 def write_review(folder: Path, results: Sequence[CaseResult], verdicts: Iterable[Verdict]) -> None:
     """The page holds only the list of cases, so that it opens at once. Each one's images load when it is shown."""
     by_trust = sorted(results, key=lambda result: (result.status == "ok", result.confidence or 1, result.name))
     content = {"cases": list(map(_describe, by_trust)), "verdicts": list(map(asdict, verdicts))}
-    page = templates().get_template("review.html.jinja").render(content=content, colours=COLOURS)
+    regions = {region: {"colour": COLOURS[region], "labels": labels} for region, labels in REGION_LABELS.items()}
+    page = templates().get_template("review.html.jinja").render(content=content, regions=regions)
     write_text(folder / "review.html", page)
 
 
@@ -35,14 +41,14 @@ def _describe(result: CaseResult) -> dict[str, Any]:
         "script": f"{quote(result.name, errors='surrogateescape')}/{VIEW_NAME}?{result.mask_version}",
         "source": result.mask_source,
         "confidence": result.confidence,
-        "volumes": result.volumes,
+        "volumes": {**result.volumes, CAVITY_REGION: result.cavity_ml},
         "findings": [{"severity": finding.severity, "message": finding.message} for finding in result.findings],
     }
 
 
 def write_colour_tables(folder: Path, scheme: str) -> None:
-    regions = {REGION_LABELS[region][0]: region for region in TUMOUR_REGIONS}
-    labels = [(value, regions[depth]) for value, depth in SCHEMES[scheme].items() if depth in regions]
+    regions = {labels[0]: region for region, labels in REGION_LABELS.items()}
+    labels = [(value, regions[label]) for value, label in SCHEMES[scheme].items() if label in regions]
     rgb = {region: " ".join(map(str, ImageColor.getrgb(colour))) for region, colour in COLOURS.items()}
     for_snap = [f'{value} {rgb[region]} 1 1 1 "{_LABEL_NAMES[region]}"' for value, region in labels]
     for_slicer = [f"{value} {_LABEL_NAMES[region]} {rgb[region]} 255" for value, region in labels]

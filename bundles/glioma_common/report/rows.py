@@ -26,6 +26,7 @@ def case_row(result: CaseResult) -> dict[str, Any]:
         "trained_on": result.trained_on,
         "calibrated": result.is_calibrated,
         **{_VOLUME_COLUMNS[region]: volume for region, volume in result.volumes.items()},
+        **({} if result.cavity_ml is None else {"cavity_ml": result.cavity_ml}),
         **({} if result.confidence is None else {"confidence": result.confidence}),
         **{f"confidence_{region}": value for region, value in result.region_confidence.items()},
         **result.expectation,

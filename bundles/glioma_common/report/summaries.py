@@ -1,6 +1,7 @@
 """The files that cover a whole cohort."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 CASE_COLUMNS = (
     *("case", "status", "modalities", "wt_ml", "tc_ml", "et_ml", "message"),
     *("patient", "visit", "findings", "et_ml_estimate", "mask_source", "review", "review_comment", "mask_version"),
+    "cavity_ml",
 )
 LESION_COLUMNS = (
     *("case", "lesion", "wt_ml", "tc_ml", "et_ml", "long_mm", "short_mm", "measurable", "side"),
@@ -60,7 +62,7 @@ def write_summaries(
         tables["metrics"] = METRIC_COLUMNS, list(_metric_rows(done))
     if scored and done:
         subset_rows, remarks = table.subset_table(done), _remarks(results, done)
-        tables["table"] = table.COLUMNS, subset_rows
+        tables["table"] = table.columns(subset_rows), subset_rows
         write_text(folder / "table.md", table.markdown_tables(subset_rows, remarks))
         logger.info(
             "Mean Dice (%%): %s. The tables are in table.md.", table.format_figure(subset_rows[-1], "dice_mean")[0]
@@ -84,6 +86,10 @@ def _remarks(results: Sequence[CaseResult], done: Sequence[CaseResult]) -> list[
         remarks.append(
             f"{len(results) - len(done)} of {len(results)} cases failed or are gone, and are in none of these figures."
         )
+    outlined = Counter(region for result in done for region in result.subsets[result.modalities]["scores"])
+    if set(outlined.values()) != {len(done)}:
+        counts = ", ".join(f"{region} in {count}" for region, count in outlined.items())
+        remarks.append(f"Each region is scored only in the cases that outline it: {counts}.")
     if seen := sum(result.trained_on for result in done):
         remarks.append(f"The model was trained on {seen} of these {len(done)} cases, so the figures flatter it.")
     if accepted := sum(any(each.code == FindingCode.MODEL_LABELLED for each in result.findings) for result in done):

@@ -2,36 +2,31 @@
 
 import json
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from glioma_common.core.geometry import box_of, grid_of, resample_labels
 from glioma_common.core.sequences import display_name
-from glioma_common.prepare.aside import sharpest_image
+from glioma_common.prediction.predictor import Prediction
 from glioma_common.report.picture import as_data_url
 from PIL import Image
 from torch import Tensor
 
-VIEW_NAME = ".view.js"
 
-
-def view_script(data: Mapping[str, Any], mask_version: str) -> str:
-    image = sharpest_image(data)
+def view_script(mask: Prediction, mask_version: str) -> str:
+    image, scan = mask.prepared.sharpest_image, mask.prepared.scan
     grid = grid_of(image)
-    pred = data["pred"] if grid.shares_voxels_with(grid_of(data["pred"])) else resample_labels(data["pred"], grid)
-    box, depths = box_of(pred, grid), pred.as_tensor()[0].numpy()
-    flat = depths.ravel()
+    labels = mask.labels if grid.shares_voxels_with(grid_of(mask.labels)) else resample_labels(mask.labels, grid)
+    box, flat = box_of(labels, grid), labels.as_tensor()[0].numpy().ravel()
     starts = np.r_[0, np.flatnonzero(np.diff(flat)) + 1]
-    scan = data["scan"]
     sequences = {name: image.as_tensor()[scan.channels.index(name)] for name in scan.sequences}
     view = {
         "version": mask_version,
         "shape": grid.shape,
         "spacing": grid.spacing,
         "sequences": [{"name": display_name(name), **_sheet(values)} for name, values in sequences.items()],
-        "mask": {"start": box.start, "shape": box.shape, "starts": starts.tolist(), "depths": flat[starts].tolist()},
+        "mask": {"start": box.start, "shape": box.shape, "starts": starts.tolist(), "labels": flat[starts].tolist()},
     }
     return f"showView({json.dumps(view, separators=(',', ':'))});\n"
 

@@ -20,10 +20,10 @@ async function decodeSequence({ sheets }, shape) {
   return voxels;
 }
 
-// Returns the depth in the tumour of any voxel: 0 outside, 1 oedema, 2 core, 3 enhancing.
-function decodeMask({ start, shape, starts, depths }) {
+// Returns the label of any voxel: 0 background, 1 oedema, 2 core, 3 enhancing, 4 cavity.
+function decodeMask({ start, shape, starts, labels }) {
   const values = new Uint8Array(shape[0] * shape[1] * shape[2]);
-  starts.forEach((first, run) => values.fill(depths[run], first, starts[run + 1]));
+  starts.forEach((first, run) => values.fill(labels[run], first, starts[run + 1]));
   return (voxel) => {
     const [x, y, z] = voxel.map((index, axis) => index - start[axis]);
     const inside = x >= 0 && y >= 0 && z >= 0 && x < shape[0] && y < shape[1] && z < shape[2];
@@ -45,12 +45,12 @@ function sectionOf(shape, plane, slice, valueAt) {
 }
 
 function thickestSlice(view, plane) {
-  const { start, shape, starts, depths } = view.mask, sums = new Map();
+  const { start, shape, starts, labels } = view.mask, sums = new Map();
   const stride = [shape[1] * shape[2], shape[2], 1][plane.normal];
   starts.forEach((first, run) => {
-    for (let index = first; depths[run] && index < (starts[run + 1] ?? shape[0] * shape[1] * shape[2]); index++) {
+    for (let index = first; labels[run] && index < (starts[run + 1] ?? shape[0] * shape[1] * shape[2]); index++) {
       const slice = start[plane.normal] + (Math.floor(index / stride) % shape[plane.normal]);
-      sums.set(slice, (sums.get(slice) ?? 0) + depths[run]);
+      sums.set(slice, (sums.get(slice) ?? 0) + (regions.WT.labels.includes(labels[run]) ? labels[run] : 1));
     }
   });
   return [...sums].sort((a, b) => b[1] - a[1])[0]?.[0] ?? Math.floor(view.shape[plane.normal] / 2);
@@ -73,12 +73,12 @@ function drawSlice(canvas, view, { voxels, plane, slice, level, width: window, o
   [margin / 2, canvas.width - margin / 2].forEach((x, side) => context.fillText(plane.sides[side], x, canvas.height / 2));
   context.translate(margin, 0);
   context.drawImage(small, 0, 0, grey.width * dx, grey.height * dy);
-  if (outline) drawOutlines(context, sectionOf(shape, plane, slice, view.depthAt), dx, dy);
+  if (outline) drawOutlines(context, sectionOf(shape, plane, slice, view.labelAt), dx, dy);
 }
 
 function drawOutlines(context, { width, height, values }, dx, dy) {
-  colours.forEach((colour, region) => {
-    const inside = (column, row) => column >= 0 && column < width && values[row * width + column] > region;
+  Object.entries(regions).forEach(([region, { colour, labels }]) => {
+    const inside = (column, row) => column >= 0 && column < width && labels.includes(values[row * width + column]);
     context.beginPath();
     for (let row = 0; row <= height; row++) {
       for (let column = 0; column <= width; column++) {
@@ -90,6 +90,6 @@ function drawOutlines(context, { width, height, values }, dx, dy) {
       }
     }
     // The core's line is the wider, so that the enhancing rim's cannot hide it.
-    Object.assign(context, { strokeStyle: colour, lineWidth: region === 1 ? 3.5 : 1.5 }).stroke();
+    Object.assign(context, { strokeStyle: colour, lineWidth: region === "TC" ? 3.5 : 1.5 }).stroke();
   });
 }

@@ -9,10 +9,11 @@ from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
 from glioma_common.core.labels import REGION_LABELS, TUMOUR, TUMOUR_REGIONS, LabelSet, in_region, regions_in_order
 from glioma_common.core.sequences import channels_for, in_table_order, subset_name
-from glioma_common.errors import DivergedError, InputError
+from glioma_common.errors import InputError
 from glioma_common.prediction.calibration import Outcome, calibrate
-from glioma_common.prediction.evaluator import NOT_FINITE, CaseEvaluator
+from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.prediction.model import Model
+from glioma_common.prediction.predictor import Prediction
 from glioma_common.prediction.trust import expected_dice
 from glioma_common.storage.ranks import gather, share_of
 from ignite.engine import Engine, Events
@@ -33,11 +34,16 @@ def absent_regions(labels: np.ndarray) -> tuple[str, ...]:
     return tuple(region for region in REGION_LABELS if not in_region(labels, region).any())
 
 
-def prediction_and_truth(data: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the labels of ``pred`` and ``truth`` in one box that holds both."""
-    grid = data["scan"].grid
-    box = Box.union(box_of(data[key], grid) for key in ("pred", "truth"))
-    return fill(data["pred"], grid, box)[0], fill(data["truth"], grid, box)[0]
+def scored_masks(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Return the predicted and the true labels in one box that holds both, and the regions that both know."""
+    truth, grid = prediction.prepared.truth, prediction.prepared.scan.grid
+    assert truth is not None
+    regions = regions_in_order({*truth.outlined} & {*prediction.regions})
+    if not {*regions} & {*TUMOUR_REGIONS}:
+        outlined, predicted = (" and ".join(each) for each in (truth.outlined, prediction.regions))
+        raise InputError(f"Its label map outlines {outlined}, but its mask only {predicted}, so it cannot be scored.")
+    box = Box.union(box_of(labels, grid) for labels in (prediction.labels, truth.values))
+    return fill(prediction.labels, grid, box)[0], fill(truth.values, grid, box)[0], regions
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -84,7 +90,6 @@ class SubsetDice:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, lambda: self.outcomes.clear())
         engine.add_event_handler(IterationEvents.MODEL_COMPLETED, self._score)
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._require_success)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._publish)
 
     def validate(self, evaluator: CaseEvaluator) -> dict[str, Any]:
@@ -94,21 +99,17 @@ class SubsetDice:
         return summarise([outcome for share in gather(self.outcomes) for outcome in share])
 
     def _score(self, engine: Any) -> None:
-        output = engine.state.output
-        case, is_new = output["case"], not (self.earlier and self.earlier.has_seen(output["scan"]))
-        expected = expected_dice(output["logits"]) if "logits" in output and is_new else {}
-        if "logits" in output:
-            self.labels = LabelSet.of_channels(len(output["logits"]))
-        prediction, truth = prediction_and_truth(output)
-        scores = region_dice(prediction, truth, output["outlined"])
+        prediction: Prediction = engine.state.output
+        case, expected = prediction.prepared.case, {}
+        if prediction.logits is not None:
+            self.labels = LabelSet.of_channels(len(prediction.logits))
+            if not (self.earlier and self.earlier.has_seen(prediction.prepared.scan)):
+                expected = expected_dice(prediction.logits)
+        predicted, truth, regions = scored_masks(prediction)
+        scores = region_dice(predicted, truth, regions)
         self.outcomes.append(
-            Outcome(case.patient or case.name, output["subset"], expected, scores, absent_regions(truth))
+            Outcome(case.patient or case.name, prediction.subset, expected, scores, absent_regions(truth))
         )
-
-    def _require_success(self, engine: Any) -> None:
-        if error := engine.state.output.get("error"):
-            kind = DivergedError if error.message == NOT_FINITE else InputError
-            raise kind(f"Validation of {engine.state.output['case'].name} failed: {error}")
 
     def _publish(self, engine: Any) -> None:
         engine.state.metrics = headline_figures(summarise(self.outcomes))

@@ -3,18 +3,17 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.names import read_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import LABEL, MASK, Case, Source
 from glioma_common.core.schemes import SCHEMES
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import one_of
-from glioma_common.storage.paths import existing_path
-from glioma_common.storage.record import own_outputs, read_record
+from glioma_common.results.record import CaseRecord, own_outputs
+from glioma_common.storage.paths import existing_path, stem
 
 logger = logging.getLogger(__name__)
 
@@ -59,12 +58,7 @@ class ReadyMadeMasks:
             return
         if self.is_scored and LABEL in case.files and paths[0].resolve() == case.files[LABEL].locations[0].resolve():
             case.problems[MASK] = f"{paths[0]} is the truth itself. Give another --prediction_dir."
-        record = read_record(paths[0].parent)
-        written_as = record.get("correction_scheme") or record.get("scheme", self.scheme)
+        written_as = CaseRecord.read(paths[0].parent).mask_scheme or self.scheme
         if written_as != self.scheme and stem(paths[0]) == f"{paths[0].parent.name}_seg":
             message = f"{paths[0]} was written in the scheme {written_as}."
             case.problems[MASK] = f"{message} Give --output_labels {written_as}."
-
-    def __call__(self, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """Yield the case's one prediction, as the network's would be."""
-        yield {**data, "pred": data["given"], "subset": data["scan"].sequences}

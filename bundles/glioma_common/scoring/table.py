@@ -3,18 +3,19 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import product
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from glioma_common.core.labels import CAVITY_REGION
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SEQUENCES, SUBSETS, channels_for, display_name, in_table_order, subset_name
 from glioma_common.scoring.challenge import METRICS
 
 TABLE_REGIONS = ("ET", "TC", "WT")  # the papers' order
 RESAMPLES = 2000
-FIGURES = [f"{metric}_{region}" for metric in METRICS for region in (*TABLE_REGIONS, "mean")]
-COLUMNS = ["modalities", "n", *(f"{figure}{end}" for figure in FIGURES for end in ("", "_low", "_high"))]
+_REGIONS = (*TABLE_REGIONS, CAVITY_REGION)
 TITLES = {
     "dice": "Dice (%)",
     "hd95": "HD95 (mm)",
@@ -34,40 +35,63 @@ def sequence_columns(row_names: Iterable[str]) -> dict[str, str]:
     return {sequence: display_name(sequence) for sequence in channels_for(sequences)}
 
 
-def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
-    """Return a row of ``COLUMNS`` for each subset, and one for the mean of the subsets that have cases.
+def shown_regions(rows: Sequence[dict[str, Any]]) -> tuple[str, ...]:
+    """The cavity is no tumour, so it is not in the mean. It follows that, if any case scores it."""
+    return (*TABLE_REGIONS, "mean", *[CAVITY_REGION] * (f"dice_{CAVITY_REGION}" in rows[-1]))
 
-    A patient's visits are resampled together. One patient gives no interval.
+
+def columns(rows: Sequence[dict[str, Any]]) -> list[str]:
+    tumour, cavity = shown_regions(rows)[:4], shown_regions(rows)[4:]
+    figures = [f"{metric}_{region}" for regions in (tumour, cavity) for metric in METRICS for region in regions]
+    counts = [f"n_{region}" for region in (*TABLE_REGIONS, *cavity)]
+    return ["modalities", "n", *(f"{figure}{end}" for figure in figures for end in ("", "_low", "_high")), *counts]
+
+
+def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
+    """Return a row for each subset, and one for the mean of the subsets that have cases.
+
+    A region's figures are of the cases that outline it. A patient's visits are resampled together, and one patient
+    gives no interval.
     """
     names = scored_subsets(results)
     if len(sequence_columns(names)) == len(SEQUENCES):  # the papers' 15 rows, whichever have cases
         names = list(map(subset_name, SUBSETS))
     patients = {name: index for index, name in enumerate(dict.fromkeys(result.patient for result in results))}
-    sums, counts = np.zeros((len(patients), len(names), len(FIGURES))), np.zeros((len(patients), len(names)))
+    sums = np.zeros((len(patients), len(names), len(_REGIONS), len(METRICS)))
+    counts = np.zeros((*sums.shape[:3], 1))
     for result in results:
         for name, scored in result.subsets.items():
-            figures = np.array([[scored["scores"][region][metric] for region in TABLE_REGIONS] for metric in METRICS])
-            sums[patients[result.patient], names.index(name)] += np.c_[figures, figures.mean(axis=1)].ravel()
-            counts[patients[result.patient], names.index(name)] += 1
+            for region, scores in scored["scores"].items():
+                place = patients[result.patient], names.index(name), _REGIONS.index(region)
+                sums[place] += [scores[metric] for metric in METRICS]
+                counts[place] += 1
 
     draws = np.random.default_rng(0).multinomial(len(patients), np.full(len(patients), 1 / len(patients)), RESAMPLES)
     weights = np.vstack([np.ones(len(patients)), draws])  # the first row is the cohort itself
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # a subset with no cases has no mean
-        means = np.tensordot(weights, sums, 1) / (weights @ counts)[:, :, None]
+        warnings.simplefilter("ignore", RuntimeWarning)  # what has no cases has no mean
+        means = np.tensordot(weights, sums, 1) / np.tensordot(weights, counts, 1)
+        means = np.concatenate([means, np.nanmean(means[:, :, : len(TABLE_REGIONS)], axis=2, keepdims=True)], axis=2)
         means = np.concatenate([means, np.nanmean(means, axis=1, keepdims=True)], axis=1)
         low, high = np.nanpercentile(means[1:], [2.5, 97.5], axis=0)
 
     rows = []
-    cases, contributors = [*counts.sum(axis=0), len(results)], [*(counts > 0).sum(axis=0), len(patients)]
-    for index, name in enumerate([*names, "mean"]):
-        row: dict[str, Any] = {"modalities": name, "n": int(cases[index])}
-        for column, figure in enumerate(FIGURES if cases[index] else ()):
-            row[figure] = float(means[0, index, column])
-            if contributors[index] > 1:
-                row[f"{figure}_low"], row[f"{figure}_high"] = float(low[index, column]), float(high[index, column])
+    for line, name in enumerate([*names, "mean"]):
+        cases = [(result, regions) for result in results if (regions := _scored_regions(result, name))]
+        row: dict[str, Any] = {"modalities": name, "n": len(cases)}
+        for (block, region), (column, metric) in product(enumerate((*_REGIONS, "mean")), enumerate(METRICS)):
+            own = [result.patient for result, regions in cases if region in (*regions, "mean")]
+            figure, place = f"{metric}_{region}", (line, block, column)
+            if own:
+                row |= {figure: float(means[0][place]), f"n_{region}": len(own)}
+            if len(set(own)) > 1:
+                row |= {f"{figure}_low": float(low[place]), f"{figure}_high": float(high[place])}
         rows.append(row)
     return rows
+
+
+def _scored_regions(result: CaseResult, row: str) -> set[str]:
+    return {region for name, scored in result.subsets.items() if row in (name, "mean") for region in scored["scores"]}
 
 
 def format_figure(row: dict[str, Any], figure: str) -> tuple[str, str]:
@@ -80,10 +104,12 @@ def format_figure(row: dict[str, Any], figure: str) -> tuple[str, str]:
 
 def markdown_table(rows: list[dict[str, Any]], metric: str) -> str:
     sequences = sequence_columns(row["modalities"] for row in rows)
-    lines = [[*sequences.values(), "n", *TABLE_REGIONS, "Mean"], [":-:"] * len(sequences) + ["--:"] * 5]
+    regions = shown_regions(rows)
+    headings = ["n", *(region.replace("mean", "Mean") for region in regions)]
+    lines = [[*sequences.values(), *headings], [":-:"] * len(sequences) + ["--:"] * len(headings)]
     for row in rows:
         dots = ["●" if sequence in row["modalities"].split("+") else "○" for sequence in sequences]
-        figures = (format_figure(row, f"{metric}_{region}") for region in (*TABLE_REGIONS, "mean"))
+        figures = (format_figure(row, f"{metric}_{region}") for region in regions)
         cells = [f"{value} ({interval})" if interval else value for value, interval in figures]
         lines.append(
             [*(["Mean", *[""] * (len(dots) - 1)] if row["modalities"] == "mean" else dots), str(row["n"]), *cells]
@@ -98,7 +124,7 @@ def markdown_tables(rows: list[dict[str, Any]], remarks: Sequence[str]) -> str:
 
 
 def mean_dice(scored: dict[str, Any]) -> float:
-    return fmean(scores["dice"] for scores in scored["scores"].values())
+    return fmean(scores["dice"] for region, scores in scored["scores"].items() if region in TABLE_REGIONS)
 
 
 def confidence_ranking(results: Sequence[CaseResult]) -> tuple[float, float] | None:

@@ -1,12 +1,16 @@
 """Paths as users type them, and a bundle's own, which a config cannot tell by itself."""
 
 import os
+import re
 import sys
+import unicodedata
 from itertools import pairwise
 from pathlib import Path
 
 from fire.parser import DefaultParseValue
 from glioma_common.errors import InputError, nearest
+
+_IMAGE_ENDING = re.compile(r"\.(?:nii|nii\.gz|nrrd|mha)$", re.IGNORECASE)
 
 
 def bundle_folder(package_file: str) -> str:
@@ -55,3 +59,12 @@ def existing_paths(key: str, value: object) -> list[Path]:
     if not (paths := [existing_path(key, str(item)) for item in items if item != ""]):
         raise InputError(f"Give --{key}.")
     return paths
+
+
+def is_image(path: Path) -> bool:
+    """Tell whether the ending is that of a format with a whole image in one file."""
+    return bool(_IMAGE_ENDING.search(path.name))
+
+
+def stem(path: Path) -> str:
+    return re.sub(_IMAGE_ENDING, "", unicodedata.normalize("NFC", path.name))

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from glioma_common.core.box import Box, move
 from glioma_common.core.geometry import fill, grid_of, resample_labels
-from glioma_common.core.labels import CAVITY_REGION, REGION_LABELS, in_region, outlined_flags
+from glioma_common.core.labels import CAVITY_REGION, REGION_LABELS, in_region, outlined_flags, regions_in_order
+from glioma_common.core.scan import Scan
 from monai.transforms import Randomizable, Transform
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -22,22 +23,27 @@ def window_centres(mask: np.ndarray, random: np.random.Generator) -> list[Tensor
     return [torch.from_numpy(np.stack(np.unravel_index(random.choice(voxels, 2000), mask.shape), axis=1))]
 
 
-class PrepareTargetsd(Transform):
-    """Leave ``image`` and ``label`` as plain tensors on one grid, with crops' ``centres`` in each kind of tissue.
+def known_regions(scan: Scan) -> tuple[str, ...]:
+    """Return the regions that a case trains.
 
-    A head whose whole tumour was outlined, and no cavity, is taken to have none.
+    A head whose whole tumour was outlined, and no cavity, is taken to have none unless it is known to be after surgery.
     """
+    has_no_cavity = "WT" in scan.outlined and not scan.is_after_surgery
+    return regions_in_order([*scan.outlined, CAVITY_REGION] if has_no_cavity else scan.outlined)
+
+
+class PrepareTargetsd(Transform):
+    """Leave ``image`` and ``label`` as plain tensors on one grid, with crops' ``centres`` in each kind of tissue."""
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid, image = grid_of(data["image"]), data["image"].as_tensor()
         labels = fill(resample_labels(data["label"], grid), grid)[0]
         masks = [(image != 0).any(dim=0).numpy(), *(in_region(labels, region) for region in REGION_LABELS)]
         random = np.random.default_rng(0)
-        known = [*data["outlined"], CAVITY_REGION] if "WT" in data["outlined"] else data["outlined"]
         return {
             "image": image,
             "label": torch.from_numpy(labels),
-            "outlined": torch.tensor(outlined_flags(known)),
+            "outlined": torch.tensor(outlined_flags(known_regions(data["scan"]))),
             "centres": [centres for mask in masks for centres in window_centres(mask, random)],
             "scan": data["scan"],
         }

@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 from glioma_common import __version__
-from glioma_common.cases.hashes import training_hash
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, Finding
 from glioma_common.core.grid import Grid
 from glioma_common.core.scan import Scan
 from glioma_common.errors import InputError
-from glioma_common.prepare.aside import ASIDE
+from glioma_common.formats.hashes import training_hash
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+from glioma_common.prepare.prepared import AUXILIARY, FailedCase
 from glioma_common.storage.files import content_hash, read_tensors, write_tensors
 from glioma_common.storage.ranks import gather, rank, share_of
 from monai.data import MetaTensor
@@ -54,8 +54,8 @@ class CachedCases(CaseDataset):
     def scans(self) -> list[Scan]:
         """Read every case, which fills the cache, and raise all their faults at once."""
         share = with_progress(CaseLoader(self, share_of(range(len(self)))))
-        found = {data["case"].name: data.get("error") or data["scan"] for data in share}
-        found = {name: scan for ranks_share in gather(found) for name, scan in ranks_share.items()}
+        own = {each.case.name: each.error if isinstance(each, FailedCase) else each.scan for each in share}
+        found: dict[str, Any] = {name: scan for ranks_share in gather(own) for name, scan in ranks_share.items()}
         if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, Finding)]:
             raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
         for scan in found.values() if rank() == 0 else ():
@@ -72,7 +72,7 @@ class CachedCases(CaseDataset):
         key = content_hash([case.name, stated, self.input_hashes[case.name], self._recipe])
         path = self.cache_dir / f"{key[:32]}.pt"
         if not path.exists():
-            data = {key: value for key, value in super().prepare(case).items() if key != ASIDE}
+            data = {key: value for key, value in super().prepare(case).items() if key != AUXILIARY}
             write_tensors(path, _plain({**data, "image": data["image"].half() if self.half else data["image"]}))
         data = read_tensors(path, mmap=True)
         return data | {key: MetaTensor(data[key], affine=affine) for key, affine in data.pop("affines").items()}

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from glioma_common.core.finding import FindingCode
+from glioma_common.core.labels import regions_in_order
 from glioma_common.core.sequences import in_order
 from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.dice import SubsetDice, headline_figures
+from glioma_common.training.augment import known_regions
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from ignite.engine import Events
@@ -25,6 +27,7 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
         for sequence, fingerprint in scan.fingerprints.items()
         if used is None or sequence in used
     }
+    regions = {region for scan in training.scans for region in known_regions(scan)}
     before = earlier.description if earlier else {}
     model_labelled = sum(
         any(each.code == FindingCode.MODEL_LABELLED for each in scan.findings) for scan in training.scans
@@ -32,6 +35,7 @@ def describe_training(training: CachedCases, earlier: Model | None, used: tuple[
     return {
         **({"model_labelled_cases": model_labelled} if model_labelled else {}),
         "sequences": in_order([*(sequence for sequence, _ in seen), *before.get("sequences", [])]),
+        "trained_regions": regions_in_order(regions.union(earlier.regions if earlier else ())),
         "trained_on": sorted({fingerprint for _, fingerprint in seen}.union(before.get("trained_on", []))),
     }
 

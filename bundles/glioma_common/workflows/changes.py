@@ -12,16 +12,19 @@ from glioma_common.core.case import Case
 from glioma_common.core.finding import WARNING, FindingCode
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
+from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import Subset, in_order, subset_name
 from glioma_common.errors import InputError
 from glioma_common.measure.change import align_visits, count_new_lesions, percent_change
 from glioma_common.measure.volumes import volumes_ml
+from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import failure
 from glioma_common.prepare.exam import REFERENCE_ORDER
 from glioma_common.prepare.fit import SAME_HEAD
+from glioma_common.prepare.prepared import FailedCase
 from glioma_common.report.axial import draw_visits
+from glioma_common.results.verdicts import REJECT
 from glioma_common.storage.files import content_hash, read_json, write_json
-from glioma_common.storage.verdicts import REJECT
 from glioma_common.workflows.engine import SegmentingEngine
 
 CACHE_NAME = ".changes.json"
@@ -69,28 +72,28 @@ def _withheld(change: Change, reason: str) -> Change:
     return replace(change, wt_change_pct=None, et_change_pct=None, new_lesions=None, message=message)
 
 
-def _compare(engine: SegmentingEngine, prepared: Callable, first: CaseResult, second: CaseResult) -> Change:
+def _compare(engine: SegmentingEngine, prepare: Callable, first: CaseResult, second: CaseResult) -> Change:
     change = Change(first.patient, first.name, second.name)
     try:
-        visits = [prepared(result.name) for result in (first, second)]
-        if error := next((data["error"] for data in visits if "error" in data), None):
-            return _withheld(change, str(error))
-        if not (shared := _shared_sequences(visits)):
+        visits = [prepare(result.name) for result in (first, second)]
+        if failed := next((visit for visit in visits if isinstance(visit, FailedCase)), None):
+            return _withheld(change, str(failed.error))
+        if not (shared := _shared_sequences(*(visit.scan for visit in visits))):
             return _withheld(change, "The visits have no sequence in common.")
         # A mask that a person has touched is compared with a plain prediction, such as it began as.
         fixed = [result for result in (first, second) if result.mask_source != "model"]
         if len(fixed) == 1 and fixed[0].sequences != shared:
             reason = f"The mask of {fixed[0].name} was corrected on more sequences than the other visit has."
             return _withheld(change, f"{reason} Correct that one's too.")
-        masks = [engine.mask_from(data, shared, steadied=not fixed) for data in visits]
+        # The mean over mirror images depends less on how the head lay, which would pass for a change.
+        masks = [Prediction.given(visit) or engine.predictor.predict(visit, shared, not fixed) for visit in visits]
         return _measure(change, masks, shared, (first, second))
     except Exception as error:  # one bad pair costs no other
         return _withheld(change, str(failure(error)))
 
 
-def _shared_sequences(visits: Sequence[Mapping[str, Any]]) -> Subset:
+def _shared_sequences(first: Scan, second: Scan) -> Subset:
     """A sequence that covers less of the brain at one visit would pass for a change, so it counts only as the last."""
-    first, second = (data["scan"] for data in visits)
     shared = tuple(sequence for sequence in first.sequences if sequence in second.sequences)
     findings = (*first.findings, *second.findings)
     is_short = any((finding.code, finding.severity) == (FindingCode.PARTIAL_COVERAGE, WARNING) for finding in findings)
@@ -98,18 +101,20 @@ def _shared_sequences(visits: Sequence[Mapping[str, Any]]) -> Subset:
     return tuple(sequence for sequence in shared if sequence not in short) or shared
 
 
-def _measure(change: Change, masks: list[dict[str, Any]], shared: Subset, results: Sequence[CaseResult]) -> Change:
-    shown = masks[0]["scan"].channels.index(in_order(shared, REFERENCE_ORDER)[0])
-    placement, fit = align_visits(masks[0]["image"], masks[1]["image"], shown)
-    before, after = (volumes_ml(data["pred"]) for data in masks)
-    change.modalities, change.from_wt_ml, change.to_wt_ml = subset_name(shared), before["WT"], after["WT"]
-    change.wt_change_pct = percent_change(before["WT"], after["WT"])
+def _measure(change: Change, masks: list[Prediction], shared: Subset, results: Sequence[CaseResult]) -> Change:
+    shown = masks[0].prepared.scan.channels.index(in_order(shared, REFERENCE_ORDER)[0])
+    placement, fit = align_visits(masks[0].prepared.image, masks[1].prepared.image, shown)
+    before, after = (volumes_ml(mask.labels, mask.regions) for mask in masks)
+    change.modalities = subset_name(shared)
+    if "WT" in before and "WT" in after:
+        change.from_wt_ml, change.to_wt_ml = before["WT"], after["WT"]
+        change.wt_change_pct = percent_change(before["WT"], after["WT"])
     if "t1c" in shared and all("ET" in result.volumes for result in results):
         change.from_et_ml, change.to_et_ml = before["ET"], after["ET"]
         change.et_change_pct = percent_change(before["ET"], after["ET"])
-    if fit < SAME_HEAD and all(data["scan"].has_anatomy for data in masks):
+    if fit < SAME_HEAD and all(mask.prepared.scan.has_anatomy for mask in masks):
         return _withheld(change, "The visits do not show the same head, or could not be aligned.")
-    change.new_lesions = count_new_lesions(masks[0], masks[1]["pred"], placement)
+    change.new_lesions = count_new_lesions(masks[0], masks[1].labels, placement)
     change.picture = draw_visits(masks, placement, shared)
     fixed = [result.name for result in results if result.mask_source != "model" and result.sequences != shared]
     if fixed:

@@ -7,6 +7,7 @@ from glioma_common.core.case import LABEL, Case
 from glioma_common.core.finding import status_of
 from glioma_common.errors import InputError
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+from glioma_common.prepare.prepared import FailedCase
 from tqdm import tqdm
 
 
@@ -17,9 +18,9 @@ def check_cases(cases: Sequence[Case], load: Callable) -> None:
     if getattr(load, "with_label", False):
         settle_schemes(cases)
     failed = 0
-    for data in with_progress(CaseLoader(CaseDataset(cases, load))):
-        case = data["case"]
-        findings = data["scan"].findings if "scan" in data else [*case.findings, data["error"]]
+    for each in with_progress(CaseLoader(CaseDataset(cases, load))):
+        case = each.case
+        findings = [*case.findings, each.error] if isinstance(each, FailedCase) else each.scan.findings
         lines = [f"{case.name}: {status_of(findings)}"]
         for role, source in sorted(case.files.items()):
             channel = f", volume {source.channel}" if source.channels > 1 else ""
@@ -27,7 +28,7 @@ def check_cases(cases: Sequence[Case], load: Callable) -> None:
             lines.append(f"  {role:<6} {source.path}{channel}{scheme}")
         lines += [f"  unused {use.series.name}: {use.reason}" for use in case.series if not use.role]
         lines += [f"  {finding.severity}: {finding}" for finding in findings]
-        failed += "error" in data
+        failed += isinstance(each, FailedCase)
         tqdm.write("\n".join(lines))
     print(f"{len(cases) - failed} of {len(cases)} cases can be used.")
     if failed:

@@ -1,29 +1,25 @@
 """The ``inference`` and ``evaluation`` run ids: do the cases that are not done, then sum up them all."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from glioma_common import __version__
-from glioma_common.cases.hashes import case_hashes
-from glioma_common.cases.reviewed import add_correction
 from glioma_common.core.case import LABEL, Case, SeriesUse
 from glioma_common.core.finding import FindingCode
 from glioma_common.core.result import CaseResult
 from glioma_common.errors import InputError
+from glioma_common.formats.hashes import case_hashes
 from glioma_common.report.review import write_colour_tables, write_review
 from glioma_common.report.series import series_rows
 from glioma_common.report.summaries import write_summaries
-from glioma_common.scoring.ready_made import ReadyMadeMasks
+from glioma_common.results.store import ResultStore
 from glioma_common.storage.files import content_hash, write_json
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only, gather, join_ranks, rank, share_of, wait_for_all
-from glioma_common.storage.verdicts import CORRECT, Verdict, read_verdicts
 from glioma_common.workflows.changes import compare_visits
 from glioma_common.workflows.engine import SegmentingEngine
-from glioma_common.workflows.folder import OutputFolder
 from glioma_common.workflows.provenance import describe_run
 from glioma_common.workflows.writer import ResultWriter, outdated_findings
 
@@ -60,40 +56,40 @@ def run_cases(
         scored: the cases have label maps, and are scored.
     """
     join_ranks()
-    cases, folder, model = evaluator.cases.dataset.cases, writer.folder, evaluator.model
-    masks = evaluator.predictions if isinstance(evaluator.predictions, ReadyMadeMasks) else None
-    folder.prepare(cases, as_path("dataset_dir", dataset_dir), writes_masks=masks is None, scored=scored)
+    cases, store, models = evaluator.cases.dataset.cases, writer.store, evaluator.models
+    store.prepare(cases, as_path("dataset_dir", dataset_dir), writes_masks=bool(models), scored=scored)
     recipe = {key: value for key, value in {**config, **settings}.items() if key.split("#")[0] not in _PLACES}
-    recipe |= {"version": __version__, "model": model and [model.weights_sha256, model.description]}
+    recipe |= {"version": __version__, "models": [[each.weights_sha256, each.description] for each in models]}
     stated = {**changed_settings, **settings}
     if any(case.series for case in cases):  # an export's folders are often named after patients
         private = ("dataset_dir", "output_dir", "review_dir", "series_roles")
         stated = {key: value for key, value in stated.items() if key not in private}
 
     with ExitStack() as cleanup:
-        first_rank_only(folder.lock.acquire)()
-        cleanup.callback(folder.lock.release)
-        verdicts = read_verdicts(folder.path)
-        first_rank_only(folder.follow_renamed)(cases)
-        for case in cases if masks is None else ():
-            add_correction(case, folder.path / case.name, evaluator.scheme)
+        first_rank_only(store.lock.acquire)()
+        cleanup.callback(store.lock.release)
+        store.load_verdicts()
+        first_rank_only(store.follow_renamed)(cases)
+        if models:
+            for case in cases:
+                store[case.name].add_correction(case, evaluator.scheme)
         results, inputs = _do_pending(evaluator, writer, content_hash(recipe), scored)
         keys = _from_all_ranks(writer.keys)
         if rank() == 0:
-            _add_verdicts(results, verdicts)
-            changes = compare_visits(evaluator, results, keys, folder.path)
-            provenance = describe_run(bundle, model, stated, inputs, results)
-            write_json(folder.path / "provenance.json", provenance)
-            listed, series = [*results, *_gone(folder, cases)], series_rows(cases, results, other_series)
-            write_summaries(folder.path, listed, changes, series, provenance, scored=scored)
-            write_review(folder.path, listed, verdicts.values())
-            write_colour_tables(folder.path, evaluator.scheme)
-            folder.record_summaries(scored)
-            logger.info("Open %s to see the results, and review.html to pass them.", folder.path / "report.html")
+            store.add_verdicts(results)
+            changes = compare_visits(evaluator, results, keys, store.path)
+            provenance = describe_run(bundle, models, stated, inputs, results)
+            write_json(store.path / "provenance.json", provenance)
+            listed, series = [*results, *_gone(store, cases)], series_rows(cases, results, other_series)
+            write_summaries(store.path, listed, changes, series, provenance, scored=scored)
+            write_review(store.path, listed, store.verdicts.values())
+            write_colour_tables(store.path, evaluator.scheme)
+            store.record_summaries(scored)
+            logger.info("Open %s to see the results, and review.html to review the masks.", store.path / "report.html")
         wait_for_all()  # torchrun ends every rank as soon as one fails
     if failed := [result for result in results if result.status == "failed"]:
         raise InputError(
-            f"{len(failed)} of {len(cases)} cases failed; {folder.path / 'cases.csv'} lists them. "
+            f"{len(failed)} of {len(cases)} cases failed; {store.path / 'cases.csv'} lists them. "
             f"{failed[0].name}: {failed[0].findings[0]}"
         )
 
@@ -114,37 +110,22 @@ def _do_pending(
         dates = [case.date, case.surgery_date, case.baseline_date]
         writer.keys[case.name] = content_hash([recipe, hashes, found, dates])
         writer.input_hashes[case.name] = [hashes[sequence] for sequence in case.sequences]
-        if result := writer.folder.current_result(case, writer.keys[case.name]):
+        if result := writer.store[case.name].current_result(writer.keys[case.name]):
             unchanged[case.name] = result
         else:
             pending.append(index)
     if unchanged:
         logger.info("%d of %d cases are unchanged since the last run, and are skipped.", len(unchanged), len(inputs))
     if rank() == 0:
-        writer.folder.clear_summaries(scored)
+        writer.store.clear_summaries(scored)
     evaluator.run_on(pending)
     by_name: dict[str, CaseResult] = _from_all_ranks(unchanged | writer.results)
     return [by_name[case.name] for case in cases], _from_all_ranks(inputs)
 
 
-def _add_verdicts(results: Sequence[CaseResult], verdicts: Mapping[str, Verdict]) -> None:
-    versions, judged = {result.name: result.mask_version for result in results}, defaultdict(set)
-    for given in verdicts.values():
-        judged[given.case].add(given.verdict)
-    for result in results:
-        verdict = verdicts.get(result.mask_version)
-        # A row that was typed with one case's name and another's version is of neither.
-        if verdict and versions.get(verdict.case, result.mask_version) == result.mask_version:
-            result.review, result.review_comment = verdict.verdict, verdict.comment
-        elif judged[result.name] - {"", CORRECT if result.mask_source == "corrected" else ""}:
-            result.findings.append(
-                FindingCode.REVIEW_OUTDATED.finding("Its verdict is of another version of its mask.")
-            )
-
-
-def _gone(folder: OutputFolder, cases: Sequence[Case]) -> Iterator[CaseResult]:
-    for name in folder.vanished(cases):
-        if kept := outdated_findings(folder.mark_outdated(name)):
+def _gone(store: ResultStore, cases: Sequence[Case]) -> Iterator[CaseResult]:
+    for name in store.vanished(cases):
+        if kept := outdated_findings(store[name].mark_outdated()):
             logger.warning("%s is no longer in the input. %s", name, kept[0])
             yield CaseResult(name, "", (), [FindingCode.INPUT_GONE.finding("It is no longer in the input."), *kept])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from glioma_common.core.case import LABEL
 from glioma_common.core.finding import FindingCode
-from glioma_common.core.labels import TUMOUR_REGIONS
+from glioma_common.core.labels import REGION_LABELS
 from glioma_common.core.sequences import is_sequence, subset_name
 from glioma_common.errors import InputError
 from glioma_common.report.comparison import draw_comparison
@@ -160,6 +160,10 @@ def _read_scores(path: Path) -> dict[tuple[str, str], np.ndarray]:
         if not all(map(math.isfinite, values)):
             raise InputError(f"{path}, line {line}: a score is no number. Repeat the evaluation, which rewrites it.")
         found[row["case"], row["modalities"]][row["region"]] = values
-    if short := [case for (case, _), regions in found.items() if regions.keys() != set(TUMOUR_REGIONS)]:
+    outlined: dict[str, set[str]] = defaultdict(set)
+    for (case, _), regions in found.items():
+        outlined[case].update(regions)
+    if short := [case for (case, _), regions in found.items() if regions.keys() != outlined[case]]:
         raise InputError(f"{path} lacks a region of {short[0]}. Repeat the evaluation, which rewrites it.")
-    return {pair: np.array([regions[region] for region in TUMOUR_REGIONS]) for pair, regions in found.items()}
+    blank = [math.nan] * len(METRICS)
+    return {pair: np.array([own.get(region, blank) for region in REGION_LABELS]) for pair, own in found.items()}

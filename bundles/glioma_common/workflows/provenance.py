@@ -10,9 +10,8 @@ from typing import Any
 
 from glioma_common import __version__
 from glioma_common.core.result import CaseResult
-from glioma_common.prediction.ensemble import Ensemble
 from glioma_common.prediction.model import Model
-from glioma_common.storage.files import file_hash
+from glioma_common.storage.files import content_hash, file_hash
 
 PROVENANCE_FORMAT = 1
 _LIBRARIES = (
@@ -24,7 +23,7 @@ _PACKAGE_NAMES = {"ignite": "pytorch-ignite", "surface_distance": "surface-dista
 
 def describe_run(
     bundle: str,
-    model: Model | None,
+    models: Sequence[Model],
     settings: Mapping[str, Any],
     inputs: Mapping[str, Any],
     results: Sequence[CaseResult],
@@ -34,7 +33,7 @@ def describe_run(
         "bundle": bundle,
         "version": __version__,
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "weights": model and _describe_weights(model),
+        "weights": _describe_weights(models) if models else None,
         "settings": settings,
         "libraries": {"python": platform.python_version(), **_imported_versions()},
         "inputs": dict(sorted(inputs.items())),
@@ -42,9 +41,11 @@ def describe_run(
     }
 
 
-def _describe_weights(model: Model) -> dict[str, Any]:
-    if isinstance(model, Ensemble):
-        return {"members": list(map(_describe_weights, model.models)), "values_sha256": model.weights_sha256}
+def _describe_weights(models: Sequence[Model]) -> dict[str, Any]:
+    if len(models) > 1:
+        together = content_hash([model.weights_sha256 for model in models])
+        return {"members": [_describe_weights([model]) for model in models], "values_sha256": together}
+    (model,) = models
     path = model.folder / "model.pt"
     return {"path": path, "sha256": file_hash(path), "values_sha256": model.weights_sha256}
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from glioma_common.cases import find_cases
 from glioma_common.cases.dicom.chosen import SeriesAt
-from glioma_common.cases.names import is_image
 from glioma_common.core.case import BRAIN_MASK, Case, Source
 from glioma_common.core.finding import WARNING, FindingCode
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.errors import InputError, input_error_behind, nearest
 from glioma_common.prepare.dataset import CaseDataset, CaseLoader
+from glioma_common.prepare.prepared import FailedCase
+from glioma_common.storage.paths import is_image
+from glioma_common.workflows.engine import failed_result
 from monai.bundle import ConfigParser
 from nibabel import Nifti1Image
 from nibabel.spatialimages import SpatialImage
@@ -76,8 +78,9 @@ class BundleSegmenter:
         return self._results(find_cases(dataset_dir, **self._reading, extras=self._extras))
 
     def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
-        for data in CaseLoader(CaseDataset(cases, self._preprocessing)):
-            yield self._engine.process(data)["result"]
+        for prepared in CaseLoader(CaseDataset(cases, self._preprocessing)):
+            done = self._engine.process(prepared)
+            yield failed_result(done.case, done.error) if isinstance(done, FailedCase) else done.result
 
 
 def segment_once(segmenter: type[BundleSegmenter], arguments: Mapping[str, Any]) -> Nifti1Image:

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from glioma_common.cases import find_cases, schemes, split_cases
 from glioma_common.cases.entries import as_case
-from glioma_common.cases.hashes import case_hashes
 from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.labels import CAVITY, CORE, ENHANCING, OEDEMA
 from glioma_common.errors import InputError
+from glioma_common.formats.hashes import case_hashes
 from glioma_common.prepare.read import read_exam
+from glioma_common.results.record import write_record
 from glioma_common.scoring.ready_made import ReadyMadeMasks
-from glioma_common.storage.record import write_record
 
 from helpers import refused, save, touch
 

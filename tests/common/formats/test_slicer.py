@@ -158,7 +158,7 @@ def test_a_cropped_correction_has_all_regions_and_keeps_the_models_cavity(tmp_pa
     data = loader(with_label=True)(case)
     wanted = np.where(SEG == 2, OEDEMA, CAVITY * cavity)
     assert np.array_equal(fill(data["truth"], data["scan"].grid)[0][::-1, ::-1], wanted)
-    assert data["outlined"] == ("WT", "TC", "ET", "RC")
+    assert data["scan"].outlined == ("WT", "TC", "ET", "RC")
 
 
 def test_a_mistyped_part_is_refused():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from glioma_common.core.sequences import SUBSETS
-from glioma_common.prediction.calibration import Outcome, calibrate, calibrated
+from glioma_common.prediction.calibration import Outcome, calibrate, calibrated, weakest
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, EachSubsetInferer, MirroredInferer
 from glioma_common.prediction.partial import predict_around_gaps
 
@@ -63,3 +63,9 @@ def test_mirror_images_are_turned_back_and_averaged():
     image, inferer = torch.rand(4, 4, 5, 6), MirroredInferer(EachSubsetInferer(with_a_ramp))
     ((_, logits, _),) = inferer.predict(image, torch.nn.Linear(1, 1), SUBSETS[-1:])
     torch.testing.assert_close(logits, image[:3] + 1.5)
+
+
+def test_the_threshold_of_doubt_parts_the_poor_masks_from_the_rest():
+    found = outcomes(8, lambda expected, _: expected)
+    assert calibrate(found)["doubtful_below"] == pytest.approx(0.5, abs=0.02)
+    assert weakest({"WT": 0.3, "TC": 0.9, "ET": 0.9}) == 0.3 and weakest({"WT": 0.9, "ET": 0.1}) == 0.5

@@ -7,7 +7,7 @@ import torch
 from glioma_common.cases import find_cases
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill
-from glioma_common.prepare.aside import made_brain_mask
+from glioma_common.prepare.prepared import AUXILIARY
 from scipy import ndimage
 
 from helpers import refused, save
@@ -48,7 +48,7 @@ def test_a_head_is_stripped_once_on_its_best_sequence(tmp_path, flair, t1, best)
     data = stripped(tmp_path, stripper, flair=flair, t1=t1)
     assert stripper.seen == [f"{best}.nii.gz"] and codes_of(data) == ["skull_stripped"]
     torch.testing.assert_close(data["image"], load(tmp_path, flair=FLAIR, t1=T1)["image"], atol=1e-4, rtol=0)
-    assert np.array_equal(fill(made_brain_mask(data), data["scan"].grid)[0], stripper.brain)
+    assert np.array_equal(fill(data[AUXILIARY].brain, data["scan"].grid)[0], stripper.brain)
 
 
 def test_a_head_on_another_grid_gets_the_same_mask(tmp_path):
@@ -70,17 +70,17 @@ def test_a_brain_is_not_stripped_twice_and_the_users_mask_wins(tmp_path):
     stripper, clean = Stripper(), load(tmp_path, flair=FLAIR)
     standardised = np.where(BRAIN, (FLAIR - FLAIR[BRAIN].mean()) / 20, 0)
     for flair in (FLAIR, standardised):
-        assert made_brain_mask(stripped(tmp_path, stripper, flair=flair)) is None
+        assert stripped(tmp_path, stripper, flair=flair)[AUXILIARY].brain is None
     data = stripped(tmp_path, stripper, "always", flair=head(FLAIR), brain_mask=BRAIN.astype(np.uint8))
     assert not stripper.seen and not codes_of(data)
     torch.testing.assert_close(data["image"], clean["image"])
-    assert made_brain_mask(stripped(tmp_path, stripper, "always", flair=FLAIR)).any()
+    assert stripped(tmp_path, stripper, "always", flair=FLAIR)[AUXILIARY].brain.any()
 
 
 def test_a_margin_of_2_mm_is_kept(tmp_path):
     fine = nib.Nifti1Image(head(FLAIR, 3), AFFINE @ np.diag([1, 1, 0.5, 1]))
     data = load(tmp_path, {"strip#stripper": Stripper().__call__, "trust_inputs": True}, flair=fine)
-    assert made_brain_mask(data).shape[1:] == tuple(np.add(Box.around(BRAIN).shape, (0, 0, 2)))
+    assert data[AUXILIARY].brain.shape[1:] == tuple(np.add(Box.around(BRAIN).shape, (0, 0, 2)))
 
 
 def test_no_mask_is_made_of_an_implausible_brain_or_an_unstripped_head(tmp_path):

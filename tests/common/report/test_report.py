@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from glioma_common.prepare import LoadCased, NormalizeSequencesd
+from glioma_common.prepare.prepared import PreparedCase
 from glioma_common.report.picture import COLOURS, SIDE, case_picture
 from PIL import ImageColor
 from selenium.webdriver.common.by import By
@@ -27,7 +28,8 @@ def test_a_tumour_on_the_patients_left_is_drawn_by_the_l(tmp_path, axes, monkeyp
     files = {"flair": tmp_path / "p_flair.nii", "label": tmp_path / "p_seg.nii"}
     marks = []
     monkeypatch.setattr("PIL.ImageDraw.ImageDraw.text", lambda _, at, text, *__, **___: marks.append((text, at[0])))
-    pixels = np.asarray(case_picture(NormalizeSequencesd()(LoadCased(with_label=True)(files)), "truth"))
+    case = PreparedCase.from_data(None, NormalizeSequencesd()(LoadCased(with_label=True)(files)))
+    pixels = np.asarray(case_picture(case, case.truth.values))
     for panel, letter in enumerate("LLA"):
         y, x = np.nonzero(
             (pixels[:, panel * SIDE : (panel + 1) * SIDE] == ImageColor.getrgb(COLOURS["WT"])).all(axis=2)

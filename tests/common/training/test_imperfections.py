@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from glioma_common.core.labels import CORE, ENHANCING
+from glioma_common.core.labels import CAVITY, CORE, ENHANCING, outlined_flags
 from glioma_common.core.schemes import decode_labels
 from glioma_common.core.sequences import SEQUENCES
-from glioma_common.training import imperfections
+from glioma_common.training import imperfections, lesions
 from glioma_common.training.augment import RandWindowd
+from glioma_common.training.resection import RandResection
 
 from phantoms import phantom
 
@@ -19,14 +20,14 @@ def window(*absent):
     image = torch.from_numpy(np.stack([VOLUMES[sequence] * (sequence not in absent) for sequence in SEQUENCES])).float()
     for channel in image:
         channel[BRAIN] = (channel[BRAIN] - channel[BRAIN].mean()) / channel[BRAIN].std().clamp(min=1)
-    return {"image": image, "label": LABEL}
+    return {"image": image, "label": LABEL, "outlined": torch.ones(4, dtype=torch.bool)}
 
 
 def changed(kind, data, seed=0, prob=1):
-    return getattr(imperfections, kind)(prob).set_random_state(seed)(data)
+    return (getattr(imperfections, kind, None) or getattr(lesions, kind))(prob).set_random_state(seed)(data)
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "RandNonEnhancingd"])
+@pytest.mark.parametrize("kind", [*KINDS, "RandNonEnhancingd", "RandFaintEnhancementd"])
 def test_each_changes_a_copy_repeatably_and_leaves_an_absent_sequence_absent(kind):
     data = window("t2")
     image = changed(kind, data)["image"]
@@ -60,7 +61,43 @@ def test_a_tumour_that_no_longer_enhances_is_labelled_so():
 
 
 def test_a_bent_window_keeps_its_label_on_its_image():
-    data = {"image": (LABEL > 0).float(), "label": LABEL[0], "centres": [LABEL[0].nonzero()] * 2}
+    data = {"image": (LABEL > 0).float(), "label": LABEL[0], "centres": [LABEL[0].nonzero()] * 2, "outlined": None}
     bent, straight = (RandWindowd((32,) * 3, warp=1, elastic=size).set_random_state(0)(data) for size in (2, 0))
     assert ((bent["image"] > 0.5) != (bent["label"] > 0)).sum() < 0.1 * (bent["label"] > 0).sum()
     assert not torch.equal(bent["label"], straight["label"])
+
+
+def test_faint_enhancement_is_dimmer_and_keeps_its_label():
+    before, after, rim = window(), changed("RandFaintEnhancementd", window()), LABEL[0] == ENHANCING
+    assert 0.5 < after["image"][2][rim].mean() < 0.8 * before["image"][2][rim].mean()
+    assert torch.equal(after["label"], LABEL) and torch.equal(after["image"][[0, 1, 3]], before["image"][[0, 1, 3]])
+
+
+def test_white_matter_lesions_are_bright_on_flair_unlabelled_and_away_from_the_tumour():
+    data = {"image": torch.full((4, 40, 40, 40), 0.1), "label": torch.zeros(1, 40, 40, 40, dtype=torch.uint8)}
+    data["label"][0, 10:20, 10:20, 10:20], data["outlined"] = 1, window()["outlined"]
+    after = changed("RandWhiteMatterLesionsd", data)
+    change = after["image"] - data["image"]
+    assert change[0].max() > 0.5 and change[1].min() < 0 and torch.equal(after["label"], data["label"])
+    assert change[:, 10:20, 10:20, 10:20].abs().max() < 0.01
+
+
+def whole_case(outlined=("WT", "TC", "ET", "RC"), label=LABEL):
+    flags = torch.tensor(outlined_flags(outlined))
+    return {"image": window("t1")["image"].half(), "label": label[0], "outlined": flags, "centres": [BRAIN.nonzero()]}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_simulated_cavity_is_labelled_where_the_image_changed(seed):
+    case = whole_case()
+    after = RandResection(1, [4] * 3)(case, np.random.default_rng(seed))
+    cavity, change = after["label"] == CAVITY, (after["image"] - case["image"]).abs().amax(dim=0)
+    assert torch.equal(case["image"], whole_case()["image"]) and CAVITY not in case["label"]
+    assert cavity.sum() > 20 and (change[cavity] > 0).float().mean() > 0.99 and not cavity[~BRAIN].any()
+    assert not after["image"][1].any() and not after["image"][:, ~BRAIN].any() and after["image"].isfinite().all()
+    assert not (after["label"] != case["label"])[change == 0].any() and cavity[*after["centres"][1].T].all()
+
+
+def test_no_surgery_is_simulated_on_a_head_that_may_have_had_some():
+    for case in (whole_case(("WT", "TC", "ET")), whole_case(label=LABEL.masked_fill(LABEL == CORE, CAVITY))):
+        assert RandResection(1, [4] * 3)(case, np.random.default_rng(0)) is case

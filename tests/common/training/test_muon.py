@@ -43,3 +43,23 @@ def test_kernels_follow_muon_and_the_rest_adamw(orthogonal):
             direction = newton_schulz((kernel.grad + 0.95 * velocity).flatten(1)).view_as(kernel)
             kernel.data = kernel.data * (1 - 0.01 * 0.1) - 0.01 * 0.2 * 54**0.5 * direction
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+@pytest.mark.parametrize("unscale_first", [True, False])
+def test_an_overflow_in_half_precision_skips_the_step(unscale_first):
+    torch.manual_seed(0)
+    scaled, image = nn.Conv3d(2, 4, 3), torch.randn(1, 2, 4, 4, 4)
+    plain, scaler = copy.deepcopy(scaled), torch.amp.GradScaler("cpu")
+    muon, reference = (Muon(network.named_parameters(), 0.01, fused=True) for network in (scaled, plain))
+    for factor in (1, torch.inf, 2):
+        muon.zero_grad()
+        scaler.scale(factor * scaled(image).square().mean()).backward()
+        if unscale_first:
+            scaler.unscale_(muon)
+        scaler.step(muon)
+        scaler.update()
+        if factor != torch.inf:
+            reference.zero_grad()
+            (factor * plain(image).square().mean()).backward()
+            reference.step()
+        torch.testing.assert_close(scaled.state_dict(), plain.state_dict())

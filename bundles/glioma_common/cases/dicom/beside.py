@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from glioma_common.cases.names import read_name, stem
+from glioma_common.cases.names import read_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
 from glioma_common.core.series import redact
+from glioma_common.storage.paths import stem
 
 
 def add_files_beside(cases: Sequence[Case], paths: Iterable[Path]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 from glioma_common import __version__
 from glioma_common.core.grid import LPS_TO_RAS
-from glioma_common.core.labels import CORE, ENHANCING, OEDEMA
+from glioma_common.core.labels import CAVITY, CORE, ENHANCING, OEDEMA
 from glioma_common.core.series import Series, redact
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import Opener, cause_of, files_hash
@@ -20,11 +20,12 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 PRODUCT = "glioma-bundles"
-# In the order of their numbers. The codes are of PS3.16, context groups 7159 and 7168.
+# In the order of their numbers. The codes are of PS3.16, context groups 6201, 7159 and 7168.
 SEGMENTS = {
     CORE: ("Necrotic or non-enhancing core", Code("6574001", "SCT", "Necrosis"), (255, 110, 74)),
     OEDEMA: ("Oedema", Code("79654002", "SCT", "Edema"), (86, 180, 233)),
     ENHANCING: ("Enhancing tumour", Code("C113842", "NCIt", "Enhancing Lesion"), (240, 228, 66)),
+    CAVITY: ("Resection cavity", codes.SCT.OperativeSite, (229, 143, 255)),
 }
 # A SEG copies these from its images, and anonymisers often remove them.
 _MAY_BE_EMPTY = (
@@ -51,8 +52,8 @@ def read_seg(series: Series) -> ImageFile:
     return replace(file, segments=names, frame_of_reference=series.frame_of_reference)
 
 
-def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_corrected: bool) -> pydicom.Dataset:
-    """Make a SEG in the study of ``series``, of ``depths`` on its grid. Those in ``estimated`` are labelled so."""
+def make_seg(labels: np.ndarray, series: Series, estimated: Collection[int], is_corrected: bool) -> pydicom.Dataset:
+    """Make a SEG in the study of ``series``, of ``labels`` on its grid. Those in ``estimated`` are named so."""
     stack = arrange(series)
     frames = [copies[0] for copies in stack.slices]
     sources, world = [], series.frame_of_reference or highdicom.UID()
@@ -61,7 +62,7 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_
             with open_file(file) as stream:
                 sources.append(_completed(read_header(stream), world, stack.grid.spacing[2]))
     sources[0].decode()  # the SEG takes its names from this one, in any character set, and writes them as UTF-8
-    numbers = np.array([0, *(list(SEGMENTS).index(depth) + 1 for depth in sorted(SEGMENTS))], np.uint8)[depths.T]
+    numbers = np.array([0, *(list(SEGMENTS).index(label) + 1 for label in sorted(SEGMENTS))], np.uint8)[labels.T]
     if len(sources) == 1:  # an enhanced file, whose frames have an order of their own and may hold other echoes
         in_file_order = np.zeros((int(sources[0].NumberOfFrames), *numbers.shape[1:]), np.uint8)
         in_file_order[[frame.index for frame in frames]] = numbers
@@ -70,7 +71,7 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_
     segments = [
         highdicom.seg.SegmentDescription(
             number,
-            label + " (estimate)" * (depth in estimated),
+            f"{name} (estimate)" if label in estimated else name,
             codes.SCT.MorphologicallyAbnormalStructure,
             code,
             "SEMIAUTOMATIC" if is_corrected else "AUTOMATIC",
@@ -78,7 +79,8 @@ def make_seg(depths: np.ndarray, series: Series, estimated: Collection[int], is_
             anatomic_regions=[codes.SCT.Brain],
             display_color=highdicom.color.CIELabColor.from_rgb(*colour),
         )
-        for number, (depth, (label, code, colour)) in enumerate(SEGMENTS.items(), start=1)
+        for number, (label, (name, code, colour)) in enumerate(SEGMENTS.items(), start=1)
+        if label != CAVITY or (labels == CAVITY).any()
     ]
     return highdicom.seg.Segmentation(
         sources,

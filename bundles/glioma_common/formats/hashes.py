@@ -4,10 +4,10 @@ from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from glioma_common.cases.cavity import cavity_file
 from glioma_common.core.case import Case
 from glioma_common.core.schemes import PARTS
 from glioma_common.core.series import Series
+from glioma_common.formats.cavity import cavity_file
 from glioma_common.formats.dicom.files import files_hash
 from glioma_common.storage.files import content_hash, file_hash
 
@@ -29,7 +29,7 @@ def case_hashes(case: Case) -> dict[str, str]:
 def training_hash(case: Case) -> str:
     """Hash the files and how their values become labels. Stored runs hold it, so its form stays as it is."""
     segments = [(name, PARTS[part]) for name, part in case.segments.items()]
-    timing = ["before surgery"] if case.is_before_surgery else []
+    timing = ["after surgery"] if case.is_after_surgery else []
     return content_hash([case_hashes(case), case.scheme, *segments, *timing])
 
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from glioma_common.cases.names import is_image, stem
 from glioma_common.core.case import LABEL, MASK, Case, Source
 from glioma_common.core.series import Series
+from glioma_common.storage.paths import is_image, stem
 
 _ENDING = "_cavity"
 _MASK_WORD = re.compile(r"[-_. ](?:seg(?:m|mentation)?|pred(?:iction)?|(?:tumou?r_)?mask|labels?)(?:\.seg)?$", re.I)

@@ -1,0 +1,38 @@
+"""A prediction as images on the grid of the input's file."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from glioma_common.core.geometry import fill, resample
+from glioma_common.core.labels import CAVITY, TUMOUR, TUMOUR_REGIONS
+from glioma_common.core.scan import Scan
+from glioma_common.core.schemes import encode_labels, has_cavity
+from glioma_common.formats.nifti import image_like
+from glioma_common.prediction.postprocess import probabilities_on
+from glioma_common.prediction.predictor import Prediction
+from monai.data import MetaTensor
+from nibabel import Nifti1Image
+
+
+def on_file_grid(mask: Prediction, values: np.ndarray | None = None) -> np.ndarray:
+    """Return the mask's labels, or other ``values`` of its voxels, for the whole of the input's grid."""
+    grid = mask.prepared.scan.file_grid
+    image = mask.labels if values is None else MetaTensor(values, affine=mask.labels.affine)
+    return fill(resample(image, grid), grid)[0]
+
+
+def mask_images(mask: Prediction, scheme: str) -> tuple[Nifti1Image, Nifti1Image | None]:
+    """Return the mask in ``scheme``, and its cavity if there is one for which that has no value."""
+    labels, header = mask.labels.as_tensor().numpy(), mask.prepared.scan.header
+    image, cavity = image_like(on_file_grid(mask, encode_labels(labels, scheme)), header), labels == CAVITY
+    if has_cavity(scheme) or not cavity.any():
+        return image, None
+    return image, image_like(on_file_grid(mask, cavity.astype(np.uint8)), header)
+
+
+def probability_images(logits: MetaTensor | None, regions: Sequence[str], scan: Scan) -> dict[str, Nifti1Image]:
+    if logits is None:
+        return {}
+    values = fill(probabilities_on(logits, scan.file_grid), scan.file_grid)
+    tumour = (region for region in TUMOUR_REGIONS if region in regions)
+    return {region: image_like(values[TUMOUR.channel(region)].clip(0, 1), scan.header) for region in tumour}

@@ -1,0 +1,127 @@
+"""From a prepared case to its mask, by one model or an ensemble."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from glioma_common.core.box import Box
+from glioma_common.core.geometry import grid_of, place
+from glioma_common.core.labels import REGION_LABELS, TUMOUR_AND_CAVITY, LabelSet, regions_in_order
+from glioma_common.core.sequences import Subset
+from glioma_common.errors import InputError
+from glioma_common.prediction.cleanup import without_cavity
+from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, MirroredInferer, SubsetInferer
+from glioma_common.prediction.model import Model
+from glioma_common.prediction.partial import predict_around_gaps
+from glioma_common.prediction.postprocess import final_labels
+from glioma_common.prepare.dataset import apply_steps
+from glioma_common.prepare.prepared import PreparedCase
+from monai.data import MetaTensor
+from monai.networks import eval_mode
+from torch import Tensor, nn
+
+NOT_FINITE = "The network's output is not finite."
+Logits = Iterator[tuple[Subset, Tensor, Box]]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A mask of a case, from the sequences of ``subset``.
+
+    Attributes:
+        labels: ``(1, X, Y, Z)``, in a box of the reference sequence's grid.
+        regions: those of which the mask says anything.
+        logits: on the network's grid. A mask that was given has none.
+    """
+
+    prepared: PreparedCase
+    subset: Subset
+    labels: MetaTensor
+    regions: tuple[str, ...]
+    logits: MetaTensor | None = None
+
+    @classmethod
+    def given(cls, prepared: PreparedCase) -> Self | None:
+        """Return the mask that the case has already, if it has one."""
+        mask = prepared.auxiliary.given
+        return cls(prepared, prepared.scan.sequences, mask.values, mask.outlined) if mask else None
+
+
+@dataclass(frozen=True)
+class Member:
+    """One network of a predictor. While it is being trained, it has no ``model`` yet."""
+
+    network: nn.Module
+    inferer: SubsetInferer
+    model: Model | None = None
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Predicts masks with one network, or with the mean probabilities of several.
+
+    Attributes:
+        members: the networks.
+        postprocessing: MONAI transforms, from the logits in ``pred`` to labels.
+        device: where the networks run.
+        amp: use mixed precision.
+    """
+
+    members: Sequence[Member]
+    postprocessing: Callable
+    device: torch.device
+    amp: bool = False
+
+    @property
+    def models(self) -> list[Model]:
+        return [member.model for member in self.members if member.model]
+
+    def members_for(self, case: PreparedCase) -> Sequence[Member]:
+        """A case that is scored is predicted by the members that did not train on it, if there are any."""
+        unbiased = [each for each in self.members if case.truth and each.model and each.model.held_out(case.scan)]
+        return unbiased or self.members
+
+    def predict(self, case: PreparedCase, subset: Subset | None = None, mirror_average: bool = False) -> Prediction:
+        """Predict from ``subset``, or else from all of the case's sequences."""
+        (prediction,) = self.predict_each(case, [subset or case.scan.sequences], mirror_average)
+        return prediction
+
+    def predict_each(
+        self, case: PreparedCase, subsets: Sequence[Subset], mirror_average: bool = False
+    ) -> Iterator[Prediction]:
+        """Yield a prediction for each subset, in any order. They share the work on the sequences."""
+        members = self.members_for(case)
+        each = [self._logits(member, case, subsets, mirror_average) for member in members]
+        learnt = {region for member in members for region in (member.model.regions if member.model else REGION_LABELS)}
+        for subset, logits, box in each[0] if len(each) == 1 else _average(each, case.image.shape[1:]):
+            if logits.sum().isnan():
+                raise InputError(NOT_FINITE)
+            logits, channels = logits.float().cpu(), LabelSet.of_channels(len(logits)).regions
+            if untrained := [channel for channel, region in enumerate(channels) if region not in learnt]:
+                logits = logits.index_fill(0, torch.tensor(untrained), NO_TUMOUR_LOGIT)
+            if case.case.is_before_surgery:
+                logits = without_cavity(logits)
+            placed = place(logits, box, grid_of(case.image))
+            with torch.autocast(self.device.type, enabled=False):
+                data = apply_steps(self.postprocessing, {**case.data, "pred": placed, "subset": subset})
+                labels = final_labels(data, case.scan.grid)
+                yield Prediction(case, subset, labels, regions_in_order(learnt & {*channels}), data.get("logits"))
+
+    def _logits(self, member: Member, case: PreparedCase, subsets: Sequence[Subset], mirror_average: bool) -> Logits:
+        inferer = MirroredInferer(member.inferer) if mirror_average else member.inferer
+        with eval_mode(member.network), torch.autocast(self.device.type, enabled=self.amp):
+            yield from predict_around_gaps(inferer, case.image.as_tensor(), member.network, subsets, case.scan.partial)
+
+
+def _average(members: Sequence[Logits], shape: Sequence[int]) -> Logits:
+    """Average each region's probability over the members that predict that region."""
+    totals: dict[Subset, Tensor] = {}
+    counts = torch.zeros(len(TUMOUR_AND_CAVITY), 1, 1, 1)
+    for member in members:
+        for subset, logits, box in member:
+            total = totals.setdefault(subset, torch.zeros(len(counts), *shape))
+            total[: len(logits), *box.slices] += logits.float().sigmoid().cpu()
+        counts[: len(logits)] += 1
+    for subset, total in totals.items():
+        yield subset, (total / counts)[: int(counts.count_nonzero())].logit_(eps=1e-7), Box.whole(shape)

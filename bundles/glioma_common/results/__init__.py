@@ -1,0 +1,1 @@
+"""The output folder: its cases, masks, corrections and verdicts."""

@@ -1,0 +1,136 @@
+"""The resection cavity, and doubtful masks, from the network to every output."""
+
+import nibabel as nib
+import numpy as np
+import pydicom
+import pytest
+from glioma_common.core.labels import TUMOUR_AND_CAVITY
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+from browser import chromium
+from helpers import cases_of, description, mask_of, rows, run, save, voxels
+from independent import complaints_about, read_with_dcmqi
+from phantom_dicom import mr_series, write_files
+from phantoms import AFFINE, phantom
+from rule_network import run_by_rule
+
+VOXEL_ML = 0.064
+BEFORE = phantom(20)
+CAVITY = BEFORE["seg"] == 1
+AFTER = {name: np.where(CAVITY, 10, BEFORE[name]).astype(np.int16) for name in ("flair", "t1c")}
+VIOLET_PIXELS = """
+const canvas = document.getElementById("picture");
+const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+return data.filter((red, i) => i % 4 === 0 && red === 229 && data[i + 1] === 143).length;
+"""
+
+
+@pytest.fixture
+def segment(graph_run, tmp_path):
+    for name, values in AFTER.items():
+        save(tmp_path / "in" / "p" / f"p_{name}.nii.gz", values)
+
+    def segment(run_id="inference", output="out", **settings):
+        run_by_rule(run_id, graph_run, **{"dataset_dir": tmp_path / "in", "output_dir": tmp_path / output} | settings)
+        return tmp_path / output
+
+    return segment
+
+
+def test_a_trained_model_says_that_it_knows_the_cavity(graph_run):
+    assert description(graph_run)["labels"] == TUMOUR_AND_CAVITY.to_json()
+    assert description(graph_run)["trained_regions"] == ["WT", "TC", "ET", "RC"]
+
+
+def test_the_cavity_is_no_tumour_and_has_a_file_a_volume_and_an_outline(segment):
+    output = segment()
+    row, mask = cases_of(output)["p"], mask_of(output, "p")
+    assert np.array_equal(voxels(output / "p" / "p_cavity.nii.gz"), CAVITY) and not mask[CAVITY].any()
+    assert float(row["cavity_ml"]) == pytest.approx(VOXEL_ML * CAVITY.sum(), abs=0.01)
+    assert float(row["wt_ml"]) == pytest.approx(VOXEL_ML * np.count_nonzero(mask), abs=0.01)
+    assert rows(output / "lesions.csv")[0]["wt_ml"] == row["wt_ml"]
+    assert row["status"] == "ok" and "not calibrated for such a head" in row["message"]
+    volume = f"{VOXEL_ML * CAVITY.sum():.1f} mL"
+    with chromium() as page:
+        page.get((output / "review.html").as_uri())
+        WebDriverWait(page, 20).until(lambda _: not page.find_element(By.ID, "trouble").text)
+        assert page.find_element(By.ID, "RC").text == volume and page.execute_script(VIOLET_PIXELS)
+        page.get((output / "report.html").as_uri())
+        assert f"Resection cavity {volume}" in page.find_element(By.CSS_SELECTOR, "article table").text
+
+    segment(output_labels="brats2024")
+    assert np.array_equal(mask_of(output, "p") == 4, CAVITY) and not list(output.glob("p/*cavity*"))
+    assert '4 229 143 255 1 1 1 "resection_cavity"' in (output / "labels_itksnap.txt").read_text()
+
+
+def test_a_cavity_that_was_edited_is_a_correction_which_stays(segment):
+    output = segment()
+    mask, path = output / "p" / "p_seg.nii.gz", output / "p" / "p_cavity.nii.gz"
+    save(path, CAVITY.astype(np.int16))
+    assert cases_of(segment())["p"]["mask_source"] == "model"
+
+    smaller = CAVITY & (np.cumsum(CAVITY).reshape(CAVITY.shape) <= 20)
+    saved = mask.read_bytes(), save(path, smaller.astype(np.uint8)).read_bytes()
+    for settings in ({}, {"probabilities": True}):
+        row = cases_of(segment(**settings))["p"]
+        assert (row["mask_source"], float(row["cavity_ml"])) == ("corrected", pytest.approx(20 * VOXEL_ML))
+        assert (mask.read_bytes(), path.read_bytes()) == saved
+    assert np.array_equal(voxels(output / "p" / "p_model_cavity.nii.gz"), CAVITY)
+    scores = rows(segment("evaluation", "scores", review_dir=output, all_subsets=False) / "metrics.csv")
+    expected = {"WT": 1, "TC": 1, "ET": 1, "RC": 2 * 20 / (20 + CAVITY.sum())}
+    assert {row["region"]: float(row["dice"]) for row in scores} == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_corrected_mask_keeps_the_cavity_except_where_it_paints_tumour(segment):
+    output = segment()
+    painted = np.where(CAVITY & (np.cumsum(CAVITY).reshape(CAVITY.shape) <= 20), np.uint8(1), mask_of(output, "p"))
+    save(output / "p" / "p_seg.nii.gz", painted)
+    for settings in ({}, {"probabilities": True}):
+        row = cases_of(segment(**settings))["p"]
+        assert float(row["cavity_ml"]) == pytest.approx(VOXEL_ML * (CAVITY.sum() - 20), abs=0.01)
+    assert not list(output.glob("p/kept-*"))
+
+
+def test_a_visit_before_surgery_has_core_in_the_place_of_a_cavity(segment, tmp_path):
+    listed, dates = tmp_path / "list.csv", tmp_path / "dates.csv"
+    listed.write_text("patient,date,flair,t1c\np,2024-01-10,in/p/p_flair.nii.gz,in/p/p_t1c.nii.gz")
+    dates.write_text("patient,surgery_date\np,2024-01-09")
+    assert float(cases_of(segment(dataset_dir=listed, patient_dates=dates))["p"]["cavity_ml"]) > 0
+    dates.write_text("patient,surgery_date\np,2024-01-11")
+    output = segment(dataset_dir=listed, patient_dates=dates)
+    assert float(cases_of(output)["p"]["cavity_ml"]) == 0 and not list(output.glob("p/*cavity*"))
+    assert (mask_of(output, "p")[CAVITY] == 1).all()
+
+
+def test_a_real_cavity_label_is_scored_apart_from_the_mean(segment, tmp_path):
+    truth = np.select([CAVITY, BEFORE["seg"] == 4], [4, 3], BEFORE["seg"].astype(int)).astype(np.uint8)
+    truth[CAVITY & (np.cumsum(CAVITY).reshape(CAVITY.shape) > 20)] = 0
+    save(tmp_path / "in" / "p" / "p_seg.nii.gz", truth)
+    mean = rows(segment("evaluation", labels="brats2024", all_subsets=False) / "table.csv")[-1]
+    assert float(mean["dice_RC"]) == pytest.approx(2 * 20 / (20 + CAVITY.sum()), abs=1e-3)
+    assert float(mean["dice_mean"]) == pytest.approx(
+        np.mean([float(mean[f"dice_{x}"]) for x in ("WT", "TC", "ET")]), abs=1e-3
+    )
+
+
+def test_the_seg_has_the_cavity(segment, tmp_path):
+    for number, (name, text) in enumerate({"flair": "FLAIR", "t1c": "T1 post"}.items(), start=1):
+        write_files(tmp_path / "export", mr_series(AFTER[name], AFFINE, text, number))
+    output = segment(dataset_dir=tmp_path / "export")
+    path, mask = output / "P1" / "P1_seg.dcm", nib.load(output / "P1" / "P1_seg.nii.gz")
+    assert pydicom.dcmread(path).SegmentSequence[3].SegmentLabel == "Resection cavity"
+    assert np.array_equal(read_with_dcmqi(path, mask, tmp_path) == 4, CAVITY) and complaints_about(path) == []
+
+
+def test_a_doubtful_mask_is_not_ok_until_it_is_corrected(segment):
+    output = segment(sharpness=0.5)
+    row = cases_of(output)["p"]
+    assert row["status"] == "warning" and "doubtful_mask" in row["findings"]
+    save(output / "p" / "p_seg.nii.gz", BEFORE["seg"])
+    assert cases_of(segment(sharpness=0.5))["p"]["status"] == "ok"
+
+
+def test_a_model_without_the_cavity_gives_no_volume_of_it(hypergraph_run, segment, tmp_path):
+    run("hypergraph", "inference", model_dir=hypergraph_run, dataset_dir=tmp_path / "in", output_dir=tmp_path / "out")
+    assert cases_of(tmp_path / "out")["p"]["cavity_ml"] == ""
