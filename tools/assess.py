@@ -1,9 +1,9 @@
 """Measure what the graph bundle's model card says beyond Dice by subset.
 
-    python tools/assess.py faults|graph|tumour_free CASES [--model_dir RUN]
+    python tools/assess.py faults|resections|graph|tumour_free CASES [--model_dir RUN]
 
-``faults`` spoils labelled BraTS cases, ``graph`` cuts the graph layers out, and ``tumour_free`` gives the volume
-found where there is none. Run it with .venv's Python.
+``faults`` spoils labelled BraTS cases, and ``resections`` operates on them. ``graph`` cuts the graph layers out, and
+``tumour_free`` gives the volume found where there is none. Run it with .venv's Python.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from glioma_graph import Segmenter, bundle_root
 from monai.transforms import CropForeground, ResizeWithPadOrCrop
 
 from faults import TO_MEND, TO_NOTICE, Patient
+from surgery import resections
 
 
 def under_faults(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:
@@ -47,6 +48,25 @@ def under_faults(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:
             fall, growth = np.nanmax(clean[:, 0] - dice), np.nanmedian(volume / clean[:, 1]) - 1
             figures = f"whole-tumour Dice {np.nanmean(dice):.3f}, worst fall {fall:.3f}, median volume {growth:+.0%}"
         yield f"{name}: {figures}; {dict(statuses[name])}"
+
+
+def after_resection(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:
+    figures = defaultdict(list)
+    for patient in map(Patient.read, cases):
+        for kind, images, cavity in resections(patient):
+            for given in (images, {"t1c": images["t1c"]}):
+                result = segmenter(**given)
+                assert result.mask is not None and result.cavity_ml is not None
+                called_tumour = np.mean(np.asarray(result.mask.dataobj)[cavity] > 0)
+                figures[kind, result.modalities].append(
+                    (called_tumour, abs(1000 * result.cavity_ml / cavity.sum() - 1))
+                )
+    for (kind, sequences), found in figures.items():
+        (tumour, error), passed = np.median(found, axis=0), np.less(found, (0.2, 0.3)).all(axis=1).sum()
+        yield (
+            f"{kind}, from {sequences}: in the median {tumour:.0%} is called tumour, and the volume is "
+            f"{error:.0%} off; {passed} of {len(found)} are under 20% and 30%"
+        )
 
 
 @torch.no_grad()
@@ -82,14 +102,15 @@ def graph_layers(folder: Path, model_dir: Path) -> Iterator[str]:
         yield f"mean Dice with {name}: {scorer.validate(evaluator)['mean_dice']:.3f}"
 
 
-def tumour_free(segmenter: Segmenter, folder: Path) -> Iterator[str]:
-    for result in segmenter.cohort(folder):
-        yield f"{result.name}: {result.volumes.get('WT', np.nan):.1f} mL, {result.status}"
+def tumour_free(model_dir: Path, folder: Path) -> Iterator[str]:
+    for modalities in (None, "flair"):
+        for result in Segmenter(model_dir, modalities=modalities).cohort(folder):
+            yield f"{result.name}, from {result.modalities}: {result.volumes.get('WT', np.nan):.1f} mL, {result.status}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=("faults", "graph", "tumour_free"))
+    parser.add_argument("part", choices=("faults", "resections", "graph", "tumour_free"))
     parser.add_argument("cases", type=Path, metavar="CASES")
     parser.add_argument("--model_dir", type=Path, metavar="RUN", default=Path(bundle_root()) / "models")
     arguments = parser.parse_args()
@@ -97,8 +118,10 @@ def main() -> None:
         lines = graph_layers(arguments.cases, arguments.model_dir)
     elif arguments.part == "faults":
         lines = under_faults(Segmenter(arguments.model_dir), find_cases(arguments.cases))
+    elif arguments.part == "resections":
+        lines = after_resection(Segmenter(arguments.model_dir), find_cases(arguments.cases))
     else:
-        lines = tumour_free(Segmenter(arguments.model_dir), arguments.cases)
+        lines = tumour_free(arguments.model_dir, arguments.cases)
     for line in lines:
         print(line, flush=True)
 

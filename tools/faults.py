@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import nibabel as nib
@@ -16,18 +17,26 @@ Images = dict[str, nib.Nifti1Image]
 
 @dataclass
 class Patient:
-    """Four sequences at 1 mm on one grid, and where the tumour is."""
+    """Four sequences at 1 mm on one grid, and their labels in the scheme ``brats2018``."""
 
     values: dict[str, np.ndarray]
     affine: np.ndarray
-    tumour: np.ndarray
+    labels: np.ndarray
+
+    @cached_property
+    def tumour(self) -> np.ndarray:
+        return self.labels > 0
+
+    @property
+    def core(self) -> np.ndarray:
+        return np.isin(self.labels, (1, 4))
 
     @classmethod
     def read(cls, case: Case) -> "Patient":
         files: dict[str, Any] = {role: nib.load(source.path) for role, source in case.files.items()}
         label = files.pop(LABEL)
         values = {sequence: file.get_fdata(dtype=np.float32) for sequence, file in files.items()}
-        return cls(values, label.affine, np.asarray(label.dataobj) > 0)
+        return cls(values, label.affine, np.asarray(label.dataobj))
 
     def images(self, **changed: np.ndarray) -> Images:
         return {sequence: nib.Nifti1Image(values, self.affine) for sequence, values in (self.values | changed).items()}

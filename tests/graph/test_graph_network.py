@@ -113,7 +113,7 @@ def test_loss_is_equation_6():
     torch.testing.assert_close(loss, dice_loss(fused) + dice_loss(first) + dice_loss(last))
 
 
-@pytest.mark.parametrize("loss", [GraphLoss(cross_entropy=1), step_loss(DiceFocalLoss(sigmoid=True))])
+@pytest.mark.parametrize("loss", [GraphLoss(cross_entropy=1), step_loss(DiceFocalLoss(sigmoid=True, weight=[1, 1, 2]))])
 @pytest.mark.parametrize(
     ("region", "value", "taught_inside", "taught_outside"),
     [("WT", 1, "WT RC", "TC WT ET"), ("TC", 2, "TC RC", "TC ET"), ("ET", 3, "ET RC", "ET")],

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from glioma_common.core.labels import UNKNOWN, LabelSet
+from glioma_common.core.labels import TUMOUR, UNKNOWN, LabelSet
 from glioma_common.training.losses import RegionLoss, known_only, on_logits
 from glioma_graph.training import TrainingLogits
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ class GraphLoss(nn.Module):
         cross_entropy: the weight of binary cross-entropy beside Dice. The paper has none.
         auxiliary: the weight of each single-sequence loss. The paper's is 1.
         fill_in: the weight of the filled-in features' squared error, over the real ones' variance. The paper has none.
-        decoder_loss: scores one decoder's logits against the regions' masks, instead of Dice and cross-entropy.
+        decoder_loss: scores one decoder's logits of the three tumour regions, instead of Dice and cross-entropy.
     """
 
     def __init__(
@@ -29,11 +29,11 @@ class GraphLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.cross_entropy, self.auxiliary, self.fill_in = cross_entropy, auxiliary, fill_in
-        self.decoder_loss = decoder_loss or self._dice_and_cross_entropy
+        self.decoder_loss = decoder_loss
 
     def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
         targets = LabelSet.of_channels(logits.fused[0].shape[1]).targets(batch["label"], batch["outlined"])
-        loss = torch.stack([self.decoder_loss(*known_only(fused.float(), targets)) for fused in logits.fused]).mean()
+        loss = torch.stack([self._score(fused, targets) for fused in logits.fused]).mean()
         if self.fill_in and logits.filled:
             errors = [
                 F.mse_loss(guess.float(), real.float()) / (real.float().var() + 1e-3) for guess, real in logits.filled
@@ -48,8 +48,17 @@ class GraphLoss(nn.Module):
         coarse.masked_fill_(coarse < 0, UNKNOWN)
         for index, single in logits.single.items():
             rows = batch["available"][:, index]
-            own = self.decoder_loss(*known_only(single.float(), coarse[rows]))
-            loss = loss + self.auxiliary * rows.float().mean() * own
+            loss = loss + self.auxiliary * rows.float().mean() * self._score(single, coarse[rows])
+        return loss
+
+    def _score(self, logits: Tensor, targets: Tensor) -> Tensor:
+        logits, truth = known_only(logits.float(), targets)
+        if self.decoder_loss is None:
+            return self._dice_and_cross_entropy(logits, truth)
+        count = len(TUMOUR)
+        loss = self.decoder_loss(logits[:, :count], truth[:, :count])
+        if logits.shape[1] > count:
+            loss = loss + self._dice_and_cross_entropy(logits[:, count:], truth[:, count:]) / count
         return loss
 
     def _dice_and_cross_entropy(self, logits: Tensor, truth: Tensor) -> Tensor:
@@ -65,4 +74,8 @@ class GraphLoss(nn.Module):
 
 def step_loss(loss: Callable) -> GraphLoss:
     """Take the config's ``loss``. Any other than a :class:`GraphLoss`, such as MONAI's, scores each decoder."""
-    return loss if isinstance(loss, GraphLoss) else GraphLoss(auxiliary=0.25, fill_in=0.1, decoder_loss=on_logits(loss))
+    return (
+        loss
+        if isinstance(loss, GraphLoss)
+        else GraphLoss(1.0, auxiliary=0.25, fill_in=0.1, decoder_loss=on_logits(loss))
+    )

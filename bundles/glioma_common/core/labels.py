@@ -18,8 +18,9 @@ Values = TypeVar("Values", bound=np.ndarray | Tensor)
 BACKGROUND, OEDEMA, CORE, ENHANCING, CAVITY = range(5)
 LABEL_NAMES = ("background", "oedema", "core", "enhancing", "cavity")
 
-# Whole tumour, tumour core, enhancing tumour and resection cavity, in the order of tables.
+# In the order of tables.
 REGION_LABELS = {"WT": (OEDEMA, CORE, ENHANCING), "TC": (CORE, ENHANCING), "ET": (ENHANCING,), "RC": (CAVITY,)}
+REGION_NAMES = {"WT": "whole tumour", "TC": "tumour core", "ET": "enhancing tumour", "RC": "resection cavity"}
 TUMOUR_REGIONS = ("WT", "TC", "ET")
 CAVITY_REGION = "RC"
 UNKNOWN = -1  # as a target: the outline does not say whether the voxel is in the region

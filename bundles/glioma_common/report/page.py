@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from glioma_common.core.labels import REGION_NAMES
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.core.sequences import display_name
@@ -64,6 +65,7 @@ def templates() -> Environment:
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["sequences"] = lambda name: " + ".join(map(display_name, name.split("+")))
+    environment.globals["region_names"] = {region: name.capitalize() for region, name in REGION_NAMES.items()}
     return environment
 
 

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, fill
-from glioma_common.core.labels import REGION_LABELS, TUMOUR, TUMOUR_REGIONS, LabelSet, in_region, regions_in_order
+from glioma_common.core.labels import (
+    REGION_LABELS,
+    REGION_NAMES,
+    TUMOUR,
+    TUMOUR_REGIONS,
+    LabelSet,
+    in_region,
+    regions_in_order,
+)
 from glioma_common.core.sequences import channels_for, in_table_order, subset_name
 from glioma_common.errors import InputError
 from glioma_common.prediction.calibration import Outcome, calibrate
@@ -40,7 +48,9 @@ def scored_masks(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, tuple[
     assert truth is not None
     regions = regions_in_order({*truth.outlined} & {*prediction.regions})
     if not {*regions} & {*TUMOUR_REGIONS}:
-        outlined, predicted = (" and ".join(each) for each in (truth.outlined, prediction.regions))
+        outlined, predicted = (
+            " and ".join(map(REGION_NAMES.__getitem__, each)) for each in (truth.outlined, prediction.regions)
+        )
         raise InputError(f"Its label map outlines {outlined}, but its mask only {predicted}, so it cannot be scored.")
     box = Box.union(box_of(labels, grid) for labels in (prediction.labels, truth.values))
     return fill(prediction.labels, grid, box)[0], fill(truth.values, grid, box)[0], regions

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from glioma_common.core.labels import REGION_NAMES
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.table import TABLE_REGIONS, sequence_columns
 from glioma_common.storage.files import read_json, write_json, write_text
@@ -29,6 +30,10 @@ def fit_metadata(bundle: Path, model: Model, *, own_data: bool) -> None:
     metadata["sliding_window"] |= {"size": model.window, "spacing_mm": model.spacing}
     data_format = metadata["network_data_format"]
     data_format["inputs"]["image"]["spatial_shape"] = data_format["outputs"]["pred"]["spatial_shape"] = model.window
+    outputs = {
+        str(channel): f"{REGION_NAMES[region]} ({region})" for channel, region in enumerate(model.labels.regions)
+    }
+    data_format["outputs"]["pred"] |= {"num_channels": len(outputs), "channel_def": outputs}
     if own_data:
         metadata["data_source"] = OWN_DATA
     write_json(path, metadata)
