@@ -14,6 +14,7 @@ from phantoms import SHAPE
 
 ALL_OUTLINED = torch.ones(1, 4, dtype=torch.bool)
 SMALL = {"window": (16, 16, 16), "widths": (8, 8), "convolutions": (1, 2), "virtual_nodes": 2}
+SMALL |= {"auxiliary_level": 0, "mirror_levels": [], "voxel_graph_levels": []}
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_bad_arguments(settings):
 
 @torch.no_grad()
 def test_skipping_encoders_equals_zero_channels_and_each_is_run_once():
-    network, image = GraphSegmenter(**SMALL, voxel_graph_levels=[0]).eval(), torch.randn(1, 4, 16, 16, 16)
+    network, image = GraphSegmenter(**SMALL | {"voxel_graph_levels": [0]}).eval(), torch.randn(1, 4, 16, 16, 16)
     inferer, calls = GraphInferer((16, 16, 16)), Counter()
     for index, encoder in enumerate(network.encoders):
         encoder.register_forward_hook(lambda *_, index=index: calls.update([index]))
@@ -152,7 +153,7 @@ def test_a_small_window_trains_all_but_the_bottlenecks_graph_and_never_predicts(
 
 
 def test_the_fill_in_loss_compares_dropped_sequences_with_their_real_features(monkeypatch):
-    network = GraphSegmenter(**SMALL, voxel_graph_levels=[0]).eval()
+    network = GraphSegmenter(**SMALL | {"voxel_graph_levels": [0]}).eval()
     available, kept = torch.tensor([[True, True, False, True]]), torch.tensor([[True, False, False, False]])
     batch = {"image": torch.randn(1, 4, 16, 16, 16), "label": torch.zeros(1, 1, 16, 16, 16), "available": available}
     batch["outlined"] = ALL_OUTLINED

@@ -158,11 +158,16 @@ def test_the_second_look_mirrors_every_other_slice_and_averages_neighbours():
 
 
 @torch.no_grad()
-def test_the_second_look_skips_only_slices_that_are_far_from_tumour():
+@pytest.mark.parametrize("second_look", [False, True])
+def test_only_slices_that_are_far_from_tumour_are_skipped(second_look):
     network, image, seen = torch.nn.Conv2d(1, 3, 1), -torch.arange(10.0, 25).expand(1, 4, 4, 4, -1).clone(), []
     network.weight.fill_(1), network.bias.zero_()
     network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0][:, 0, 0, 0].abs().sub(10).tolist()))
     image[..., 5:9] *= -1
-    found = FusingSliceInferer((4, 4), {"flair": {"TC": 1, "WT": 1, "ET": 1}}, second_look=True)(image, network)
+    fusion = {"flair": {"TC": 1, "WT": 1, "ET": 1}}
+    FusingSliceInferer((4, 4), fusion, second_look=second_look)(image, network)
+    assert sorted(seen) == list(range(15))
+    seen.clear()
+    found = FusingSliceInferer((4, 4), fusion, second_look=second_look, skip_slices=True)(image, network)
     assert sorted(seen) == [1, 4, 5, 6, 7, 8, 9, 10, 13]
     assert torch.equal(found[0, 1] > 0, image[0, 0] > 0)

@@ -4,8 +4,8 @@ from glioma_common.cases import find_cases
 from glioma_common.commands.export import export_bundles
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_graph import GraphInferer
-from glioma_graph.baseline import SegResNetBaseline
 from glioma_graph.training import SequenceDropout
+from monai.networks.nets import SegResNet
 
 from ablate import table_row
 from helpers import BRIEF, bundle_path, description, mask_of, refused, run
@@ -18,7 +18,7 @@ CHANGES = {
         "static_graph": ("dynamic_edges", False),
         "shared_weights": ("shared_weights", True),
         "no_graph": ("graph", False),
-        "segresnet": ("baseline", "SegResNet"),
+        "segresnet": ("class", "monai.networks.nets.segresnet.SegResNet"),
     },
     "hypergraph": {"no_hypergraph": ("hypergraph", False), "published_hypergraph": ("mirror_edges", False)},
 }
@@ -40,14 +40,15 @@ def test_each_overlay_trains_its_network_and_the_run_segments(bundle, name, few,
     assert description(folder)["architecture"][key] == value
     run(bundle, "inference", dataset_dir=few / "p0", model_dir=folder, output_dir=tmp_path / "out")
     assert mask_of(tmp_path / "out", "p0").shape == SHAPE
-    if key == "baseline":
+    if key == "class":
+        assert torch.load(folder / "model.pt")["conv_final.2.conv.bias"].tolist() == pytest.approx([-3] * 3, abs=0.1)
         with refused("SegResNet", "model card"):
             export_bundles(tmp_path / "export", model_dir=folder)
 
 
 @torch.no_grad()
 def test_the_baseline_sees_only_the_subset():
-    network, image, seen = SegResNetBaseline(window=(16, 16, 16)).eval(), torch.randn(1, 4, 16, 16, 16), []
+    network, image, seen = SegResNet(in_channels=4, out_channels=3).eval(), torch.randn(1, 4, 16, 16, 16), []
     network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0].flatten(1).any(dim=1).tolist()))
     GraphInferer((16, 16, 16)).predict_windows(network, SUBSETS, image)
     assert seen == [[name in subset for name in SEQUENCES] for subset in SUBSETS]

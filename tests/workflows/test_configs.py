@@ -11,12 +11,13 @@ from phantoms import write_phantom
 # What each bundle has of its own.
 OWN = {
     "evaluate.json": "bundle_root",
-    "inference.json": "bundle_name bundle_root network_def#network_class inferer",
+    "inference.json": "bundle_name bundle_root network_def#network_class evaluator#members#network_class inferer",
     "train.json": """bundle_name bundle_root epochs val_interval batch_size learning_rate spacing window network_def
         network loss cleanup description#architecture load_labelled#modalities train#dataset#data#cases
         train#augmentation train#batches train#inferer train#handlers#0 train#trainer#max_epochs
         train#trainer#loss_function train#trainer#max_gradient_norm train#trainer#train_handlers
-        validate#dataset#data#cases validate#inferer validate#dice#earlier training#earlier check#cases""",
+        validate#dataset#data#cases validate#inferer validate#dice#earlier training_job#earlier check_job#cases
+        optimizer#weight_decay""",
 }
 
 
@@ -39,9 +40,10 @@ def test_the_bundles_other_files_agree(name):
 
 def test_training_reads_a_case_as_inference_does(bundle):
     training, inference = config(bundle, "train.json"), config(bundle, "inference.json")
-    for key in ("align", "exam_steps", "registration", "device", "torch_device"):
+    for key in ("align", "exam_steps", "registration", "device", "torch_device", "min_lesion_ml"):
         assert training[key] == inference[key]
-    assert training["prepare_labelled"][1] | {"rules": "$@model.cleanup"} == inference["preprocessing"]["transforms"][1]
+    from_model = {"trim_faded_edge": "$@model.trim_faded_edge"}
+    assert training["prepare_labelled"][1] | from_model == inference["preprocessing"]["transforms"][1]
 
 
 def test_evaluate_json_has_a_place_for_each_transform(bundle):
@@ -54,8 +56,8 @@ def test_evaluate_json_has_a_place_for_each_transform(bundle):
 def test_evaluate_json_runs_alone_or_as_an_overlay_and_takes_overrides(graph_run, tmp_path, before):
     files = [bundle_path("graph") / "configs" / name for name in (*before, "evaluate.json")]
     settings = {"dataset_dir": write_phantom(tmp_path / "p", 4, ("t2", "seg")), "model_dir": graph_run}
-    for min_ml in (0, 5000):
-        override = {"postprocessing#transforms#1#min_ml": min_ml, "inferer#overlap": 0.5, "engine": "pytorch"}
+    for key, min_ml in (("min_lesion_ml", 5000), ("min_lesion_ml", 0), ("postprocessing#transforms#1#min_ml", 5000)):
+        override = {key: min_ml, "inferer#overlap": 0.5, "engine": "pytorch"}
         run_files(files, output_dir=tmp_path / "out", **settings, **override)
         assert mask_of(tmp_path / "out", "p").any() == (min_ml == 0) and (tmp_path / "out" / "table.md").exists()
 

@@ -5,6 +5,7 @@ import shlex
 import fire
 import monai.bundle
 from glioma_common.commands import cli
+from glioma_common.commands.keys import COMPUTED_SETTINGS
 from glioma_common.core.finding import FindingCode
 
 from helpers import BUNDLES, CONFIGS, ROOT, bundle_path, cases_of, rows, save
@@ -31,7 +32,7 @@ def test_links_between_pages_lead_somewhere():
 
 def test_one_table_has_every_key():
     listed = re.findall(r"^\| (`[^|]+) \|", (ROOT / "docs" / "keys.md").read_text(), re.MULTILINE)
-    settings = {"device", "output_dir", "model_dir"}
+    settings = set(COMPUTED_SETTINGS)
     for path in (bundle_path(bundle) / "configs" / name for bundle in BUNDLES for name in CONFIGS.values()):
         for key, default in json.loads(path.read_text()).items():
             is_plain = not isinstance(default, dict) and not re.search(r"[@$]|^brats_", str(default))

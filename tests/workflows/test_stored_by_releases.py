@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from glioma_common.commands.export import export_bundles
+from glioma_common.prediction.model import Model
 from glioma_common.scoring.dice import dice
 from glioma_common.workflows.compare import compare_evaluations
 
@@ -118,7 +119,49 @@ def test_an_unfinished_run_resumes_with_the_recipe_that_it_began_with(bundle, re
     assert (ours - theirs).abs().median() < 2e-3  # not the same bits, on another processor
 
 
-@only("0.1.0")
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"small_window_share": 0.5}, "small_window_share was 0,"),
+        ({"min_lesion_ml": 2}, "min_lesion_ml was 0.5"),
+        ({"schedule#hold": 0.3}, "schedule#hold was 0.0"),
+        ({"optimizer#weight_decay": 0.5}, "weight_decay was 0.05"),
+        ({"network_def#heads": 4}, "heads was the default"),
+        ({"train#trainer#fix_statistics_after": "$@epochs"}, "fix_statistics_after"),
+        ({"loss": {"_target_": "DiceLoss"}}, "DiceLoss"),
+        ({"+train#handlers": [{"_target_": "GarbageCollector"}]}, "GarbageCollector"),
+    ],
+)
+def test_an_unfinished_run_is_refused_with_any_other_setting(release, stored, change, words):
+    (stored / "change.json").write_text(json.dumps(change))
+    settings = {"dataset_dir": stored / "cases", "output_dir": stored / "graph" / "unfinished"}
+    with refused("other settings", words):
+        run(
+            "graph",
+            "training",
+            overlays=["debug.yaml", stored / "change.json"],
+            **settings,
+            **begun_with("graph", release),
+        )
+    with refused("other settings", "bundle was brats_graph"):
+        run("hypergraph", "training", **settings)
+
+
+@only("0.2.0")
+def test_a_run_of_the_baseline_is_taken_up(stored):
+    settings = {"dataset_dir": stored / "cases", "output_dir": stored / "graph" / "segresnet_begun", "check": True}
+    settings |= {"overlays": ["debug.yaml", "ablations/segresnet.yaml"], "epochs": 2, "steps_per_epoch": 25}
+    with refused("init_filters was 2, and is now 8"):
+        run("graph", "training", **settings)
+    run("graph", "training", **settings, **{"network_def#init_filters": 2})
+
+
+def test_a_model_keeps_its_own_ways(bundle, release, stored):
+    model, has_them = Model(stored / bundle / "finished", bundle_path(bundle).name), release == "0.2.0"
+    assert (model.second_look, model.trim_faded_edge, "within_brain" in model.cleanup) == (has_them,) * 3
+    assert model.skip_slices == (has_them and bundle == "hypergraph") and "faded_edge" not in model.cleanup
+
+
 def test_a_run_from_the_shipped_weights_resumes_once_those_have_changed(release, stored):
     folder, shipped = stored / "graph" / "unfinished", bundle_path("graph") / "models"
     record = json.loads((folder / "run.json").read_text())
@@ -138,6 +181,7 @@ def test_a_model_is_fine_tuned_in_its_own_architecture(stored, overlays):
     run("graph", "training", overlays=overlays, pretrained_dir=start, **settings)
     old, new = description(start), description(output)
     assert old["architecture"].items() <= new["architecture"].items() and old["spacing"] == new["spacing"]
+    assert not new["architecture"]["cavity"]
 
 
 def test_a_model_is_exported_and_loaded(bundle, stored):

@@ -87,15 +87,15 @@ def test_a_config_that_was_edited_in_place_is_noticed(graph_run, few, case, tmp_
     for name in ("inference", "evaluate"):
         run_files([configs / f"{name}.json"], output_dir=tmp_path / name, **settings)
         assert mask_of(tmp_path / name, "p").any()
-    edit("inference.json", '"min_ml": 0.5', '"min_ml": 5000')
+    edit("inference.json", '"min_lesion_ml": 0.5', '"min_lesion_ml": 5000')
     for name in ("inference", "evaluate"):
         run_files([configs / f"{name}.json"], output_dir=tmp_path / name, **settings)
         assert not mask_of(tmp_path / name, "p").any()
 
     settings = {"bundle_root": configs.parent, "dataset_dir": few, "output_dir": tmp_path / "run", **BRIEF}
     run_files([configs / "train.json", configs / "debug.yaml"], modalities="t2", **settings)
-    edit("train.json", '"weight_decay": 0.05', '"weight_decay": 0.5')
-    with refused("optimizer#weight_decay was 0.05, and is now 0.5"):
+    edit("train.json", '"weight_decay": 0.06', '"weight_decay": 0.5')
+    with refused("optimizer#weight_decay was 0.06, and is now 0.5"):
         run_files([configs / "train.json", configs / "debug.yaml"], modalities="t2", **settings)
 
 

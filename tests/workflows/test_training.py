@@ -20,7 +20,7 @@ def test_a_run_learns_and_leaves_its_files(trained):
     model = description(trained)
     assert model["validation"]["mean_dice"] > 0.5
     assert len(model["validation"]["subsets"]) == 15
-    assert (model["format_version"], model["sequences"]) == (1, ["flair", "t1", "t1c", "t2"])
+    assert (model["format_version"], model["sequences"]) == (2, ["flair", "t1", "t1c", "t2"])
     assert "phantom" not in json.dumps(model)
     split = json.loads((trained / "split.json").read_text())
     assert (len(split["training"]), len(split["validation"])) == (6, 2)

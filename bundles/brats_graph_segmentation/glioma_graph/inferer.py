@@ -42,6 +42,8 @@ class GraphInferer(SubsetInferer):
         second_look: average with a second prediction, of windows centred on the tumour and turned by half a circle.
     """
 
+    model_settings = ("window", "second_look")
+
     def __init__(
         self,
         window: Sequence[int],

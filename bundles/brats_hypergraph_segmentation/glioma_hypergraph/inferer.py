@@ -30,9 +30,11 @@ class FusingSliceInferer(SubsetInferer):
         batch_size: slices in one pass; it does not change the result.
         runtime: the engine; plain PyTorch by default.
         sequences: those that the images were prepared for, if more than ``fusion`` has.
-        second_look: predict every third slice, and the others only beside one that may have tumour. Every other
-            slice is mirrored, and each is averaged with its neighbours, which evens out streaks.
+        second_look: mirror every other slice, and average each with its neighbours, which evens out streaks.
+        skip_slices: predict every third slice, and the others only beside one that may have tumour.
     """
+
+    model_settings = ("window", "fusion", "second_look", "skip_slices")
 
     def __init__(
         self,
@@ -43,8 +45,9 @@ class FusingSliceInferer(SubsetInferer):
         runtime: Runtime | None = None,
         sequences: Sequence[str] = (),
         second_look: bool = False,
+        skip_slices: bool = False,
     ) -> None:
-        self.run, self.second_look = runtime or Runtime(), second_look
+        self.run, self.second_look, self.skip_slices = runtime or Runtime(), second_look, skip_slices
         self.fusion, self.channels = fusion, channels_for([*fusion, *sequences])
         self.slide = SliceInferer(
             roi_size=tuple(window), spatial_dim=0, sw_batch_size=batch_size, overlap=overlap, mode="gaussian"
@@ -67,18 +70,24 @@ class FusingSliceInferer(SubsetInferer):
 
     def _probabilities(self, slices: Tensor, path: nn.Module) -> Tensor:
         """Map ``(Z, X, Y)`` to ``(3, Z, X, Y)``."""
+        segment = self._segment_near_tumour if self.skip_slices else self._segment
         if not self.second_look:
-            return self._segment(slices, path)
-        slices, found = slices.clone(), slices.new_zeros(len(TUMOUR), *slices.shape)
+            return segment(slices, path)
+        slices = slices.clone()
         slices[1::2] = slices[1::2].flip(1)
+        found = segment(slices, path)
+        found[:, 1::2] = found[:, 1::2].flip(2)
+        padded = torch.cat([found[:, :1], found, found[:, -1:]], dim=1)
+        return found.lerp_(padded[:, :-2].lerp(padded[:, 2:], 0.5), _NEIGHBOURS_SHARE)
+
+    def _segment_near_tumour(self, slices: Tensor, path: nn.Module) -> Tensor:
+        found = slices.new_zeros(len(TUMOUR), *slices.shape)
         first = torch.arange(len(slices), device=slices.device) % 3 == min(len(slices) - 1, 1)
         found[:, first] = self._segment(slices[first], path)
         nearby = F.max_pool1d(found.amax(dim=(0, 2, 3))[None], 5, stride=1, padding=2)[0]
         if (second := (nearby > _SUSPECT) & ~first).any():
             found[:, second] = self._segment(slices[second], path)
-        found[:, 1::2] = found[:, 1::2].flip(2)
-        padded = torch.cat([found[:, :1], found, found[:, -1:]], dim=1)
-        return found.lerp_(padded[:, :-2].lerp(padded[:, 2:], 0.5), _NEIGHBOURS_SHARE)
+        return found
 
     def _segment(self, slices: Tensor, path: nn.Module) -> Tensor:
         return self.slide(slices[None, None].contiguous(), partial(self.run, path))[0].float().sigmoid()

@@ -58,11 +58,11 @@ class CHSNet(nn.Module):
     def __init__(
         self,
         *,
-        widths: Sequence[int] = (16, 32, 48, 64, 96),
+        widths: Sequence[int] = (16, 32, 64, 96, 128),
         stem_stride: int = 2,
         light_decoder: bool = True,
         hypergraph: bool = True,
-        mirror_edges: bool = False,
+        mirror_edges: bool = True,
         own_paths: Sequence[str] = (),
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}

@@ -1,80 +1,92 @@
-"""Reading a config as a whole. MONAI's runner gives a config no way to see itself."""
+"""A config as plain data: its values by id, and how it differs from another."""
 
-import inspect
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from glioma_common.errors import InputError
-from glioma_common.prediction.networks import foreign_architecture
 from monai.bundle import ConfigParser
-from torch import nn
+from monai.bundle.utils import merge_kv
 
-Caller = TypeVar("Caller")
-
-# These steer the runner, and change no result.
-_RUNNER_KEYS = ("_meta_", "run", "run_name", "initialize", "finalize")
-
-
-def caller(kind: type[Caller]) -> Caller | None:
-    """Return the nearest object of this kind whose method is waiting for the present call."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), kind):
-        frame = frame.f_back
-    return frame.f_locals["self"] if frame else None
+RUN_IDS = ("run", "check", "inference", "evaluation", "measurement", "training")
+# These steer MONAI's runner, and change no result.
+RUNNER_KEYS = ("_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", *RUN_IDS)
 
 
-def running_parser() -> ConfigParser:
-    parser = caller(ConfigParser)
-    if parser is None:
-        raise RuntimeError("Only a config can call this.")
-    return parser
+def as_json(value: object) -> Any:
+    """Return a copy in JSON's types. The parser rewrites every # as ::, which this undoes."""
+    return json.loads(json.dumps(value, default=str).replace("::", "#"))
 
 
-def leaves(config: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def is_plain(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | None)
+
+
+def is_wiring(value: object) -> bool:
+    """True for a reference, an expression or one of this product's classes, and for a list that holds one."""
+    if isinstance(value, list):
+        return any(map(is_wiring, value))
+    return isinstance(value, str) and value.startswith(("@", "$", "glioma_"))
+
+
+def is_within(id: str, *parts: str) -> bool:
+    """True if ``id`` is one of ``parts``, or lies inside one."""
+    return f"{id.lstrip('+')}#".startswith(tuple(f"{part.lstrip('+')}#" for part in parts))
+
+
+def leaves(config: object, id: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each value with its full id. A list of plain values is one value."""
     if isinstance(config, list | tuple) and any(isinstance(item, dict) for item in config):
         config = dict(enumerate(config))
     if isinstance(config, dict):
         for key, value in config.items():
-            if prefix or key != "_meta_":
-                yield from leaves(value, f"{prefix}#{key}" if prefix else key)
-    elif isinstance(config, str):
-        yield prefix, config.replace("::", "#")  # the parser rewrites every # so
+            yield from leaves(value, f"{id}#{key}" if id else str(key))
     else:
-        yield prefix, json.loads(json.dumps(config, default=str))
+        yield id, as_json(config)
 
 
-def changes(defaults: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return each value that differs from its default, by its full id. One that is gone is ``None``."""
-    before, after = dict(leaves(defaults)), dict(leaves(config))
-    return {key: after.get(key) for key in sorted(before | after) if before.get(key) != after.get(key)}
+def overlay_between(default: Any, config: Any, id: str = "") -> dict[str, Any]:
+    """Return the overlay, in MONAI's language, that turns ``default`` into ``config``."""
+    if id == "_meta_" or as_json(default) == as_json(config):
+        return {}
+    overlay: dict[str, Any] = {}
+    if isinstance(default, dict) and isinstance(config, dict) and (not id or _extends(config, default)):
+        for key, value in config.items():
+            inner = f"{id}#{key}" if id else key
+            overlay |= overlay_between(default.get(key, ...), value, inner)
+    elif _is_list_of_parts(default) and isinstance(config, list) and len(config) >= len(default):
+        for index, part in enumerate(default):
+            overlay |= overlay_between(part, config[index], f"{id}#{index}")
+        if added := config[len(default) :]:
+            overlay[f"+{id}"] = added
+    else:
+        overlay[id] = config
+    return overlay
 
 
-def resolved_config() -> dict[str, Any]:
-    """Return every value of the running config by its id, with the result of each expression that gave a plain one."""
-    parser = running_parser()
-    values = {key: value for key, value in leaves(parser.get()) if key.split("#")[0] not in _RUNNER_KEYS}
-    for key, value in values.items():
-        if isinstance(value, str) and value.startswith("$"):
-            result = parser.ref_resolver.resolved_content.get(parser.ref_resolver.normalize_id(key), value)
-            values[key] = json.loads(json.dumps(result)) if _is_plain(result) else value
+def _extends(config: Mapping[str, Any], default: Mapping[str, Any]) -> bool:
+    return config.keys() >= default.keys() and config.get("_target_") == default.get("_target_")
+
+
+def _is_list_of_parts(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def apply_overlay(parser: ConfigParser, overlay: Mapping[str, Any]) -> None:
+    for id, value in overlay.items():
+        try:
+            merge_kv(parser, id, value)
+        except (KeyError, IndexError, ValueError, TypeError) as error:
+            raise InputError(f"--{id} names no part of this command's config.") from error
+
+
+def resolved_values(parser: ConfigParser) -> dict[str, Any]:
+    """Return every value by its id. An expression that has been run gives its result, if that is plain."""
+    values = {id: value for id, value in leaves(parser.get()) if not is_within(id, *RUNNER_KEYS)}
+    for id, value in values.items():
+        if is_wiring(value):
+            result = parser.ref_resolver.resolved_content.get(parser.ref_resolver.normalize_id(id), value)
+            values[id] = as_json(result) if is_plain(result) else value
     return values
-
-
-def describe_network(network: nn.Module, config_id: str = "network_def") -> dict[str, Any]:
-    """Return the ``architecture`` by which ``model.json`` rebuilds the network that the config made."""
-    if hasattr(network, "architecture"):
-        return network.architecture  # type: ignore[return-value]
-    component = running_parser().ref_resolver.items[config_id].get_config()
-    if isinstance(component, dict):
-        arguments = {name: value for name, value in component.items() if not name.startswith("_")}
-        if _is_plain(arguments):
-            return foreign_architecture(network, arguments)
-    raise InputError(f"{config_id} must be a _target_ with numbers, text and lists, so that model.json can hold it.")
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str | int | float | None)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from glioma_common.commands.configs import caller
+from glioma_common.commands.owners import find_owner
 from glioma_common.storage.files import write_tensors
 from glioma_common.training.run_folder import RunFolder
 from ignite.engine import Events
@@ -27,7 +27,7 @@ class ServeSiteModels:
         engine.add_event_handler(Events.COMPLETED, self._serve)
 
     def _serve(self, engine: Any) -> None:
-        if client := caller(MonaiAlgo):
+        if client := find_owner(MonaiAlgo, lambda own: own.get("trainer") is engine):
             write_tensors(self.folder / _FILES[ModelType.FINAL_MODEL], engine.network.state_dict())
             for kind, name in _FILES.items():
                 if Path(client.model_filepaths[kind] or "") == Path("models", name):

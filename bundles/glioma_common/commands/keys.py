@@ -1,32 +1,32 @@
-"""Refusing keys that nothing reads. MONAI's runner merges any ``--key`` into a config without a word."""
+"""Reading the keys that a user gave. MONAI's runner merges any ``--key`` into a config without a word."""
 
 import inspect
 import json
 import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from pydoc import locate
 from typing import Any
 
-from glioma_common.commands.configs import caller
+from fire.parser import DefaultParseValue
+from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within
 from glioma_common.errors import InputError
-from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle import ConfigParser
 from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
-RUN_IDS = ("run", "check", "inference", "evaluation", "measurement", "training")
-_TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
-# The runner, its tracking or MONAI's applications set these, and read them themselves.
-_MONAI_KEYS = {"_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", *_TRACKING["configs"]}
+TRACKING_KEYS = tuple(DEFAULT_MLFLOW_SETTINGS["configs"])  # which MONAI's tracking sets, and reads itself
+# Settings whose default is worked out, so that they look like wiring.
+COMPUTED_SETTINGS = ("device", "output_dir", "model_dir", "skip_slices", "trim_faded_edge", "small_window_share")
+_OTHER_FLAGS = ("amp", "skip_slices", "trim_faded_edge")
 # Each config has one of these. Ignoring another would start from the wrong weights, or from none.
 _WEIGHTS_KEYS = {"model_dir", "pretrained_dir", "previous_dir"}
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
-def refuse_unread_keys(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-    workflow = caller(ConfigWorkflow)
-    steps = (workflow.init_id, workflow.run_id, workflow.final_id) if workflow else ()
+def refuse_unread_keys(config: Mapping[str, Any], defaults: Mapping[str, Any], steps: Collection[str]) -> None:
     references = re.findall(r"[@%]([\w#:]+)", json.dumps(config, default=str))
-    read = {reference.replace("::", "#") for reference in references} | {*_MONAI_KEYS, *RUN_IDS, *steps}
+    read = {reference.replace("::", "#") for reference in references} | {*RUNNER_KEYS, *TRACKING_KEYS, *steps}
     _check_section(config, defaults, "", read)
 
 
@@ -41,7 +41,7 @@ def _check_section(section: Any, defaults: Any, prefix: str, read: set[str]) -> 
             _check_section(value, defaults[key], f"{name}#", read)
         elif "_target_" in section:
             _check_argument(section["_target_"], key, prefix)
-        elif not any(_overlap(name, reference) for reference in read) and prefix in ("", "train#", "validate#"):
+        elif not any(is_within(reference, name) for reference in read) and prefix in ("", "train#", "validate#"):
             public = [known for known, default in defaults.items() if prefix or _is_setting(known, default)]
             public = [known for known in public if not known.startswith("_")]
             same_purpose = _WEIGHTS_KEYS.intersection(public) if key in _WEIGHTS_KEYS else ()
@@ -50,17 +50,13 @@ def _check_section(section: Any, defaults: Any, prefix: str, read: set[str]) -> 
 
 def _is_setting(key: str, default: object) -> bool:
     """Tell the keys that users type from the config's wiring."""
-    return key in ("device", "output_dir", "model_dir") or not re.search(r"[@$]|_target_|^brats_", str(default))
-
-
-def _overlap(name: str, reference: str) -> bool:
-    return f"{reference}#".startswith(f"{name}#")
+    return key in COMPUTED_SETTINGS or not re.search(r"[@$]|_target_|^brats_", str(default))
 
 
 def _check_argument(target: object, key: str, prefix: str) -> None:
     component = locate(target) if isinstance(target, str) and target.startswith("glioma_") else None
     if callable(component) and not key.startswith("_"):
-        parameters = inspect.signature(component).parameters
+        parameters = inspect.signature(getattr(component, "__self__", component)).parameters  # of_model passes them on
         if key not in parameters and all(part.kind != part.VAR_KEYWORD for part in parameters.values()):
             raise _no_such_key(key, prefix, parameters)
 
@@ -78,8 +74,29 @@ def _no_such_key(key: str, prefix: str, valid: Collection[str]) -> InputError:
 def read_flags(parser: ConfigParser, defaults: Mapping[str, Any]) -> None:
     """The runner passes ``--key false`` as text, which Python would take as true."""
     for key, default in defaults.items():
-        if (isinstance(default, bool) or key == "amp") and not isinstance(parser.get(key), bool | None):
-            value = parser.get_parsed_content(key)
-            if str(value).lower() not in _FLAGS:
-                raise InputError(f"--{key} must be true or false, not '{value}'.")
-            parser.get()[key] = parser.ref_resolver.resolved_content[key] = _FLAGS[str(value).lower()]
+        value = parser.get(key)
+        if (
+            (isinstance(default, bool) or key in _OTHER_FLAGS)
+            and not isinstance(value, bool | None)
+            and value != default
+        ):
+            word = str(parser.get_parsed_content(key) if is_wiring(value) else value)
+            if word.lower() not in _FLAGS:
+                raise InputError(f"--{key} must be true or false, not '{word}'.")
+            parser[key] = _FLAGS[word.lower()]
+
+
+def read_paths(parser: ConfigParser, defaults: Mapping[str, Any], from_command_line: bool) -> None:
+    """The runner reads the names ``2024_01`` and ``1.10`` as numbers, ``a,b`` as a tuple and ``a#2`` as ``a``."""
+    for key in (key for key in defaults if key.endswith("_dir") or key in ("series_roles", "patient_dates")):
+        value = parser.get(key)
+        is_number = type(value) in (int, float)
+        is_word = from_command_line and isinstance(value, str) and value.isidentifier()
+        if not (is_number or is_word or isinstance(value, tuple)):
+            continue
+        names = sorted(path.name for path in Path().iterdir() if repr(DefaultParseValue(path.name)) == repr(value))
+        if len(names) > 1 or (is_number and not names):
+            meant = " or ".join(f"./{name}" for name in names or [value])
+            raise InputError(f"--{key}: MONAI's runner read this name as {value!r}. Put ./ before it, as in {meant}.")
+        if names and names != [value]:
+            parser[key] = Path(names[0])

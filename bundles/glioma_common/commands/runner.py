@@ -1,76 +1,113 @@
-"""What every run id does first under ``python -m monai.bundle run``."""
+"""The one entry point of every run id: check the user's settings, then build the job from them and run it."""
 
+import copy
 import gc
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
 from glioma_common.commands.allocator import keep_freed_memory
-from glioma_common.commands.configs import changes, running_parser
-from glioma_common.commands.keys import read_flags, refuse_unread_keys
-from glioma_common.commands.recipes import follow_stored_recipe
+from glioma_common.commands.configs import apply_overlay, as_json, is_plain, is_within, overlay_between, resolved_values
+from glioma_common.commands.keys import read_flags, read_paths, refuse_unread_keys
+from glioma_common.commands.owners import find_owner
+from glioma_common.commands.recipes import follow_stored_settings, recipe_of
 from glioma_common.errors import InputError, input_error_behind
-from monai.bundle import ConfigParser
+from glioma_common.prediction.networks import foreign_architecture
+from monai.bundle import ConfigParser, ConfigWorkflow
+from torch import nn
 
 
-def prepare_command(config_file: str, overlay_file: str | None = None) -> dict[str, Any]:
-    """Check the running config against the bundle's own, before anything is built from it.
+class Command:
+    """The running config's way to its own parser.
 
     Args:
-        config_file: the bundle's config.
-        overlay_file: the bundle's config that runs on top of that one, if any.
-
-    Returns:
-        Every value that the user's options and overlays changed, by its full id.
+        config_file: the bundle's file, of which the running config is a copy with the user's changes.
+        built: returns the parts that have been built so far, which MONAI gives an expression as ``__local_refs``.
     """
-    _own_the_process()
-    parser, defaults = running_parser(), ConfigParser.load_config_file(config_file)
-    if overlay_file:
-        defaults = _on_top_of(defaults, ConfigParser.load_config_file(overlay_file))
-    refuse_unread_keys(parser.get(), defaults)
+
+    def __init__(self, config_file: str, built: Callable[[], dict]) -> None:
+        self.config_file, self._built = Path(config_file), built
+
+    @cached_property
+    def _parser(self) -> ConfigParser:
+        built = self._built()
+        parser = find_owner(ConfigParser, lambda own: own["ref_resolver"].resolved_content is built)
+        if parser is None:
+            raise RuntimeError("Only a ConfigParser can run this config.")
+        return parser
+
+    def run(self, job: str, overlay: str | None = None) -> None:
+        parser = self._parser
+        workflow = find_owner(ConfigWorkflow, lambda own: own.get("parser") is parser)
+        steps = (workflow.init_id, workflow.run_id, workflow.final_id) if workflow else ()
+        if _is_monais_command_line():
+            sys.excepthook = _print_input_error
+            keep_freed_memory()
+            gc.freeze()  # what MONAI has imported lasts, and need not be searched for garbage
+        run_job(parser, self.config_file, job, overlay, steps)
+
+    def describe_network(self, network: nn.Module) -> dict[str, Any]:
+        """Return the ``architecture`` by which ``model.json`` rebuilds the config's ``network_def``."""
+        if hasattr(network, "architecture"):
+            return network.architecture  # type: ignore[return-value]
+        component = self._parser.ref_resolver.items["network_def"].get_config()  # with its references filled in
+        if isinstance(component, dict):
+            arguments = {name: value for name, value in component.items() if not name.startswith("_")}
+            if is_plain(arguments):
+                return foreign_architecture(network, arguments)
+        raise InputError("network_def must be a _target_ with numbers, text and lists, so that model.json can hold it.")
+
+
+def run_job(
+    parser: ConfigParser, config_file: Path, job: str, overlay: str | None = None, steps: Collection[str] = ()
+) -> None:
+    """Run a job of a config. Nothing is built before the settings are checked, so their order does not matter.
+
+    Args:
+        parser: holds ``config_file`` with the user's options and overlays.
+        config_file: the bundle's own config, which has the defaults.
+        job: the id of the function to call.
+        overlay: the id of an overlay that this run id needs.
+        steps: further ids that MONAI's runner reads.
+    """
+    defaults = ConfigParser.load_config_file(config_file)
+    if job not in defaults:
+        parser, defaults = _on_top_of_inference(parser, defaults, config_file.parent)
+    refuse_unread_keys(parser.get(), defaults, steps)
     read_flags(parser, defaults)
-    if "training" in defaults:
-        defaults = follow_stored_recipe(parser, defaults, Path(config_file).parent)
-    return changes(defaults, parser.get())
+    read_paths(parser, defaults, from_command_line=_is_monais_command_line())
+    if "training_job" in defaults:
+        follow_stored_settings(parser, defaults, config_file.parent.parent)
+    changes = overlay_between(defaults, parser.get())
+    if overlay:
+        apply_overlay(parser, {id: value for id, value in copy.deepcopy(parser[overlay]).items() if id not in changes})
+    changes, call = as_json(changes), parser.get_parsed_content(job)
+    if job == "training_job":
+        call(recipe=recipe_of(parser, changes))
+    elif job == "inference_job":
+        call(changed_settings=changes, config=resolved_values(parser))
+    else:
+        call()
 
 
-def run_on_top_of(config_file: str, run_id: str) -> Any:
-    """Run ``run_id`` with the running config as an overlay on ``config_file``, which it could not name by itself."""
-    _own_the_process()
-    base, overlay = ConfigParser.load_config_file(config_file), running_parser().get()
-    if "train" in overlay:  # given after train.json, as in the zoo; the network is the stored model's all the same
-        training = ConfigParser.load_config_file(Path(config_file).with_name("train.json")).keys() - base.keys()
-        training -= {"review_dir"}  # which evaluation reads too
-        overlay = {key: value for key, value in overlay.items() if key not in {*training, "network_def"}}
-    return ConfigParser(_on_top_of(base, overlay)).get_parsed_content(run_id)
+def _on_top_of_inference(parser: ConfigParser, own: dict[str, Any], configs: Path) -> tuple[ConfigParser, dict]:
+    """Give ``inference.json`` the keys of ``evaluate.json``, and the changes that the user made to that file."""
+    defaults = ConfigParser.load_config_file(configs / "inference.json")
+    defaults |= {key: value for key, value in own.items() if key not in defaults or not isinstance(value, dict)}
+    unused = []
+    if "train" in parser:  # given after train.json, as in the zoo; the network is the stored model's all the same
+        training = ConfigParser.load_config_file(configs / "train.json")
+        unused = ["network_def", "check_job", *training.keys() - defaults.keys()]
+    changes, whole = overlay_between(own, parser.get()), ConfigParser(copy.deepcopy(defaults))
+    apply_overlay(whole, {id: copy.deepcopy(value) for id, value in changes.items() if not is_within(id, *unused)})
+    return whole, defaults
 
 
-def _on_top_of(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    return _merged(base, {key: value for key, value in overlay.items() if key not in ("run", "check", "evaluation")})
-
-
-def _merged(base: Any, overlay: Any) -> Any:
-    """A part with its own ``_target_`` replaces the base's. One without adds to it, and lists go by index."""
-    if isinstance(base, dict) and isinstance(overlay, dict) and "_target_" not in overlay:
-        return base | {key: _merged(base.get(key), value) for key, value in overlay.items()}
-    if isinstance(base, list) and isinstance(overlay, list) and any(map(_is_addition, overlay)):
-        if any(map(_is_addition, overlay[len(base) :])):
-            raise InputError("The overlay's list has more items than the one that it changes. Write each one out.")
-        return [*map(_merged, base, overlay), *base[len(overlay) :], *overlay[len(base) :]]
-    return base if overlay == {} else overlay
-
-
-def _is_addition(item: object) -> bool:
-    return isinstance(item, dict) and "_target_" not in item
-
-
-def _own_the_process() -> None:
-    if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
-        sys.excepthook = _print_input_error
-        keep_freed_memory()
-        gc.freeze()  # what MONAI has imported lasts, and need not be searched for garbage
+def _is_monais_command_line() -> bool:
+    return getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__"
 
 
 def _print_input_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

@@ -64,19 +64,16 @@ def segment(arguments: argparse.Namespace, others: Sequence[str]) -> None:
     config = locate_bundle(f"brats_{arguments.bundle}_segmentation")[1] / "configs" / "inference.json"
 
     with lasting_imports():
-        from monai.bundle import ConfigWorkflow  # takes seconds, which a mistyped path should not wait for
+        # These take seconds, which a mistyped path should not wait for.
+        from glioma_common.commands.configs import apply_overlay
+        from glioma_common.commands.runner import run_job
+        from monai.bundle import ConfigWorkflow
 
     keep_freed_memory()
     logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
-    workflow = ConfigWorkflow(str(config), workflow_type="inference")
-    for key, value in settings.items():
-        try:
-            workflow.parser[key] = value
-        except (KeyError, IndexError, ValueError) as error:
-            raise InputError(f"--{key} names no part of {config}.") from error
-    workflow.initialize()
-    workflow.run()
-    workflow.finalize()
+    parser = ConfigWorkflow(str(config), workflow_type="inference").parser
+    apply_overlay(parser, settings)
+    run_job(parser, config, "inference_job")
 
 
 def read_settings(words: Sequence[str]) -> dict[str, Any]:

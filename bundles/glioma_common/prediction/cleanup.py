@@ -19,6 +19,7 @@ from glioma_common.core.labels import (
     LabelSet,
     in_region,
 )
+from glioma_common.errors import InputError, one_of
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT
 from glioma_common.prepare.prepared import sharpest_image
 from monai.data import MetaTensor
@@ -43,6 +44,10 @@ class RemoveSmallLesionsd(MapTransform):
     def __init__(self, min_ml: float, rules: Mapping[str, Any] | None = None) -> None:
         super().__init__("pred")
         self.min_ml, self.rules = min_ml, rules or {}
+        if isinstance(min_ml, bool) or not isinstance(min_ml, int | float) or min_ml < 0:
+            raise InputError(f"--min_lesion_ml must be a number of millilitres, such as 0.5, not '{min_ml}'.")
+        for name in self.rules:
+            one_of("cleanup", name, ("within_brain", "min_ml", "min_certainty"))
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if not self.min_ml:

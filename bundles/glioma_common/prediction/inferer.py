@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from glioma_common.core.box import Box
 from glioma_common.core.labels import TUMOUR
 from glioma_common.core.sequences import SEQUENCES, Subset
+from glioma_common.prediction.model import Model
 from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import Tensor
@@ -32,6 +33,19 @@ class SubsetInferer(Inferer):
     """Predicts a case from several subsets of its sequences, sharing the work between them."""
 
     channels: Subset = SEQUENCES
+    model_settings: tuple[str, ...] = ()  # the arguments that a model's description gives
+    _options: dict[str, Any] | None = None
+
+    @classmethod
+    def of_model(cls, model: Model, **options: Any) -> Self:
+        """Make the inferer that ``model`` describes, with ``options`` as its other arguments, or over the model's."""
+        inferer = cls(**{name: getattr(model, name) for name in cls.model_settings} | options)
+        inferer._options = options
+        return inferer
+
+    def with_model(self, model: Model) -> Self:
+        """Return an inferer with the same options for another model."""
+        return self if self._options is None else self.of_model(model, **self._options)
 
     @abstractmethod
     def predict(self, image: Tensor, network: Any, subsets: Sequence[Subset]) -> Iterator[tuple[Subset, Tensor, Box]]:

@@ -14,10 +14,11 @@ from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import Subset, in_order
 from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.storage.migrations import upgrade_model
 from glioma_common.storage.paths import existing_path, existing_paths
 from torch import Tensor, nn
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 
 def weights_hash(weights: Mapping[str, Tensor]) -> str:
@@ -61,6 +62,7 @@ class Model:
             raise InputError(f"{path} lacks {', '.join(sorted(missing))}.")
         if self.description["bundle"] != bundle:
             raise InputError(f"{path} is a model of {self.description['bundle']}, not of {bundle}.")
+        self.description = upgrade_model(self.description)
         self.architecture: dict[str, Any] = self.description["architecture"]
         self.spacing: list[float] = self.description["spacing"]
         self.window: list[int] = self.description["window"]
@@ -70,8 +72,10 @@ class Model:
         self.regions = regions_in_order({*trained} & {*self.labels.regions})
         self.series_descriptions: dict[str, str] = self.description.get("series_descriptions", {})
         self.fusion: dict[str, dict[str, float]] = self.description.get("fusion", {})
-        self.second_look: bool = self.description.get("second_look", False)
-        self.cleanup: dict[str, Any] = self.description.get("cleanup", {})
+        self.second_look: bool = self.description["second_look"]
+        self.skip_slices: bool = self.description.get("skip_slices", False)
+        self.trim_faded_edge: bool = self.description["trim_faded_edge"]
+        self.cleanup: dict[str, Any] = self.description["cleanup"]
         self.calibration: dict[str, Any] | None = self.description.get("validation", {}).get("calibration")
 
     @cached_property

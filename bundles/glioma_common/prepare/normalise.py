@@ -12,12 +12,12 @@ class NormalizeSequencesd(MapTransform):
     """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0.
 
     Args:
-        rules: ``cleanup`` of ``model.json``. With ``faded_edge``, the rim that resampling leaves is trimmed first.
+        trim_faded_edge: first trim the dark rim that resampling leaves.
     """
 
-    def __init__(self, rules: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, trim_faded_edge: bool = False) -> None:
         super().__init__("image")
-        self.faded_edge = bool(rules and rules.get("faded_edge"))
+        self.faded_edge = trim_faded_edge
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"].clone()

@@ -2,9 +2,7 @@
 
 import os
 import re
-import sys
 import unicodedata
-from itertools import pairwise
 from pathlib import Path
 
 from fire.parser import DefaultParseValue
@@ -22,17 +20,15 @@ def bundle_folder(package_file: str) -> str:
 
 def as_path(key: str, value: object) -> Path:
     """Read the setting ``key`` as a path."""
-    return Path(_as_typed(key, value)).expanduser().absolute()
+    return Path(_as_text(key, value)).expanduser().absolute()
 
 
-def _as_typed(key: str, value: object) -> str:
+def _as_text(key: str, value: object) -> str:
     if value is None or isinstance(value, bool) or value == "":
         raise InputError(f"Give --{key}.")
-    # The runner reads 2024_01 as a number, a,b as a tuple and a#2 as a or a::2; the command line has the text.
-    arguments = [part for text in sys.argv for part in (text.split("=", 1) if text.startswith("--") else [text])]
-    typed = (text for option, text in pairwise(arguments) if option.replace("-", "_") == f"__{key}")
-    misread = (text for text in typed if value in (DefaultParseValue(text), text.replace("#", "::")))
-    return next((text for text in misread if text[0] not in "'\""), str(value))
+    if isinstance(value, list | tuple):  # MONAI's runner splits a,b
+        return ",".join(_as_text(key, item) for item in value)
+    return value.replace("::", "#") if isinstance(value, str) else str(value)  # its parser rewrites each # so
 
 
 def existing_path(key: str, value: object) -> Path:
@@ -48,15 +44,15 @@ def existing_path(key: str, value: object) -> Path:
 
 def existing_paths(key: str, value: object) -> list[Path]:
     """Read one path, or several as a list or with commas between. A path that exists may have commas in it."""
-    text = _as_typed(key, value)
+    text = _as_text(key, value)
     if os.path.exists(as_path(key, value)):  # noqa: PTH110 - Path's own raises for a long list
         return [as_path(key, value)]
-    if isinstance(value, list | tuple) and text == str(value):
+    if isinstance(value, list | tuple):
         items = list(value)
     else:
         listed = DefaultParseValue(text) if text.startswith("[") else None
         items = listed if isinstance(listed, list) else [item.strip() for item in text.strip("[]").split(",")]
-    if not (paths := [existing_path(key, str(item)) for item in items if item != ""]):
+    if not (paths := [existing_path(key, item) for item in items if item != ""]):
         raise InputError(f"Give --{key}.")
     return paths
 

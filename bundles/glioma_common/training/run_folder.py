@@ -1,24 +1,22 @@
 """A training run's folder: whose it is, and its checkpoint."""
 
-import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from glioma_common import __version__
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import save_model
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
 from glioma_common.storage.lock import FolderLock
+from glioma_common.storage.migrations import upgrade_run
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only
 from torch import Tensor
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 CHECKPOINT_FORMAT = 1
-# These change where and how fast a run goes, not what it learns. Data counts by its content, not by its path.
-_FREE_KEYS = {"bundle_root", "output_dir", "cache_dir", "device", "num_workers", "compile", "run_name", "initialize"}
-_FREE_KEYS |= {"dataset_dir", "val_dataset_dir", "previous_dir", "pretrained_dir", "finalize", "run", "training"}
-_FREE_KEYS |= {"tensorboard", "imports", "review_dir", "series_roles", "series_descriptions", "patient_dates"}
 
 
 class RunFolder:
@@ -38,31 +36,16 @@ class RunFolder:
         self._keeps_cache = cache_dir is not None
         self._lock = FolderLock(self.path)
 
-    def refuse_other_run(self, settings: Mapping[str, Any], changed_settings: Mapping[str, Any]) -> None:
-        """Raise unless the folder is free, or holds a run with these settings.
-
-        Format 1 kept only the settings that differed from their defaults, which are ``changed_settings``.
-        """
+    def refuse_other_run(self, recipe: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
+        """Raise unless the folder is free, or holds a run with this recipe and these inputs."""
         if self.path.is_file():
             raise InputError(f"--output_dir: {self.path} is a file.")
-        path = self.path / "run.json"
-        if not path.exists():
-            if held := [file.name for name in ("model.*", "checkpoint*.pt") for file in self.path.glob(name)]:
-                raise InputError(f"{self.path} already holds {held[0]} of another run. Choose another --output_dir.")
-            return
-        saved = read_json(path)
-        require_format(saved, RUN_FORMAT, path)
-        before, now = saved["settings"], _binding(settings)
-        if saved["format_version"] == 1:
-            before, now = _without_wiring(before), _without_wiring(_binding(changed_settings))
-        # The settings that users type come before those that follow from them.
-        keys = sorted(before | now, key=lambda key: (key.count("#"), key))
-        if changed := [key for key in keys if before.get(key) != now.get(key)]:
-            details = "; ".join(_difference(key, before.get(key), now.get(key)) for key in changed[:5])
-            raise InputError(
-                f"{self.path} holds a run made with other settings ({details}). "
-                "Repeat its command to resume it, or choose another --output_dir."
-            )
+        if run := read_run(self.path):
+            if run["written_by"] == __version__:  # an earlier release's recipe was checked as it was taken over
+                refuse_differences(self.path, run["recipe"], recipe)
+            refuse_differences(self.path, run["inputs"], inputs)
+        elif held := [file.name for name in ("model.*", "checkpoint*.pt") for file in self.path.glob(name)]:
+            raise InputError(f"{self.path} already holds {held[0]} of another run. Choose another --output_dir.")
 
     @first_rank_only
     def lock(self) -> None:
@@ -72,10 +55,11 @@ class RunFolder:
         self._lock.release()
 
     @first_rank_only
-    def claim(self, settings: Mapping[str, Any], split: Mapping[str, list[str]]) -> None:
+    def claim(self, recipe: Mapping[str, Any], inputs: Mapping[str, Any], split: Mapping[str, list[str]]) -> None:
         if not (self.path / "run.json").exists():
             write_json(self.path / "split.json", split)
-            write_json(self.path / "run.json", {"format_version": RUN_FORMAT, "settings": _binding(settings)})
+            stamp = {"format_version": RUN_FORMAT, "written_by": __version__}
+            write_json(self.path / "run.json", {**stamp, "recipe": recipe, "inputs": inputs})
 
     @first_rank_only
     def save_checkpoint(self, state: Mapping[str, Any]) -> None:
@@ -100,20 +84,33 @@ class RunFolder:
             shutil.rmtree(self.cache_dir, ignore_errors=True)
 
 
-def _binding(settings: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in settings.items() if key.split("#")[0] not in _FREE_KEYS}
-    # The starting weights count by their hash. A run that resumes from the shipped ones no longer loads them.
-    kept = {key: value for key, value in kept.items() if not key.endswith("#earlier")}
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in kept.items()}
+def read_run(folder: Path) -> dict[str, Any] | None:
+    """Return the folder's ``run.json`` in today's form, if it has one."""
+    if not (path := folder / "run.json").is_file():
+        return None
+    run = read_json(path)
+    require_format(run, RUN_FORMAT, path)
+    return upgrade_run(run)
 
 
-def _without_wiring(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Format 1 also kept each reference to a nested part of the config, changed or not."""
-    return {key: value for key, value in settings.items() if not re.search(r"@\w+(::|#)", str(value))}
+def refuse_differences(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    # The settings that users type come before those that follow from them.
+    if found := sorted(_differences(before, now), key=lambda text: text.count("#")):
+        raise InputError(
+            f"{folder} holds a run made with other settings ({'; '.join(found[:5])}). "
+            "Repeat its command to resume it, or choose another --output_dir."
+        )
 
 
-def _difference(key: str, before: object, now: object) -> str:
-    if isinstance(before, dict) and isinstance(now, dict):
-        return f"the {key} differ, first in {next(n for n in sorted(before | now) if before.get(n) != now.get(n))}"
-    before, now = ("the default" if value is None else value for value in (before, now))
-    return f"{key} was {before}, and is now {now}"
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in sorted({*before, *now}):
+        old, new = (list(value) if isinstance(value, tuple) else value for value in (before.get(key), now.get(key)))
+        if old == new:
+            continue
+        if key.endswith(" cases"):
+            yield f"the {key} differ, first in {next(n for n in sorted({*old, *new}) if old.get(n) != new.get(n))}"
+        elif isinstance(old, dict | None) and isinstance(new, dict | None):
+            yield from _differences(old or {}, new or {}, "" if key == "other_changes" else f"{prefix}{key}#")
+        else:
+            old, new = ("the default" if value is None else value for value in (old, new))
+            yield f"{prefix}{key} was {old}, and is now {new}"

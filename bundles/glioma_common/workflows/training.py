@@ -32,9 +32,8 @@ def train_resumably(
     training: CachedCases,
     validation: CachedCases,
     *,
-    settings: Mapping[str, Any],
-    changed_settings: Mapping[str, Any],
-    config: Mapping[str, Any],
+    recipe: Mapping[str, Any],
+    inputs: Mapping[str, Any],
     earlier: Model | None = None,
     monitors: Sequence = (),
 ) -> None:
@@ -47,9 +46,8 @@ def train_resumably(
         run_folder: the run's folder.
         training: the training cases.
         validation: the validation cases.
-        settings: the values that define the run, default or not.
-        changed_settings: whatever else the user's options and overlays changed.
-        config: every value of the config, by its id.
+        recipe: the settings that decide what the run learns.
+        inputs: what else a resumed run must agree in, besides its cases, ranks and starting weights.
         earlier: the model that the run starts from, if any.
         monitors: makers of handlers that write as soon as they exist, so not before the folder is this run's.
     """
@@ -57,19 +55,19 @@ def train_resumably(
         raise InputError("There are no cases to train on, or none to validate on. Give --dataset_dir.")
     if launched_ranks() != rank_count():
         raise InputError("To train under torchrun, add the overlay multi_gpu_train.yaml to --config_file.")
-    identity = {
+    inputs = {
         "training cases": training.input_hashes,
         "validation cases": validation.input_hashes,
         "the number of ranks": rank_count(),
         "starting weights": earlier and earlier.weights_sha256,
-        **settings,
+        **inputs,
     }
     if earlier and run_folder.path.resolve().is_relative_to(earlier.folder.resolve()):
         raise InputError(f"--output_dir must lie outside {earlier.folder}, which stays as it is.")
-    for key in ("spacing", "window") if earlier else ():
-        if list(settings[key]) != getattr(earlier, key):
+    for key in ("spacing", "window"):
+        if earlier and recipe[key] != getattr(earlier, key):
             raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
-    run_folder.refuse_other_run({**config, **identity}, {**changed_settings, **identity})
+    run_folder.refuse_other_run(recipe, inputs)
     with ExitStack() as cleanup:
         run_folder.lock()
         cleanup.callback(run_folder.unlock)
@@ -82,7 +80,7 @@ def train_resumably(
             # Claimed only after a step, so that a run that fails at once can be mended in place.
             trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: run_folder.save_checkpoint(trainer.snapshot()))
             trainer.add_event_handler(
-                Events.ITERATION_COMPLETED(once=1), lambda: run_folder.claim({**config, **identity}, split)
+                Events.ITERATION_COMPLETED(once=1), lambda: run_folder.claim(recipe, inputs, split)
             )
             for make_monitor in monitors if rank() == 0 else ():
                 monitor = make_monitor()

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from glioma_common.commands.recipes import settings_of_model
 from glioma_common.core.labels import REGION_NAMES
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.table import TABLE_REGIONS, sequence_columns
 from glioma_common.storage.files import read_json, write_json, write_text
 from jinja2 import Environment, FileSystemLoader
+from monai.bundle import ConfigParser
 
 OWN_DATA = "The data of whoever trained these weights; see docs/data_license.txt."
 
@@ -14,13 +16,9 @@ OWN_DATA = "The data of whoever trained these weights; see docs/data_license.txt
 def fit_training_config(bundle: Path, model: Model) -> None:
     """``monai.bundle.load`` builds its network from ``train.json``, so that has to give the weights' architecture."""
     path = bundle / "configs" / "train.json"
-    config = read_json(path)
-    config |= {"window": model.window, "spacing": model.spacing}
-    for name in config["network_def"].keys() - model.architecture.keys() - {"_target_"}:
-        del config["network_def"][name]  # the weights are older than this argument
-    for name, value in model.architecture.items():
-        (config if config["network_def"].get(name) == f"@{name}" else config["network_def"])[name] = value
-    write_json(path, config)
+    parser = ConfigParser(read_json(path))
+    parser.update(settings_of_model(model, parser.get()))
+    write_json(path, parser.get())
 
 
 def fit_metadata(bundle: Path, model: Model, *, own_data: bool) -> None:

@@ -47,7 +47,7 @@ def export_bundles(
 def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
     package, source = locate_bundle(name)
     model = Model(model_dir or source / "models", name)
-    if other := model.architecture.get("baseline") or model.architecture.get(CLASS):
+    if other := model.architecture.get(CLASS):
         raise InputError(f"--model_dir: {model.folder} holds a {other}, which the model card does not describe.")
     # Files are picked by kind, so that nothing a user left in these folders can travel with them.
     for tree, patterns in (
@@ -55,7 +55,7 @@ def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
         (Path(__file__).parents[2], ["**/*.py", "**/*.jinja", "report/*.css", "report/*.js"]),
         (Path(__file__).parents[2], ["checks/classifier.weights"]),
         (source / "configs", ["metadata.json", "train.json", "inference.json", "evaluate.json", "*.conf"]),
-        (source / "configs", ["*.yaml", "ablations/*.yaml", "stored/*.yaml"]),
+        (source / "configs", ["*.yaml", "ablations/*.yaml"]),
         (source / "docs", ["README.md", "data_license.txt"]),
     ):
         for path in (path for pattern in patterns for path in tree.glob(pattern)):
