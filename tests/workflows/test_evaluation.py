@@ -96,3 +96,21 @@ def test_calibrating_a_model_on_new_patients(graph_run, cohort, tmp_path):
     scores = [float(row["dice"]) for row in rows(tmp_path / "out" / "metrics.csv") if row["modalities"] == "flair+t1c"]
     confidence = [float(row["confidence"]) for row in rows(tmp_path / "out" / "confidence.csv")]
     assert np.mean(confidence) == pytest.approx(np.mean(scores), abs=0.03)
+
+
+def test_a_mixed_cohort_is_scored_in_the_regions_that_each_case_outlines(tmp_path, capfd):
+    for seed, name in enumerate(("full", "outline")):
+        write_phantom(tmp_path / "in" / name, seed, ("flair", "seg"))
+        save(tmp_path / "masks" / f"{name}.nii.gz", phantom(seed)["seg"])
+    save(tmp_path / "in" / "outline" / "outline_seg.nii.gz", (phantom(1)["seg"] == 4).astype(np.uint8))
+    folders = {"dataset_dir": tmp_path / "in", "prediction_dir": tmp_path / "masks", "output_dir": tmp_path / "out"}
+    with refused("1 of 2 cases failed", "--labels whole, core or enhancing"):
+        run("graph", "evaluation", **folders)
+    run("graph", "evaluation", labels="enhancing", **folders)
+    scores = [(row["case"], row["region"], float(row["dice"])) for row in rows(tmp_path / "out" / "metrics.csv")]
+    assert scores == [("full", "WT", 1), ("full", "TC", 1), ("full", "ET", 1), ("outline", "ET", 1)]
+
+    save(tmp_path / "in" / "outline" / "outline_seg.nii.gz", np.minimum(phantom(1)["seg"], 3))
+    with refused("2 of 2 cases failed the check"):
+        run("graph", "evaluation", check=True, dataset_dir=tmp_path / "in")
+    assert "outline_seg.nii.gz holds the value 3" in capfd.readouterr().out

@@ -194,7 +194,8 @@ def spy(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "urllib.Request"):
         print("NETWORK", event, arguments, flush=True)
         raise OSError("no network")
-    if event == "import" and arguments[0].startswith(("openvino_telemetry.", "SimpleITK", "deepbet", "highdicom")):
+    unneeded = ("openvino_telemetry.", "SimpleITK", "itk._ITK", "deepbet", "highdicom")
+    if event == "import" and arguments[0].startswith(unneeded):
         print("LOADED", arguments[0], flush=True)
 sys.addaudithook(spy)
 """

@@ -17,25 +17,12 @@ _MARGIN = 8  # voxels around a segmentation, which Slicer may crop to a speck
 
 
 def read_with_itk(location: Path, name: Path) -> ImageFile:
-    import SimpleITK  # most cases never need it
-
     with naming(name, location.suffix[1:].upper()):
         require_content(location, name)
-        reader = SimpleITK.ImageFileReader()
-        reader.SetFileName(str(location))
         try:
-            reader.ReadImageInformation()
-            require_moderate_size((*reader.GetSize(), reader.GetNumberOfComponents()), name)
-            image = reader.Execute()
+            values, affine, fields = _read(location, name)
         except RuntimeError as error:  # the lines before the last are about ITK's source code
             raise ValueError(str(error).strip().splitlines()[-1].replace(str(location), name.name)) from error
-        if image.GetDimension() < 3:
-            raise InputError(f"{name} has the size {list(image.GetSize())}, so it is no 3D image.")
-        values = SimpleITK.GetArrayFromImage(image)
-        values = np.moveaxis(values.T, 0, -1) if image.GetNumberOfComponentsPerPixel() > 1 else values.T
-        axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
-        affine = LPS_TO_RAS @ from_matvec(axes[:3, :3], image.GetOrigin()[:3])
-        fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
         if "Segment0_ID" in fields or "Segment0_Name" in fields:
             return _segmentation(values.reshape(*values.shape[:3], -1), affine, fields, name)
     file = from_array(values, affine, name)
@@ -44,6 +31,32 @@ def read_with_itk(location: Path, name: Path) -> ImageFile:
             FindingCode.UNKNOWN_SIDES.finding(f"{name.name} has no space, so left and right are unknown.", name)
         )
     return file
+
+
+def _read(location: Path, name: Path) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """Return the voxels with any components last, their affine, and the header's fields."""
+    import itk
+
+    header = (itk.NrrdImageIO if location.suffix.lower() == ".nrrd" else itk.MetaImageIO).New()  # takes seconds, once
+    header.SetFileName(str(location))
+    header.ReadImageInformation()
+    size = [header.GetDimensions(axis) for axis in range(header.GetNumberOfDimensions())]
+    require_moderate_size((*size, header.GetNumberOfComponents()), name)
+    if len(size) not in (3, 4):
+        raise InputError(f"{name} has the size {size}, so it is no 3D image.")
+    # ITK's Python package has images of a few types only. Double precision holds the rest.
+    types = {"unsigned_char": itk.UC, "short": itk.SS, "unsigned_short": itk.US, "float": itk.F}
+    voxel = types.get(header.GetComponentTypeAsString(header.GetComponentType()), itk.D)
+    has_components = header.GetNumberOfComponents() > 1
+    kind = (itk.VectorImage if has_components else itk.Image)[voxel, len(size)]
+    reader = itk.ImageFileReader[kind].New(FileName=str(location), ImageIO=header)
+    reader.Update()
+    image = reader.GetOutput()
+    values, fields = itk.array_from_image(image).T, header.GetMetaDataDictionary()
+    axes = itk.array_from_matrix(image.GetDirection()) * tuple(image.GetSpacing())
+    affine = LPS_TO_RAS @ from_matvec(axes[:3, :3], tuple(image.GetOrigin())[:3])
+    wanted = (key for key in fields.GetKeys() if key.startswith(("Segment", "NRRD_space")))
+    return np.moveaxis(values, 0, -1) if has_components else values, affine, {key: fields[key] for key in wanted}
 
 
 def _segmentation(layers: np.ndarray, affine: np.ndarray, fields: dict[str, Any], name: Path) -> ImageFile:

@@ -8,7 +8,9 @@ from glioma_common.core.case import Source
 from glioma_common.core.geometry import fill
 from glioma_common.core.labels import CAVITY, OEDEMA
 from glioma_common.core.segments import parse_segments, part_by_name
+from glioma_common.formats import read_source
 from glioma_common.prepare.read import read_exam
+from monai.transforms import Compose, LoadImaged
 
 from helpers import refused, save
 from loading import FLAIR, VOLUMES, load, loader, moved
@@ -35,6 +37,37 @@ def test_other_formats_give_what_nifti_gives(tmp_path, ending):
     other.write_bytes(other.read_bytes()[:-2000])
     with refused(other, "cut off"):
         loader()(*find_cases(tmp_path / "p"))
+
+
+@pytest.mark.parametrize("ending", [".nrrd", ".MHA"])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"])
+@pytest.mark.parametrize("volumes, is_vector", [((), False), ((3,), True), ((5,), True), ((2,), False)])
+def test_every_type_of_voxel_is_read_exactly(tmp_path, ending, dtype, volumes, is_vector):
+    values = np.random.default_rng(0).integers(0, 2**30, (6, 7, 8, *volumes)).astype(dtype)
+    in_itks_order = np.moveaxis(values.T, 0, -1) if is_vector else values.T
+    sitk.WriteImage(sitk.GetImageFromArray(in_itks_order, is_vector), tmp_path / f"a{ending.lower()}")
+    path = (tmp_path / f"a{ending.lower()}").rename(tmp_path / f"Zoë 患者{ending}")
+    assert np.array_equal(read_source(Source(path)).stored[::-1, ::-1], values.reshape(6, 7, 8, -1))
+
+
+@pytest.mark.parametrize("ending", [".nrrd", ".mha"])
+def test_a_file_that_is_no_volume_is_refused(tmp_path, ending):
+    path = tmp_path / f"a{ending}"
+    sitk.WriteImage(sitk.GetImageFromArray(np.ones((9, 9), np.uint8)), path)
+    with refused(path, "no 3D image"):
+        read_source(Source(path))
+    path.write_text("Only a note.")
+    with refused(path, f"not {ending[1:].upper()}"):
+        read_source(Source(path))
+
+
+def test_monais_itk_reader_works_in_a_users_transforms(tmp_path):
+    nifti = save(tmp_path / "p_flair.nii", FLAIR, moved(FLAIR)[0].affine)
+    read = LoadImaged("image", reader="ITKReader", ensure_channel_first=True)
+    loaded = Compose([read, loader(channels="flair")])({"image": converted(nifti, ".nrrd")})
+    wanted = loader()({"flair": nifti})
+    assert loaded["scan"].file_grid.coincides(wanted["scan"].file_grid)
+    torch.testing.assert_close(loaded["image"].as_tensor(), wanted["image"].as_tensor())
 
 
 def segmentation(folder, layers, segments):
