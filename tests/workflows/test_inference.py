@@ -201,7 +201,9 @@ sys.addaudithook(spy)
 """
 
 
-def test_openvino_agrees_with_pytorch_and_touches_neither_network_nor_home(bundle, trained, cohort, tmp_path):
+def test_openvino_agrees_with_pytorch_and_touches_neither_the_network_nor_more_than_its_cache(
+    bundle, trained, cohort, tmp_path
+):
     assert importlib.metadata.version("openvino-telemetry")
     for name in ("home", "tmp", "spy"):
         (tmp_path / name).mkdir()
@@ -217,7 +219,8 @@ def test_openvino_agrees_with_pytorch_and_touches_neither_network_nor_home(bundl
     folders = {"dataset_dir": cohort / "test", "model_dir": trained}
     printed = succeed(command(bundle, "inference", output_dir=tmp_path / "fast", **folders), env=environment)
     assert "NETWORK" not in printed and "LOADED" not in printed
-    assert list(contents(tmp_path / "home")) == []
+    (cache,) = {path.parent for path in contents(tmp_path / "home")}
+    assert cache.name == "glioma-bundles" and cache.stat().st_mode & 0o077 == 0
     assert json.loads((tmp_path / "fast" / "provenance.json").read_text())["settings"]["engine"] == "openvino"
     run(bundle, "inference", output_dir=tmp_path / "plain", **folders)
     for case in cases_of(tmp_path / "plain"):
@@ -227,13 +230,13 @@ def test_openvino_agrees_with_pytorch_and_touches_neither_network_nor_home(bundl
 
 @torch.no_grad()
 def test_the_converted_model_follows_the_weights(tmp_path, monkeypatch):
-    from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
+    from glioma_common.prediction.openvino_runtime import OpenVinoModule
 
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     module, image = torch.nn.Conv2d(1, 3, 3).eval(), torch.randn(5, 1, 8, 8)
     for converted, step in ((1, 0), (1, 0), (2, 1)):
         module.weight += step
-        torch.testing.assert_close(OpenVinoRuntime()(module, image), module(image))
+        torch.testing.assert_close(OpenVinoModule(module)(image), module(image))
         assert len(list(tmp_path.glob("*/*.xml"))) == converted
 
 

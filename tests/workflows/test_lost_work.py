@@ -74,29 +74,31 @@ def test_the_engine_works_without_its_cache_and_in_float32(tmp_path, monkeypatch
     from glioma_common.prediction import openvino_runtime as engine
 
     def fail(*_):
-        raise OSError(errno.ENOSPC if fault == "full" else errno.ENOENT, fault)
+        raise OSError(errno.ENOSPC, fault)
 
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     module, image = torch.nn.Conv2d(1, 3, 3).eval(), torch.randn(1, 1, 8, 8)
     if fault == "cut off":
-        engine.OpenVinoRuntime()(module, image)
+        engine.OpenVinoModule(module)(image)
         next(tmp_path.glob("*/*.xml")).write_text("<net")
+    elif fault == "full":
+        monkeypatch.setattr(engine.ov, "serialize", fail)
     else:
-        monkeypatch.setattr(*((engine.ov, "serialize") if fault == "full" else (engine.tempfile, "gettempdir")), fail)
+        (tmp_path / "glioma-bundles").touch()
     asked, compile_model = [], engine.ov.Core.compile_model
     monkeypatch.setattr(
         engine.ov.Core, "compile_model", lambda *given: asked.append(given[-1]) or compile_model(*given)
     )
-    torch.testing.assert_close(engine.OpenVinoRuntime()(module, image), module(image))
+    torch.testing.assert_close(engine.OpenVinoModule(module)(image), module(image))
     assert asked[0]["INFERENCE_PRECISION_HINT"] == "f32"
 
 
 def test_ctrl_c_is_no_crash_after_another_thread_has_dropped_the_engine():
     script = """
 import signal, threading, torch
-from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
+from glioma_common.prediction.runtime import choose_runtime
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-held = [OpenVinoRuntime()]
+held = [choose_runtime("openvino", torch.device("cpu"))]
 held[0](torch.nn.Conv2d(1, 3, 3).eval(), torch.zeros(1, 1, 8, 8))
 thread = threading.Thread(target=held.clear)
 thread.start()

@@ -15,7 +15,8 @@ from glioma_common.errors import InputError
 from monai.bundle import ConfigParser
 from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
-TRACKING_KEYS = tuple(DEFAULT_MLFLOW_SETTINGS["configs"])  # which MONAI's tracking sets, and reads itself
+_TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
+TRACKING_KEYS = tuple(_TRACKING["configs"])  # which MONAI's tracking sets, and reads itself
 # Settings whose default is worked out, so that they look like wiring.
 COMPUTED_SETTINGS = ("device", "output_dir", "model_dir", "skip_slices", "trim_faded_edge", "small_window_share")
 _OTHER_FLAGS = ("amp", "skip_slices", "trim_faded_edge")

@@ -1,21 +1,17 @@
 """Running a module with OpenVINO, with no telemetry."""
 
-import getpass
 import inspect
-import os
 import sys
-import tempfile
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from glioma_common.errors import DiskFullError
+from glioma_common.errors import InputError
 from glioma_common.prediction.model import weights_hash
-from glioma_common.prediction.runtime import Runtime
 from glioma_common.storage.files import atomic, content_hash, file_hash
+from platformdirs import user_cache_path
 from torch import Tensor, nn
 
 # OpenVINO reports home as it is imported. Without this module it uses a silent stub, and touches no file to opt out.
@@ -26,15 +22,6 @@ import openvino as ov  # noqa: E402
 # One for the life of the process. The CPU plugin lends its signal stack to the thread that loads it, so if another
 # thread unloaded it, the next Ctrl-C or ending child would crash Python.
 _CORE = ov.Core()
-
-
-class OpenVinoRuntime(Runtime):
-    """Converts each module on first use, so its weights must not change afterwards."""
-
-    name = "openvino"
-
-    def prepare(self, module: nn.Module) -> Callable:
-        return CompiledModule(module)
 
 
 def _is_feature_map(shape: torch.Size | list[int]) -> bool:
@@ -58,8 +45,11 @@ class ChannelsLastPorts(nn.Module):
         return tuple(value.permute(0, *range(2, value.ndim), 1) for value in outputs)
 
 
-class CompiledModule:
-    """A module that maps tensors to logits or to a list of feature maps. A batch's samples run side by side."""
+class OpenVinoModule:
+    """A module that maps tensors to logits or to a list of feature maps. A batch's samples run side by side.
+
+    It is converted on first use, so its weights must not change afterwards.
+    """
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
@@ -107,36 +97,20 @@ class CompiledModule:
             {file_hash(Path(inspect.getfile(kind))) for kind in {type(self), *map(type, self.module.modules())}}
         )
         key = content_hash([weights_hash(self.module.state_dict()), parts, code, shapes, ov.get_version()])
-        folder = private_cache_folder()
-        path = folder and folder / f"{key[:32]}.xml"
-        if path and path.exists() and path.with_suffix(".bin").exists():
-            with suppress(RuntimeError):  # a full disk cut it off
+        path = user_cache_path("glioma-bundles", appauthor=False) / f"{key[:32]}.xml"
+        with suppress(OSError, RuntimeError):  # a full disk may have cut it off
+            if path.exists() and path.with_suffix(".bin").exists():
                 return _CORE.read_model(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of tracing, about shapes that are fixed here anyway
             wrapped = ChannelsLastPorts(self.module, moved).eval()
             model = ov.convert_model(wrapped, example_input=tuple(example), input=shapes)
-        if path:
-            with (
-                suppress(OSError, RuntimeError, DiskFullError),  # the cache only saves time
-                atomic(path) as graph,
-                atomic(path.with_suffix(".bin")) as weights,
-            ):
+        with suppress(OSError, RuntimeError, InputError):  # the cache only saves time
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the weights may be private
+            with atomic(path) as graph, atomic(path.with_suffix(".bin")) as weights:
                 ov.serialize(model, graph, weights)
         return model
 
 
 def _plain_settings(module: nn.Module) -> dict[str, Any]:
     return {name: value for name, value in vars(module).items() if isinstance(value, int | float | str | tuple | list)}
-
-
-def private_cache_folder() -> Path | None:
-    """Return this user's folder in the temporary folder, or ``None`` if it cannot be theirs alone."""
-    posix = hasattr(os, "getuid")
-    try:
-        folder = Path(tempfile.gettempdir()) / f"glioma-bundles-{os.getuid() if posix else getpass.getuser()}"
-        folder.mkdir(mode=0o700, exist_ok=True)
-    except OSError:
-        return None
-    status = folder.lstat()
-    return None if posix and (status.st_uid != os.getuid() or status.st_mode & 0o077) else folder

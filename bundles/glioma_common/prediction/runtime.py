@@ -28,12 +28,10 @@ def channels_last(network: nn.Module) -> nn.Module:
 
 
 class Runtime:
-    """Runs modules in PyTorch, through ``torch.compile`` if ``compile`` is true."""
+    """Runs each module as ``prepare`` made it on first use. By default that is in plain PyTorch."""
 
-    name = "pytorch"
-
-    def __init__(self, compile: bool = False) -> None:
-        self.compile = compile
+    def __init__(self, prepare: Callable[[nn.Module], Callable] = channels_last, name: str = "pytorch") -> None:
+        self.prepare, self.name = prepare, name
         self._ready: dict[nn.Module, Callable] = {}
 
     def __call__(self, module: nn.Module, *inputs: Any) -> Any:
@@ -41,9 +39,6 @@ class Runtime:
             has_weights = next(module.parameters(), None) is not None
             self._ready[module] = self.prepare(module) if has_weights else module
         return self._ready[module](*inputs)
-
-    def prepare(self, module: nn.Module) -> Callable:
-        return torch.compile(channels_last(module)) if self.compile else channels_last(module)
 
 
 def choose_runtime(engine: object, device: torch.device, compile: bool = False, window: Sequence[int] = ()) -> Runtime:
@@ -59,10 +54,10 @@ def choose_runtime(engine: object, device: torch.device, compile: bool = False, 
     if engine == "openvino" and obstacle:
         raise InputError(f"--engine openvino cannot be used: {obstacle}.")
     if engine == "pytorch" or obstacle or (engine == "auto" and math.prod(window) > LARGE_WINDOW):
-        return Runtime(compile)
-    from glioma_common.prediction.openvino_runtime import OpenVinoRuntime
+        return Runtime(lambda module: torch.compile(channels_last(module))) if compile else Runtime()
+    from glioma_common.prediction.openvino_runtime import OpenVinoModule  # optional, and slow to import
 
-    return OpenVinoRuntime()
+    return Runtime(OpenVinoModule, "openvino")
 
 
 def choose_device(device: object = None) -> torch.device:

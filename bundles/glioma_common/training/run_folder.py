@@ -108,7 +108,8 @@ def _differences(before: Mapping[str, Any], now: Mapping[str, Any], prefix: str 
         if old == new:
             continue
         if key.endswith(" cases"):
-            yield f"the {key} differ, first in {next(n for n in sorted({*old, *new}) if old.get(n) != new.get(n))}"
+            name, _ = min(before[key].items() ^ now[key].items())
+            yield f"the {key} differ, first in {name}"
         elif isinstance(old, dict | None) and isinstance(new, dict | None):
             yield from _differences(old or {}, new or {}, "" if key == "other_changes" else f"{prefix}{key}#")
         else:
