@@ -19,6 +19,8 @@ BUNDLES = ("graph", "hypergraph")
 CONFIGS = {"training": "train.json", "inference": "inference.json", "evaluation": "evaluate.json"}
 # Where only the mechanics matter.
 BRIEF = {"epochs": 1, "steps_per_epoch": 2}
+# The classifier sees that a phantom is no brain. run, run_files and command skip it unless they are given ALL_CHECKS.
+PHANTOM, ALL_CHECKS = {"skip_checks": "sequences"}, {"skip_checks": None}
 
 
 def bundle_path(bundle):
@@ -38,12 +40,12 @@ def run(bundle, run_id, *, overlays=None, check=False, **settings):
 
 
 def run_files(files, run_id=None, **settings):
-    settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
+    settings = {key: str(value) if isinstance(value, Path) else value for key, value in (PHANTOM | settings).items()}
     monai_run(run_id, config_file=list(map(str, files)), **settings)
 
 
 def command(bundle, run_id, *, overlays=None, launcher=(), **settings):
-    options = [str(text) for key, value in settings.items() for text in (f"--{key}", value)]
+    options = [str(text) for key, value in (PHANTOM | settings).items() for text in (f"--{key}", value)]
     files = str(config_files(bundle, run_id, overlays))
     return [sys.executable, *launcher, "-m", "monai.bundle", "run", run_id, "--config_file", files, *options]
 

@@ -9,7 +9,7 @@ from glioma_common.prepare import NormalizeSequencesd
 from monai.bundle import ConfigParser
 from scipy.spatial.transform import Rotation
 
-from helpers import config_files
+from helpers import PHANTOM, config_files
 from phantoms import AFFINE, phantom
 
 VOLUMES = phantom(0)
@@ -20,7 +20,7 @@ ORIENTATIONS = [np.c_[order, signs] for order in permutations(range(3)) for sign
 def loader(with_label=False, **settings):
     parser = ConfigParser()
     parser.read_config(config_files("graph", "inference"))
-    parser.update({"load#with_label": with_label, **settings})
+    parser.update({"load#with_label": with_label, **PHANTOM, **settings})
     return parser.get_parsed_content("load")
 
 
@@ -34,7 +34,7 @@ def load(folder, settings=None, scheme="brats2018", **images):
 
 
 def codes_of(data):
-    return [finding.code for finding in data["scan"].findings]
+    return [finding.code for finding in data["scan"].findings if finding.code != "checks_skipped"]
 
 
 def warnings_of(data):

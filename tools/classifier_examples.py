@@ -1,7 +1,7 @@
 """What the classifier of sequences learns from: patients' slices, spoilt as in a clinic, and made-up images."""
 
 import numpy as np
-from glioma_common.checks.classifier import NO_ANATOMY, OTHER, brain_slices
+from glioma_common.checks.classifier import NO_BRAIN, OTHER, brain_slices
 from numpy.random import Generator
 from scipy import ndimage
 
@@ -13,8 +13,8 @@ def example(kind: str, patients: list[Patient], heights: np.ndarray, random: Gen
     having = [patient for patient in patients if kind in patient] or patients
     patient = having[random.integers(len(having))]
     any_sequence = patient[random.choice(list(patient))]
-    if kind == NO_ANATOMY:
-        slices = _phantom(brain_slices(any_sequence, heights) != 0, random)
+    if kind == NO_BRAIN:
+        slices = _plain_object(brain_slices(any_sequence, heights) != 0, random)
     elif kind == OTHER:
         slices = _other_image(patient, any_sequence, heights, random)
     else:
@@ -69,7 +69,7 @@ def _other_image(patient: Patient, values: np.ndarray, heights: np.ndarray, rand
     return ((phase + random.normal(0, random.uniform(0, 0.3), slices.shape)) % (2 * np.pi) - np.pi) * inside
 
 
-def _phantom(brain: np.ndarray, random: Generator) -> np.ndarray:
+def _plain_object(brain: np.ndarray, random: Generator) -> np.ndarray:
     """Draw discs on a plain or noisy ground, in a brain's outline, an ellipse or a box."""
     outline = random.choice(["brain", "ellipse", "box"], p=[0.25, 0.6, 0.15])
     shape = brain.shape if outline == "brain" else (len(brain), *random.integers(12, 95) + random.integers(0, 15, 2))

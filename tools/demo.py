@@ -22,11 +22,14 @@ def run_bundle(bundle: str, run_id: str, configs: list[str], *options: object, *
 def run_on_phantoms() -> None:
     data = DEMO / "phantoms"
     run(ROOT / "tools" / "phantoms.py", data)
+    skip = "--skip_checks", "sequences"  # which would find that a phantom is no brain
     for bundle in ("graph", "hypergraph"):
         model, masks, scores = (DEMO / bundle / name for name in ("run", "masks", "scores"))
-        run_bundle(bundle, "training", ["train.json", "debug.yaml"], dataset_dir=data / "train", output_dir=model)
+        run_bundle(
+            bundle, "training", ["train.json", "debug.yaml"], *skip, dataset_dir=data / "train", output_dir=model
+        )
         for run_id, config, output in (("inference", "inference.json", masks), ("evaluation", "evaluate.json", scores)):
-            run_bundle(bundle, run_id, [config], dataset_dir=data / "test", model_dir=model, output_dir=output)
+            run_bundle(bundle, run_id, [config], *skip, dataset_dir=data / "test", model_dir=model, output_dir=output)
     print(f"\nDone. Open {DEMO / 'graph' / 'scores' / 'report.html'}. These tiny models know only phantoms.")
 
 

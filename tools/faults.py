@@ -85,6 +85,19 @@ def halo(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return values + shell * np.abs(random.standard_normal(values.shape, np.float32)) * values[values != 0].mean() / 20
 
 
+def noisy(values: np.ndarray, share: float) -> np.ndarray:
+    """Add noise to the brain, whose deviation is this share of its mean intensity."""
+    inside = values != 0
+    return (values + np.random.default_rng(0).normal(0, share * values[inside].mean(), values.shape)) * inside
+
+
+def in_ellipsoid(values: np.ndarray) -> np.ndarray:
+    """Keep only an ellipsoid inside the brain."""
+    places = np.argwhere(values)
+    centre, radii = (places.max(axis=0) + places.min(axis=0)) / 2, 0.42 * np.ptp(places, axis=0)
+    return values * (np.linalg.norm((np.indices(values.shape).T - centre) / radii, axis=-1).T < 1)
+
+
 def thick_slices(patient: Patient, millimetres: int, known: bool = True) -> Images:
     step, depth = millimetres if known else 1, patient.tumour.shape[2] // millimetres * millimetres
     affine = patient.affine @ from_matvec(np.diag([1, 1, step]), [0, 0, (step - 1) / 2])

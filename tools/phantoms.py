@@ -1,4 +1,7 @@
-"""Made-up brains with a tumour, for the demo and the tests: ``python tools/phantoms.py FOLDER``."""
+"""Made-up brains with a tumour, for the demo and the tests: ``python tools/phantoms.py FOLDER``.
+
+The checks see that they are no real brains, so commands on them need ``--skip_checks sequences``.
+"""
 
 import sys
 from collections.abc import Sequence

@@ -10,7 +10,7 @@ from glioma_common.prediction.calibration import Outcome
 from glioma_hypergraph import Segmenter, segment
 from glioma_hypergraph.fusion import harmed_regions
 
-from helpers import BRIEF, assert_same_weights, cases_of, description, mask_of, refused, rows, run, save
+from helpers import BRIEF, PHANTOM, assert_same_weights, cases_of, description, mask_of, refused, rows, run, save
 from phantoms import phantom, write_phantom
 
 FOUR = ("flair", "t1", "t1c", "t2")
@@ -61,7 +61,7 @@ def case(tmp_path_factory):
 
 def probabilities(model, case, *names):
     files = {name: case / f"p_{name}.nii.gz" for name in names}
-    result = Segmenter(model, engine="pytorch")(**files)
+    result = Segmenter(model, engine="pytorch", **PHANTOM)(**files)
     assert result.sequences == names
     return np.stack([image.get_fdata() for image in result.probabilities.values()])
 
@@ -112,7 +112,9 @@ def test_folders_lists_and_python_give_one_mask(fifth, case, tmp_path):
     run("hypergraph", "inference", dataset_dir=case, model_dir=fifth, output_dir=tmp_path / "a", modalities="ADC")
     (tmp_path / "list.csv").write_text(f"case,ADC\np,{case / 'p_adc.nii.gz'}\n")
     run("hypergraph", "inference", dataset_dir=tmp_path / "list.csv", model_dir=fifth, output_dir=tmp_path / "b")
-    mask = np.asarray(segment(adc=nib.load(case / "p_adc.nii.gz"), model_dir=fifth, engine="pytorch").dataobj)
+    mask = np.asarray(
+        segment(adc=nib.load(case / "p_adc.nii.gz"), model_dir=fifth, engine="pytorch", **PHANTOM).dataobj
+    )
     for output in (tmp_path / "a", tmp_path / "b"):
         assert mask.any() and np.array_equal(mask_of(output, "p"), mask)
         assert (cases_of(output)["p"]["modalities"], cases_of(output)["p"]["et_ml"]) == ("adc", "")
@@ -127,7 +129,7 @@ def test_a_sequence_of_noise_does_not_drag_down_the_fused_mask(bare, tmp_path):
         noise = np.random.default_rng(seed).uniform(1, 2, brain.shape).astype(np.float32)
         save(folder / f"n{seed}_noise.nii.gz", noise * brain)
     folders = {"dataset_dir": tmp_path / "in", "previous_dir": bare, "output_dir": tmp_path / "run"}
-    run("hypergraph", "training", stages="noise", epochs=1, **folders)
+    run("hypergraph", "training", stages="noise", epochs=1, skip_checks="sequences,same_head", **folders)
     subsets = description(tmp_path / "run")["validation"]["subsets"]
     for region in ("WT", "TC", "ET"):
         assert subsets["flair+t1+t1c+t2+noise"][region] > subsets["flair+t1+t1c+t2"][region] - 0.003

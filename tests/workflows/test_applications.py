@@ -21,7 +21,7 @@ from monai.fl.utils.exchange_object import ExchangeObject
 from monai.transforms import MapTransform
 from monai.utils import ensure_tuple
 
-from helpers import BRIEF, assert_same_weights, contents, mask_of, refused, run, save
+from helpers import BRIEF, PHANTOM, assert_same_weights, contents, mask_of, refused, run, save
 from phantoms import AFFINE, phantom, write_phantom
 
 STACKED = np.stack([phantom(7)[sequence] * (sequence != "t1") for sequence in SEQUENCES], axis=-1)
@@ -44,7 +44,7 @@ def expected(bundle, trained, tmp_path):
 def parts_of(export):
     parser = ConfigParser()
     parser.read_config(export / "configs" / "inference.json")
-    parser.config.update({"bundle_root": str(export), "use_click": False, "engine": "pytorch"})
+    parser.config.update({"bundle_root": str(export), "use_click": False, "engine": "pytorch", **PHANTOM})
     network = copy.deepcopy(parser.get_parsed_content("network_def"))
     network.load_state_dict(torch.load(export / "models" / "model.pt"))
     return network.eval(), *map(parser.get_parsed_content, ("preprocessing", "inferer", "postprocessing"))
@@ -101,7 +101,7 @@ def test_a_tensor_whose_meaning_is_unknown_is_refused(export):
 def test_federated_statistics_of_a_site_whose_cases_differ_in_their_sequences(export, tmp_path):
     for seed, parts in enumerate([("flair", "t2"), ("t1c", "t2"), ("t2",)]):
         write_phantom(tmp_path / "site" / f"p{seed}", seed, (*parts, "seg"))
-    workflow = ConfigWorkflow(str(export / "configs" / "train.json"), dataset_dir=str(tmp_path / "site"))
+    workflow = ConfigWorkflow(str(export / "configs" / "train.json"), dataset_dir=str(tmp_path / "site"), **PHANTOM)
     client = MonaiAlgoStats(str(export), workflow=workflow)
     client.initialize({ExtraItems.APP_ROOT: str(tmp_path)})
     statistics = client.get_data_stats({FlStatistics.HIST_BINS: 5, FlStatistics.HIST_RANGE: [0, 300]}).statistics
@@ -119,7 +119,7 @@ def test_a_federated_client_hands_out_the_sites_best_and_final_models(graph_run,
     (export,) = export_bundles(tmp_path / "export", model_dir=graph_run)
     before = contents(export / "models")
     site = {"dataset_dir": str(few), "output_dir": str(tmp_path / "run"), "modalities": "t2", "num_workers": 0, **BRIEF}
-    client = MonaiAlgo(str(export), train_kwargs=dict(site), eval_kwargs=dict(site))
+    client = MonaiAlgo(str(export), train_kwargs=site | PHANTOM, eval_kwargs=site | PHANTOM)
     client.initialize({})
     shipped = torch.load(export / "models" / "model.pt")
     client.train(ExchangeObject(weights=shipped))

@@ -26,7 +26,18 @@ def type_in(monkeypatch, tmp_path):
 def test_it_is_the_inference_run_id_with_any_key(bundle, trained, type_in, tmp_path):
     case = write_phantom(tmp_path / "2024_01" / "p", 4)
     options = ["--engine=pytorch", "--modalities", "flair,t2", "--inferer#overlap", "0.5", "--probabilities"]
-    type_in("segment", "2024_01", "a#1,b", "--bundle", bundle, "--model-dir", trained, *options)
+    type_in(
+        "segment",
+        "2024_01",
+        "a#1,b",
+        "--bundle",
+        bundle,
+        "--skip_checks",
+        "sequences",
+        "--model-dir",
+        trained,
+        *options,
+    )
     settings = {"modalities": "flair,t2", "inferer#overlap": 0.5}
     run(bundle, "inference", dataset_dir=case, model_dir=trained, output_dir=tmp_path / "runner", **settings)
     assert cases_of(tmp_path / "a#1,b") == cases_of(tmp_path / "runner")

@@ -14,7 +14,18 @@ from glioma_common.training import RunFolder
 from ignite.engine import Events
 from monai.bundle import ConfigParser, ConfigWorkflow
 
-from helpers import BRIEF, assert_same_weights, bundle_path, config_files, description, refused, rows, run, run_files
+from helpers import (
+    BRIEF,
+    PHANTOM,
+    assert_same_weights,
+    bundle_path,
+    config_files,
+    description,
+    refused,
+    rows,
+    run,
+    run_files,
+)
 
 
 def backwards(config):
@@ -48,7 +59,7 @@ def test_the_order_of_a_configs_keys_does_not_matter(bundle, few, tmp_path):
 
 
 def test_a_workflow_runs_its_own_parts_among_other_workflows(graph_run, few, tmp_path):
-    settings = {"dataset_dir": str(few / "p0"), "model_dir": str(graph_run), "engine": "pytorch"}
+    settings = {"dataset_dir": str(few / "p0"), "model_dir": str(graph_run), "engine": "pytorch", **PHANTOM}
     first, second = (
         ConfigWorkflow(
             config_files("graph", "inference"), workflow_type="infer", output_dir=str(tmp_path / name), **settings

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from glioma_common.commands.calibrate import calibrate_model
 
-from helpers import cases_of, contents, description, refused, rows, run, save
+from helpers import PHANTOM, cases_of, contents, description, refused, rows, run, save
 from phantoms import AFFINE, phantom, write_phantom
 
 
@@ -87,8 +87,10 @@ def test_calibrating_a_model_on_new_patients(graph_run, cohort, tmp_path):
     for seed in range(5):
         write_phantom(tmp_path / "in" / f"p{seed}", 30 + seed, ("flair", "t1c", "seg"))
     with refused("5 labelled patients that the model was not trained on"):
-        calibrate_model(graph_run, cohort / "train", tmp_path / "model", {"engine": "pytorch", "modalities": "t2"})
-    calibrate_model(graph_run, tmp_path / "in", tmp_path / "model", {"engine": "pytorch"})
+        calibrate_model(
+            graph_run, cohort / "train", tmp_path / "model", {**PHANTOM, "engine": "pytorch", "modalities": "t2"}
+        )
+    calibrate_model(graph_run, tmp_path / "in", tmp_path / "model", {**PHANTOM, "engine": "pytorch"})
     for model, is_calibrated in ((graph_run, False), (tmp_path / "model", True)):
         run("graph", "evaluation", dataset_dir=tmp_path / "in", model_dir=model, output_dir=tmp_path / "out")
         assert ("not_calibrated" in cases_of(tmp_path / "out")["p0"]["findings"]) != is_calibrated

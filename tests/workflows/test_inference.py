@@ -12,7 +12,20 @@ import torch
 from glioma_common.core.sequences import SUBSETS
 from glioma_common.scoring.dice import dice
 
-from helpers import cases_of, command, contents, description, mask_of, refused, rows, run, save, succeed, voxels
+from helpers import (
+    PHANTOM,
+    cases_of,
+    command,
+    contents,
+    description,
+    mask_of,
+    refused,
+    rows,
+    run,
+    save,
+    succeed,
+    voxels,
+)
 from phantoms import AFFINE, phantom, write_phantom
 
 
@@ -244,7 +257,9 @@ def test_the_python_call_gives_the_commands_mask(bundle, trained, tmp_path):
     case = write_phantom(tmp_path / "p", 4, ("flair", "t1c"))
     run(bundle, "inference", dataset_dir=case, model_dir=trained, output_dir=tmp_path / "out")
     segment = importlib.import_module(f"glioma_{bundle}").segment
-    mask = segment(flair=case / "p_flair.nii.gz", t1c=str(case / "p_t1c.nii.gz"), model_dir=trained, engine="pytorch")
+    mask = segment(
+        flair=case / "p_flair.nii.gz", t1c=str(case / "p_t1c.nii.gz"), model_dir=trained, engine="pytorch", **PHANTOM
+    )
     assert np.array_equal(mask.affine, AFFINE) and np.array_equal(mask.dataobj, mask_of(tmp_path / "out", "p"))
     with pytest.raises(TypeError, match="Did you mean 't1c'"):
         segment(t1ce=case / "p_t1c.nii.gz")

@@ -49,6 +49,7 @@ def test_the_walk_through_runs_on_phantoms(tmp_path, monkeypatch):
 
     def type_in(line):
         program, *words = shlex.split(line)
+        words += [] if words[0] in ("compare", "export") else ["--skip_checks", "sequences"]
         monkeypatch.setattr("sys.argv", [program, *words])
         if program == "glioma-bundles":
             return cli.main()

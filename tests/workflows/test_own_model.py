@@ -10,7 +10,7 @@ import torch
 from glioma_common.cases import find_cases, split_cases
 from glioma_graph import Segmenter
 
-from helpers import BRIEF, assert_same_weights, cases_of, description, mask_of, refused, rows, run
+from helpers import BRIEF, PHANTOM, assert_same_weights, cases_of, description, mask_of, refused, rows, run
 from phantoms import write_phantom
 
 START = {"graph": "pretrained_dir", "hypergraph": "previous_dir"}
@@ -120,7 +120,7 @@ def test_a_fold_that_kept_its_starting_weights_scores_only_its_own_patients(stud
 
 def test_an_ensemble_averages_its_members_probabilities(study, folds):
     def whole_tumour(models):
-        result = Segmenter(models, engine="pytorch")(flair=next(study.glob("a/visit1/*flair*")))
+        result = Segmenter(models, engine="pytorch", **PHANTOM)(flair=next(study.glob("a/visit1/*flair*")))
         return result.probabilities["WT"].get_fdata()
 
     first, second = map(whole_tumour, folds)

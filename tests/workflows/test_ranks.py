@@ -21,7 +21,7 @@ from glioma_common.training import RunFolder
 
 configs, data, folder = eval(sys.argv[1]), sys.argv[2], sys.argv[3]
 settings = dict(dataset_dir=data, epochs=2, steps_per_epoch=4, batch_size=1 if "brats_graph" in configs[0] else 2)
-settings |= dict(modalities="flair,t2", val_fraction=0.25)
+settings |= dict(modalities="flair,t2", val_fraction=0.25, skip_checks="sequences")
 
 def train(name):
     workflow = ConfigWorkflow(configs, output_dir=f"{folder}/{name}", **settings)

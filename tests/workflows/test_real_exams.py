@@ -13,7 +13,7 @@ from glioma_common.scoring.dice import dice
 from glioma_graph import Segmenter
 from nibabel.processing import resample_from_to
 
-from helpers import cases_of, refused, rows, run
+from helpers import ALL_CHECKS, cases_of, refused, rows, run
 from independent import complaints_about, convert_with_dcm2niix, read_with_dcmqi
 
 
@@ -29,7 +29,7 @@ def remind(real_data, tmp_path_factory):
     (folder / "in").mkdir()
     for number, path in enumerate(files):
         shutil.copyfile(path, folder / "in" / f"{number:X}")
-    settings = {"engine": "auto", "segments": "Glioma=core", "all_subsets": False}
+    settings = {"engine": "auto", "segments": "Glioma=core", "all_subsets": False, **ALL_CHECKS}
     run("graph", "evaluation", dataset_dir=folder / "in", output_dir=folder / "out", **settings)
     return folder / "out"
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from faults import TO_MEND, TO_NOTICE, Patient
-from helpers import refused, rows, run, save
+from helpers import ALL_CHECKS, refused, rows, run, save
 from loading import codes_of, loader
 
 REFUSED = "4 mm slices that count as 1 mm"
@@ -50,7 +50,7 @@ def test_a_lost_voxel_size_is_refused(patients, segmenter):
 
 
 def test_clean_patients_raise_no_alarm_and_a_short_flair_does(real_data):
-    load = loader()
+    load = loader(**ALL_CHECKS)
     for case in find_cases(real_data / "validation"):
         data = load(case)
         assert list(data["scan"].given_as.items()) == [(sequence, sequence) for sequence in case.sequences]
@@ -79,7 +79,7 @@ def test_a_moved_visit_with_fewer_sequences_shows_no_change_and_an_added_lesion_
                 middle = np.divide(values.shape, 2)
                 values = ndimage.affine_transform(values, turn, middle - turn @ middle + (3, -4, 2), order=1)
             save(tmp_path / "in" / "P1" / f"visit{number}" / f"{name}.nii", values, patient.affine)
-    run("graph", "inference", dataset_dir=tmp_path / "in", output_dir=tmp_path / "out", engine="auto")
+    run("graph", "inference", dataset_dir=tmp_path / "in", output_dir=tmp_path / "out", engine="auto", **ALL_CHECKS)
     still, added = rows(tmp_path / "out" / "changes.csv")
     assert max(abs(float(still[f"{region}_change_pct"])) for region in ("wt", "et")) <= 5
     assert (still["modalities"], still["new_lesions"], added["new_lesions"]) == ("flair+t1c", "0", "1")

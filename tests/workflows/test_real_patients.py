@@ -13,7 +13,7 @@ from glioma_common.scoring.dice import dice
 from nibabel.processing import resample_from_to
 from scipy.spatial.transform import Rotation
 
-from helpers import bundle_path, cases_of, description, mask_of, rows, run, save
+from helpers import ALL_CHECKS, bundle_path, cases_of, description, mask_of, rows, run, save
 
 CASE = "BraTS2021_00000"
 PARTS = ("flair", "t1", "t1ce", "t2")
@@ -28,7 +28,14 @@ def images(real_data):
 @pytest.fixture(scope="module")
 def clean(real_data, tmp_path_factory):
     output = tmp_path_factory.mktemp("clean")
-    run("graph", "inference", dataset_dir=real_data / "validation" / CASE, output_dir=output, engine="auto")
+    run(
+        "graph",
+        "inference",
+        dataset_dir=real_data / "validation" / CASE,
+        output_dir=output,
+        engine="auto",
+        **ALL_CHECKS,
+    )
     return nib.load(output / CASE / f"{CASE}_seg.nii.gz")
 
 
@@ -40,7 +47,7 @@ def write(folder, images):
 
 
 def agreement(folder, clean, tmp_path, **settings):
-    run("graph", "inference", dataset_dir=folder, output_dir=tmp_path / "out", engine="auto", **settings)
+    run("graph", "inference", dataset_dir=folder, output_dir=tmp_path / "out", engine="auto", **ALL_CHECKS, **settings)
     (row,) = cases_of(tmp_path / "out").values()
     assert row["status"] == "ok", row["message"]
     mask = nib.load(tmp_path / "out" / row["case"] / f"{row['case']}_seg.nii.gz")
@@ -121,7 +128,7 @@ def test_a_moved_flair_on_a_5_mm_grid_is_registered(images, clean, tmp_path):
 def test_engines_agree_and_the_mask_is_good(bundle, real_data, tmp_path):
     case = real_data / "validation" / CASE
     for engine in ("openvino", "pytorch"):
-        run(bundle, "inference", dataset_dir=case, output_dir=tmp_path / engine, engine=engine)
+        run(bundle, "inference", dataset_dir=case, output_dir=tmp_path / engine, engine=engine, **ALL_CHECKS)
     fast, plain = (mask_of(tmp_path / engine, CASE) for engine in ("openvino", "pytorch"))
     for labels in ([1, 2, 4], [1, 4], [4]):
         assert dice(np.isin(fast, labels), np.isin(plain, labels)) >= 0.999
@@ -148,6 +155,7 @@ def test_scores_match_the_official_scorer(real_data, tmp_path):
         dataset_dir=tmp_path / "in",
         prediction_dir=real_data / "scored",
         output_dir=tmp_path / "out",
+        **ALL_CHECKS,
     )
     found = {(row["case"], row["region"]): row for row in rows(tmp_path / "out" / "metrics.csv")}
     assert found.keys() == expected.keys()

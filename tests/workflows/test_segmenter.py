@@ -7,13 +7,13 @@ import pytest
 from glioma_common.errors import InputError
 from glioma_graph import Segmenter, segment
 
-from helpers import cases_of, contents, mask_of, refused, rows, run, save, voxels
+from helpers import PHANTOM, cases_of, contents, mask_of, refused, rows, run, save, voxels
 from phantoms import AFFINE, phantom, write_phantom
 
 
 @pytest.fixture(scope="module")
 def segmenter(graph_run):
-    return Segmenter(graph_run, "cpu", engine="pytorch")
+    return Segmenter(graph_run, "cpu", engine="pytorch", **PHANTOM)
 
 
 def test_a_cohort_gives_the_commands_results_and_writes_nothing(bundle, trained, tmp_path, monkeypatch):
@@ -25,17 +25,18 @@ def test_a_cohort_gives_the_commands_results_and_writes_nothing(bundle, trained,
         run(bundle, "inference", dataset_dir=tmp_path / "in", model_dir=trained, output_dir=output, probabilities=True)
     before = contents(tmp_path)
     monkeypatch.chdir(tmp_path)
-    segmenter = importlib.import_module(f"glioma_{bundle}").Segmenter(trained, engine="pytorch")
+    segmenter = importlib.import_module(f"glioma_{bundle}").Segmenter(trained, engine="pytorch", **PHANTOM)
     a, b, c = results = list(segmenter.cohort("in"))
     assert contents(tmp_path) == before
 
     table, provenance = cases_of(output), json.loads((output / "provenance.json").read_text())
     assert [(result.status, [finding.code for finding in result.findings]) for result in results] == [
-        ("ok", ["not_calibrated", "no_t1c"]),
+        ("ok", ["checks_skipped", "no_t1c", "not_calibrated"]),
         ("failed", ["unusable_input"]),
-        ("warning", ["empty_sequence", "not_calibrated"]),
+        ("warning", ["empty_sequence", "checks_skipped", "not_calibrated"]),
     ]
     assert b.mask is None and b.findings[0].file.endswith("b_t1.nii.gz") and c.findings[0].file == str(empty)
+    assert provenance["settings"]["skip_checks"] == ["sequences"]
     for result in results:
         codes = " ".join(finding.code for finding in result.findings)
         assert (table[result.name]["status"], table[result.name]["findings"]) == (result.status, codes)
@@ -60,7 +61,7 @@ def test_nibabel_images_give_the_mask_of_their_files_and_stay_unchanged(segmente
 
 
 def test_the_model_is_read_once(graph_run, tmp_path, monkeypatch):
-    segmenter = Segmenter(graph_run, engine="pytorch")
+    segmenter = Segmenter(graph_run, engine="pytorch", **PHANTOM)
     monkeypatch.setattr("torch.load", None)
     for seed in range(2):
         assert segmenter(t2=nib.Nifti1Image(phantom(seed)["t2"], AFFINE)).volumes["WT"] > 0
@@ -84,4 +85,4 @@ def test_bad_input_is_named(segmenter, graph_run, tmp_path):
 def test_the_one_call_form_turns_findings_into_warnings(graph_run):
     flair = nib.Nifti1Image(phantom(0)["flair"], AFFINE)
     with pytest.warns(UserWarning, match="same voxels"):
-        segment(flair=flair, t2=flair, model_dir=graph_run, engine="pytorch")
+        segment(flair=flair, t2=flair, model_dir=graph_run, engine="pytorch", **PHANTOM)

@@ -27,7 +27,19 @@ from monai.fl.client import MonaiAlgo
 from monai.fl.utils.exchange_object import ExchangeObject
 from packaging.requirements import Requirement
 
-from helpers import BRIEF, BUNDLES, ROOT, assert_same_weights, bundle_path, cases_of, description, refused, run, succeed
+from helpers import (
+    BRIEF,
+    BUNDLES,
+    PHANTOM,
+    ROOT,
+    assert_same_weights,
+    bundle_path,
+    cases_of,
+    description,
+    refused,
+    run,
+    succeed,
+)
 from phantoms import write_phantom
 
 
@@ -135,7 +147,8 @@ assert importlib.util.find_spec("glioma_common") is None
 url, case, *names = sys.argv[1:]
 for name in names:
     monai.bundle.download(name=name, url=f"{url}/{name}_v0.1.0.zip", bundle_dir="zoo", progress=False)
-    monai.bundle.run(config_file=f"zoo/{name}/configs/inference.json", dataset_dir=case, output_dir=name)
+    monai.bundle.run(config_file=f"zoo/{name}/configs/inference.json", dataset_dir=case, output_dir=name,
+                     skip_checks="sequences")
     torch.save(monai.bundle.load(name, bundle_dir="zoo").state_dict(), f"{name}.pt")
 """
 
@@ -219,8 +232,8 @@ def test_two_federated_rounds_between_sites_with_different_sequences(tmp_path):
             str(bundle_path("graph")),
             config_train_filename=["configs/train.json", "configs/debug.yaml"],
             config_evaluate_filename=["configs/train.json", "configs/evaluate.json", "configs/debug.yaml"],
-            train_kwargs=dict(settings),
-            eval_kwargs=dict(settings),
+            train_kwargs=settings | PHANTOM,
+            eval_kwargs=settings | PHANTOM,
             send_weight_diff=False,
         )
         client.initialize({})
@@ -276,7 +289,7 @@ def test_a_wheel_exports_both_bundles_whole(tmp_path):
     case = write_phantom(tmp_path / "p", 0, ["flair"])
     for name in (bundle_path(bundle).name for bundle in BUNDLES):
         options = ["--config_file", f"zoo/{name}/configs/inference.json", "--dataset_dir", case, "--output_dir", name]
-        succeed([python, "-m", "monai.bundle", "run", *options], cwd=tmp_path)
+        succeed([python, "-m", "monai.bundle", "run", *options, "--skip_checks", "sequences"], cwd=tmp_path)
         assert float(cases_of(tmp_path / name)["p"]["wt_ml"]) > 0
         assert (tmp_path / name / "report.html").exists()
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 OTHER = "other"  # a brain, but none of the four: a phase image or a subtraction
-NO_ANATOMY = "no anatomy"  # a phantom, or noise
-CLASSES = (*SEQUENCES, OTHER, NO_ANATOMY)
+NO_BRAIN = "no brain"  # noise, or a plain object
+CLASSES = (*SEQUENCES, OTHER, NO_BRAIN)
 WEIGHTS = Path(__file__).with_name("classifier.weights")  # written by tools/train_classifier.py
 SIDE = 88
 HEIGHTS = np.linspace(0.2, 0.75, 10)  # of the brain, from below

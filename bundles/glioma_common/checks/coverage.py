@@ -30,7 +30,7 @@ def check_coverage(exam: Exam) -> Iterator[Finding]:
             message = f"{each.name} covers {each.coverage:.0%} of the brain. It counts as absent in the rest."
             severity = NOTE if each.coverage >= NEARLY_WHOLE else WARNING
             yield FindingCode.PARTIAL_COVERAGE.finding(message, each.file.path, severity)
-    if exam.has_anatomy and shape_of(brain).is_cut:
+    if shape_of(brain).is_cut:
         message = "The images cover only a part of the brain. Tumour outside them is not in the volumes."
         yield FindingCode.PARTIAL_BRAIN.finding(message)
 

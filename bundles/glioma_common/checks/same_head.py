@@ -1,6 +1,7 @@
-"""Are all sequences of one head, and aligned?"""
+"""Are the sequences different images of one head?"""
 
 from collections.abc import Iterator
+from itertools import chain, combinations
 
 from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.errors import InputError
@@ -8,27 +9,24 @@ from glioma_common.prepare.exam import Acquisition, Exam
 
 
 def check_same_head(exam: Exam) -> Iterator[Finding]:
-    """Keep the largest group of sequences that fit one another."""
-    in_use = list(exam.sequences.values())
-    groups = [kept for group in exam.groups if (kept := [each for each in group if each in in_use])]
+    """Keep one of two equal images, and the largest group of sequences that match one another."""
+    for one, other in combinations(exam.sequences.values(), 2):
+        if one.fingerprint == other.fingerprint and other in exam.sequences.values():
+            cause = f"{other.name} has the same voxels as {one.name}, so one of them is the wrong file."
+            yield exam.leave_out(other, FindingCode.SAME_VOXELS, cause)
+    groups = [kept for group in exam.groups if (kept := [each for each in group if each in exam.sequences.values()])]
     if len(groups) < 2:
         return
-    main, *others = sorted(groups, key=len, reverse=True)
-    strangers = [each for group in others for each in group]
-    if not exam.has_anatomy:
-        for each in (each for each in strangers if not each.volume.grid.coincides(main[0].volume.grid)):
-            message = f"Poor registration of {each.name} to {main[0].name}. Look at the mask."
-            yield FindingCode.POOR_REGISTRATION.finding(message, each.file.path)
-        return
-    if len(others[0]) == len(main) and not (exam.is_one_study or exam.is_trusted):
+    largest, *mismatched = sorted(groups, key=len, reverse=True)
+    if len(mismatched[0]) == len(largest) and not (exam.is_one_study or exam.is_trusted):
         raise InputError(
-            f"{_names(main)} and {_names(others[0])} do not show the same head, and nothing says which is this "
+            f"{_names(largest)} and {_names(mismatched[0])} do not show the same head, and nothing says which is this "
             "patient's. Remove the wrong file, or choose with --modalities.",
-            others[0][0].file.path,
+            mismatched[0][0].file.path,
             FindingCode.OTHER_HEAD,
         )
-    for each in strangers:
-        cause = f"{each.name} does not fit {_names(main)}: it is of another patient, or cannot be aligned."
+    for each in chain(*mismatched):
+        cause = f"{each.name} does not match {_names(largest)}: it is of another patient, or cannot be aligned."
         yield exam.leave_out(each, FindingCode.OTHER_HEAD, cause)
 
 

@@ -13,7 +13,7 @@ def check_size(exam: Exam) -> Iterator[Finding]:
         if each.needs_mask and not (given and given.mask.grid.coincides(each.volume.grid)):
             continue  # a head is judged when it is stripped, or by how it fits the one that was
         shape = shape_of(given.mask if given else each.volume)
-        if shape.is_misshapen or (exam.has_anatomy and not shape.has_human_size):
+        if shape.is_misshapen or not shape.has_human_size:
             voxel = " × ".join(f"{side:.2g}" for side in each.volume.grid.spacing)
             cause = f"The brain in {each.name} measures {shape}, which no human's does."
             yield exam.leave_out(

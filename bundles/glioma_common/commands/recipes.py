@@ -35,6 +35,7 @@ _FREE_KEYS = (
     *("bundle_name", "bundle_root", "output_dir", "cache_dir", "device", "num_workers", "compile", "tensorboard"),
     *("dataset_dir", "val_dataset_dir", "review_dir", "series_roles", "series_descriptions", "patient_dates"),
     *("previous_dir", "pretrained_dir", "stages", *RUNNER_KEYS, *TRACKING_KEYS),
+    "skip_checks",  # so that a run can go on past a check that is newer than it
 )
 _MODEL_SETTINGS = ("spacing", "window", "second_look", "skip_slices", "trim_faded_edge", "cleanup")
 

@@ -22,7 +22,7 @@ class Scan:
         given_as: for each, the role under which the case lists its file.
         reference: the sequence whose grid it is.
         partial: the sequences that cover only a part of the brain.
-        has_anatomy: it is a real brain, and no phantom.
+        skipped_checks: the checks that the user has switched off.
         channels: the sequence that each channel of the prepared image is for.
         outlined: the regions that its label map outlines, if that was read.
         is_after_surgery: the dates show that it is.
@@ -38,7 +38,7 @@ class Scan:
     given_as: dict[str, str]
     reference: str
     partial: Subset
-    has_anatomy: bool
+    skipped_checks: tuple[str, ...]
     channels: Subset = SEQUENCES
     outlined: tuple[str, ...] = ()
     is_after_surgery: bool = False

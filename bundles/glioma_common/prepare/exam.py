@@ -71,7 +71,7 @@ class Exam:
         label_maps: the labels of the first two, each on its own file's grid.
         is_one_study: DICOM's tags say that all sequences are of one patient.
         is_trusted: the user vouches for the files, so that none is left out or taken for another sequence.
-        has_anatomy: it looks like a real brain. Phantoms cannot be judged as one.
+        skipped_checks: the checks that the user has switched off.
         brain: what is to be kept of the sequences that need a mask.
         anchor: the sequence that the others were aligned to.
         groups: the sequences that show one head in one place. The anchor's come first.
@@ -83,7 +83,7 @@ class Exam:
     label_maps: dict[str, LabelMap[np.ndarray]] = field(default_factory=dict)
     is_one_study: bool = False
     is_trusted: bool = False
-    has_anatomy: bool = True
+    skipped_checks: tuple[str, ...] = ()
     brain: Brain | None = None
     anchor: Acquisition | None = None
     groups: list[list[Acquisition]] = field(default_factory=list)

@@ -9,8 +9,8 @@ from glioma_common.cases.extras import find_extras
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case
 from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.scan import Scan
-from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, subset_name
-from glioma_common.errors import InputError
+from glioma_common.core.sequences import SEQUENCES, Subset, in_order, parse_sequences, sequence_words, subset_name
+from glioma_common.errors import InputError, one_of
 from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.merge import WHOLE, merge, reference_of
 from glioma_common.prepare.read import read_exam
@@ -39,12 +39,13 @@ class LoadCased(MapTransform):
       ``truth`` stays as it is, for scoring.
 
     Args:
-        steps: each checks or mends the :class:`Exam`, and returns its findings.
+        steps: each checks or repairs the :class:`Exam`, and returns its findings.
         modalities: read only these sequences.
         learnt: the sequences that the model knows; others are left out with a warning.
         channels: the order of the channels of an entry's ``image``.
         with_label: read the label map too, which then has to be there.
         trust_inputs: use each file as what it is said to be, whatever the steps find.
+        skip_checks: the checks that are not to run. ``size`` is the step that is called ``check_size``.
     """
 
     def __init__(
@@ -56,9 +57,14 @@ class LoadCased(MapTransform):
         channels: object = None,
         with_label: bool = False,
         trust_inputs: bool = False,
+        skip_checks: object = None,
     ) -> None:
         super().__init__("image")
-        self.steps = list(steps)
+        names = [getattr(step, "__name__", "") for step in steps]
+        checks = [name.removeprefix("check_") for name in names if name.startswith("check_")]
+        self.skip_checks = sorted({one_of("skip_checks", word, checks) for word in sequence_words(skip_checks or ())})
+        skipped = [f"check_{check}" for check in self.skip_checks]
+        self.steps = [step for step, name in zip(steps, names, strict=True) if name not in skipped]
         self.learnt = in_order(learnt or SEQUENCES)
         self._extras = find_extras(self.learnt)
         self.modalities = in_order(parse_sequences("modalities", modalities, self._extras.channels))
@@ -73,8 +79,11 @@ class LoadCased(MapTransform):
         unsettled = [role for role in _guessed(case) if role not in sequences]
         roles = [*sequences, *(unsettled if {"t1", "t1c"} & set(self._wanted) else ()), BRAIN_MASK, MASK]
         exam, read = read_exam(case, [*roles, LABEL] if self.with_label else roles)
-        exam.is_trusted = self.trust_inputs
+        exam.is_trusted, exam.skipped_checks = self.trust_inputs, tuple(self.skip_checks)
         findings = list(dict.fromkeys([*case.findings, *findings, *read, *self._examine(exam)]))
+        if self.skip_checks:
+            message = f"These checks did not run, as --skip_checks asks: {', '.join(self.skip_checks)}."
+            findings.append(FindingCode.CHECKS_SKIPPED.finding(message))
         reference, channels = reference_of(exam), self._extras.channels
         scan = _describe(case, exam, reference, channels, findings)
         return {**given, **merge(exam, reference, channels), "scan": scan}
@@ -132,7 +141,7 @@ def _describe(case: Case, exam: Exam, reference: Acquisition, channels: Subset, 
         given_as={sequence: each.given_as for sequence, each in sequences.items()},
         reference=next(sequence for sequence, each in sequences.items() if each is reference),
         partial=tuple(sequence for sequence, each in sequences.items() if each.coverage < WHOLE),
-        has_anatomy=exam.has_anatomy,
+        skipped_checks=exam.skipped_checks,
         channels=channels,
         outlined=exam.label_maps[LABEL].outlined if LABEL in exam.label_maps else (),
         is_after_surgery=case.is_after_surgery,

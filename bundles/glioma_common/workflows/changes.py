@@ -112,7 +112,7 @@ def _measure(change: Change, masks: list[Prediction], shared: Subset, results: S
     if "t1c" in shared and all("ET" in result.volumes for result in results):
         change.from_et_ml, change.to_et_ml = before["ET"], after["ET"]
         change.et_change_pct = percent_change(before["ET"], after["ET"])
-    if fit < SAME_HEAD and all(mask.prepared.scan.has_anatomy for mask in masks):
+    if fit < SAME_HEAD and "same_head" not in masks[0].prepared.scan.skipped_checks:
         return _withheld(change, "The visits do not show the same head, or could not be aligned.")
     change.new_lesions = count_new_lesions(masks[0], masks[1].labels, placement)
     change.picture = draw_visits(masks, placement, shared)

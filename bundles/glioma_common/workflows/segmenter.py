@@ -24,7 +24,7 @@ from nibabel.spatialimages import SpatialImage
 Image = str | PathLike | SpatialImage
 
 _SETTINGS = (
-    *("model_dir", "device", "engine", "modalities", "channels", "output_labels"),
+    *("model_dir", "device", "engine", "modalities", "channels", "output_labels", "skip_checks"),
     *("registration", "skull_strip", "trust_inputs", "series_roles", "series_descriptions", "patient_dates"),
 )
 
@@ -36,7 +36,8 @@ class BundleSegmenter:
         model_dir: a training run's folder, or a list of several for an ensemble; by default the shipped weights.
         device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
         settings: ``engine``, ``modalities``, ``channels``, ``output_labels``, ``registration``, ``skull_strip``,
-            ``trust_inputs``, ``series_roles``, ``series_descriptions`` and ``patient_dates``, as on the command line.
+            ``trust_inputs``, ``skip_checks``, ``series_roles``, ``series_descriptions`` and ``patient_dates``, as on
+            the command line.
     """
 
     bundle_root: str

@@ -8,7 +8,7 @@ from glioma_common.core.geometry import grid_of
 from glioma_common.formats.nifti import from_nibabel, image_like, read_nifti
 
 from helpers import refused
-from loading import FLAIR, ORIENTATIONS, load, loader, warnings_of
+from loading import FLAIR, ORIENTATIONS, codes_of, load, loader, warnings_of
 from phantoms import AFFINE
 
 
@@ -53,7 +53,7 @@ def test_lossless_forms_prepare_alike_and_keep_their_geometry(tmp_path, form):
     clean, data = load(tmp_path, flair=FLAIR), load(tmp_path, flair=FORMS[form])
     torch.testing.assert_close(data["image"], clean["image"], atol=1e-4, rtol=0)
     assert grid_of(data["image"]).coincides(grid_of(clean["image"])) and data["scan"].grid.coincides(clean["scan"].grid)
-    assert not data["scan"].findings
+    assert not codes_of(data)
     nib.save(
         image_like(np.zeros(data["scan"].file_grid.shape, np.uint8), data["scan"].header), tmp_path / "mask.nii.gz"
     )

@@ -13,7 +13,7 @@ from glioma_common.prepare.read import read_exam
 from monai.transforms import Compose, LoadImaged
 
 from helpers import refused, save
-from loading import FLAIR, VOLUMES, load, loader, moved
+from loading import FLAIR, VOLUMES, codes_of, load, loader, moved
 
 SEG = VOLUMES["seg"]
 
@@ -32,7 +32,7 @@ def test_other_formats_give_what_nifti_gives(tmp_path, ending):
     assert find_cases(tmp_path / "p")[0].files["flair"].path == nifti
     nifti.unlink()
     data = loader()(*find_cases(tmp_path / "p"))
-    assert data["scan"].file_grid.coincides(clean["scan"].file_grid) and not data["scan"].findings
+    assert data["scan"].file_grid.coincides(clean["scan"].file_grid) and not codes_of(data)
     assert data["scan"].fingerprints == clean["scan"].fingerprints
     other.write_bytes(other.read_bytes()[:-2000])
     with refused(other, "cut off"):

@@ -35,12 +35,15 @@ def test_registration_finds_the_motion_and_repeats(tmp_path, shift):
 def test_other_grids_are_registered_to_the_reference_with_their_labels(tmp_path):
     clean = load(tmp_path, flair=FLAIR, t1=T1, label=VOLUMES["seg"])
     images = {"flair": moved(FLAIR)[0], "t1": T1, "label": moved(VOLUMES["seg"])[0]}
-    data, unregistered = load(tmp_path, **images), load(tmp_path, {"registration": "never"}, **images)
+    data, unregistered = (
+        load(tmp_path, **images),
+        load(tmp_path, {"registration": "never", "trust_inputs": True}, **images),
+    )
 
     def agreement(other, key):
         return np.corrcoef(fill(other[key], grid_of(clean[key])).ravel(), clean[key].numpy().ravel())[0, 1]
 
-    assert data["scan"].grid.coincides(clean["scan"].grid) and not data["scan"].findings
+    assert data["scan"].grid.coincides(clean["scan"].grid) and not codes_of(data)
     assert agreement(data, "image") > 0.95 > agreement(unregistered, "image")
     assert agreement(data, "truth") > 0.95
     assert "Registration is off" in warnings_of(unregistered)
@@ -54,9 +57,10 @@ def test_movement_on_one_grid_is_noticed_and_undone(tmp_path, registration):
     assert np.corrcoef(fill(data["image"], grid_of(clean["image"]))[0].ravel(), clean["image"][0].ravel())[0, 1] > 0.97
 
 
-def test_a_poor_fit_of_phantoms_is_flagged(tmp_path):
+def test_an_image_that_cannot_be_aligned_is_left_out(tmp_path):
     noise = np.random.default_rng(0).uniform(1, 2, FLAIR.shape) * (FLAIR > 0)
-    assert "Poor registration of flair.nii.gz" in warnings_of(load(tmp_path, flair=moved(noise)[0], t1=T1))
+    data = load(tmp_path, flair=moved(noise)[0], t1=T1, t2=VOLUMES["t2"])
+    assert (data["scan"].sequences, codes_of(data)) == (("t1", "t2"), ["other_head"])
 
 
 def test_the_fit_is_the_blocks_squared_correlation_less_chance(tmp_path):
