@@ -23,19 +23,19 @@ from glioma_common.scoring.dice import SubsetDice
 from glioma_graph import Segmenter, bundle_root
 from monai.transforms import CropForeground, ResizeWithPadOrCrop
 
-from faults import TO_MEND, TO_NOTICE, Patient
+from faults import TO_NOTICE, TO_REPAIR, Patient
 from surgery import resections
 
 
 def under_faults(segmenter: Segmenter, cases: Sequence[Case]) -> Iterator[str]:
-    faults = {"no fault": lambda patient, _: patient.images(), **TO_MEND, **TO_NOTICE}
+    faults = {"no fault": lambda patient, _: patient.images(), **TO_REPAIR, **TO_NOTICE}
     scores = defaultdict(list)
     statuses: dict[str, Counter[str]] = defaultdict(Counter)
     for other, case in zip([cases[-1], *cases], cases, strict=False):
-        patient, stranger = Patient.read(case), Patient.read(other)
+        patient, other_patient = Patient.read(case), Patient.read(other)
         for name, fault in faults.items():
             try:
-                result = segmenter(**fault(patient, stranger))
+                result = segmenter(**fault(patient, other_patient))
                 scores[name].append((patient.dice(result.mask), result.volumes["WT"]))
                 statuses[name][result.status] += 1
             except InputError:

@@ -1,4 +1,4 @@
-"""What the classifier of sequences learns from: patients' slices, spoilt as in a clinic, and made-up images."""
+"""What the classifier of sequences learns from: patients' slices, degraded as in a clinic, and made-up images."""
 
 import numpy as np
 from glioma_common.checks.classifier import NO_BRAIN, OTHER, brain_slices
@@ -18,7 +18,7 @@ def example(kind: str, patients: list[Patient], heights: np.ndarray, random: Gen
     elif kind == OTHER:
         slices = _other_image(patient, any_sequence, heights, random)
     else:
-        slices = _spoilt(_thick_slices(patient[kind], heights, random), random)
+        slices = _degraded(_thick_slices(patient[kind], heights, random), random)
     if random.random() < 0.15:  # a slab, or a sagittal stack that ends short
         axis = random.integers(1, 3)
         slices = slices.take(range(int(slices.shape[axis] * random.uniform(0.5, 0.9))), axis)
@@ -36,7 +36,7 @@ def _thick_slices(values: np.ndarray, heights: np.ndarray, random: Generator) ->
     return slices
 
 
-def _spoilt(slices: np.ndarray, random: Generator) -> np.ndarray:
+def _degraded(slices: np.ndarray, random: Generator) -> np.ndarray:
     inside = slices != 0
     if not inside.any():
         return slices

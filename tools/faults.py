@@ -121,8 +121,8 @@ def phase(patient: Patient, _: Patient) -> Images:
     return patient.images(t1=((angles - np.pi) * (patient.values["t1"] != 0)).astype(np.float32))
 
 
-# Each takes the patient and another one. The product is to mend the first kind, and to notice the second.
-TO_MEND: dict[str, Callable[[Patient, Patient], Images]] = {
+# Each takes the patient and another one. The product is to repair the first kind, and to notice the second.
+TO_REPAIR: dict[str, Callable[[Patient, Patient], Images]] = {
     "faint noise as background": lambda patient, _: patient.each(faint_noise),
     "ringing around the brain": lambda patient, _: patient.each(ringing),
     "a halo of noise": lambda patient, _: patient.each(halo),

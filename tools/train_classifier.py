@@ -32,8 +32,8 @@ def read_patients(folder: Path) -> list[Patient]:
         list(StripSkull()(exam))
         if exam.brain:
             list(AlignSequences()(exam))
-        previewer = Previewer(exam.by_merit()[0].volume, None)
-        previews = {name: each.preview or previewer(each, np.eye(4)) for name, each in exam.sequences.items()}
+        previewer = Previewer(exam.best_first()[0].volume, None)
+        previews = {name: each.preview or previewer(each.volume, np.eye(4)) for name, each in exam.sequences.items()}
         patients.append({name: preview.values for name, preview in previews.items()})
     return patients
 
@@ -62,7 +62,7 @@ def report(network: SequenceClassifier, patients: list[Patient], count: int = 10
     for kind in CLASSES:
         inputs = (as_input(example(kind, patients, HEIGHTS, random)) for _ in range(count))
         seen = Counter(CLASSES[int(network(each[None]).argmax())] for each in inputs)
-        print(f"{count} spoilt examples of {kind} were taken for: {dict(seen.most_common())}")
+        print(f"{count} degraded examples of {kind} were taken for: {dict(seen.most_common())}")
 
 
 def main() -> None:

@@ -38,6 +38,11 @@ def one_of(key: str, value: object, valid: Collection[str]) -> str:
     return word
 
 
+def auto_always_or_never(key: str, value: object) -> str:
+    word = {"true": "always", "false": "never"}.get(str(value).lower(), value)
+    return one_of(key, word, ("auto", "always", "never"))
+
+
 def at_least(key: str, value: object, least: int = 1) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise InputError(f"--{key} must be a whole number, {least} or more, not '{value}'.")

@@ -7,7 +7,7 @@ from glioma_graph import Segmenter
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from faults import TO_MEND, TO_NOTICE, Patient
+from faults import TO_NOTICE, TO_REPAIR, Patient
 from helpers import ALL_CHECKS, refused, rows, run, save
 from loading import codes_of, loader
 
@@ -29,9 +29,9 @@ def clean_dice(patients, segmenter):
     return patients[0].dice(segmenter(**patients[0].images()).mask)
 
 
-@pytest.mark.parametrize("fault", TO_MEND)
-def test_an_imperfect_input_is_mended(patients, segmenter, clean_dice, fault):
-    result = segmenter(**TO_MEND[fault](*patients))
+@pytest.mark.parametrize("fault", TO_REPAIR)
+def test_an_imperfect_input_is_repaired(patients, segmenter, clean_dice, fault):
+    result = segmenter(**TO_REPAIR[fault](*patients))
     assert patients[0].dice(result.mask) >= clean_dice - 0.05 and len(result.sequences) == 4
     is_short = "tumour's middle" in fault
     assert (result.status, "ET" in result.volumes) == (("warning", False) if is_short else ("ok", True))

@@ -78,3 +78,12 @@ def test_measuring_needs_masks_and_may_take_a_data_sets_own(tmp_path):
         measure(tmp_path, tmp_path / "in", prediction_dir=None)
     row = cases_of(measure(tmp_path, tmp_path / "masks"))["p"]
     assert float(row["wt_ml"]) == pytest.approx(0.064 * np.count_nonzero(phantom(0)["seg"]))
+
+
+def test_visits_of_two_heads_are_not_compared_unless_that_check_is_skipped(tmp_path):
+    for seed in (1, 2):
+        write_phantom(tmp_path / "masks" / "P1" / f"visit{seed}", 4 * seed, ("t1", "seg"), tumour=seed == 1)
+    (change,) = rows(measure(tmp_path, tmp_path / "masks") / "changes.csv")
+    assert change["wt_change_pct"] == "" and "do not show the same head" in change["message"]
+    (change,) = rows(measure(tmp_path, tmp_path / "masks", skip_checks="sequences,same_head") / "changes.csv")
+    assert float(change["wt_change_pct"]) == -100

@@ -1,4 +1,4 @@
-"""Doubts about a case that has been read. Each check mends an ``Exam`` or leaves a sequence out, and says so."""
+"""Doubts about a case that has been read. Each check repairs an ``Exam`` or leaves a sequence out, and says so."""
 
 from glioma_common.checks.coverage import check_coverage
 from glioma_common.checks.identity import check_sequences

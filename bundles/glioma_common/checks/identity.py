@@ -15,7 +15,7 @@ from glioma_common.prepare.exam import Acquisition, Exam
 AGAINST_A_BRAIN = math.log(100)  # real brains gave 13 to 1 at most, under heavy noise
 AGAINST_A_NAME = math.log(8)
 AGAINST_A_GUESS = math.log(2)
-SECOND_COPY = 0.5  # a file is rather used for what it is than left out
+AGAINST_LEAVING_OUT = 0.5  # a file is rather used for what it is than left out
 
 Scores = Mapping[Acquisition, np.ndarray]  # the logarithm of each class's probability; the last is "no brain"
 
@@ -67,10 +67,11 @@ def _check_roles(exam: Exam, scores: Scores) -> Iterator[Finding]:
 
 def _most_likely_roles(given: dict[Acquisition, str], scores: np.ndarray) -> Sequence[str | None]:
     """Assign the roles together, each at most once. A file whose role is ``None`` is left out."""
-    names, odds = list(given.values()), []
+    names = list(given.values())
+    odds: list[dict[str | None, float]] = []
     for row, (each, named) in zip(scores, given.items(), strict=True):
-        unused = max(row[CLASSES.index(OTHER)], row.max() - SECOND_COPY)
-        odds.append({None: unused, **{sequence: row[CLASSES.index(sequence)] for sequence in SEQUENCES}})
+        unused = max(row[CLASSES.index(OTHER)], row.max() - AGAINST_LEAVING_OUT)
+        odds.append(dict(zip((*SEQUENCES, None), (*row[: len(SEQUENCES)], unused), strict=True)))
         odds[-1][named] += AGAINST_A_NAME
         if each.is_guess:
             odds[-1]["t1" if named == "t1c" else "t1c"] += AGAINST_A_NAME - AGAINST_A_GUESS

@@ -8,14 +8,14 @@ from glioma_common.prepare.shape import shape_of
 
 
 def check_size(exam: Exam) -> Iterator[Finding]:
+    given = exam.brain if exam.brain and not exam.brain.is_automatic else None
     for each in exam.sequences.values():
-        given = exam.brain if exam.brain and not exam.brain.is_made else None
         if each.needs_mask and not (given and given.mask.grid.coincides(each.volume.grid)):
-            continue  # a head is judged when it is stripped, or by how it fits the one that was
+            continue  # a head is judged when it is stripped, or by how it matches the one that was
         shape = shape_of(given.mask if given else each.volume)
-        if shape.is_misshapen or not shape.has_human_size:
+        if shape.is_too_flat or not shape.has_human_size:
             voxel = " × ".join(f"{side:.2g}" for side in each.volume.grid.spacing)
-            cause = f"The brain in {each.name} measures {shape}, which no human's does."
+            cause = f"The brain in {each.name} measures {shape}, which is not a human brain's size or shape."
             yield exam.leave_out(
                 each, FindingCode.WRONG_VOXEL_SIZE, f"{cause} Check its header's voxel size, {voxel} mm."
             )

@@ -38,7 +38,12 @@ class FindingCode(StrEnum):
     SAME_VOXELS = auto(), WARNING, True, "Find the right file."
     OTHER_HEAD = auto(), WARNING, True, "Remove the other patient's file, or choose with --modalities."
     WRONG_VOXEL_SIZE = auto(), WARNING, True, "Convert it again from DICOM."
-    NO_BRAIN = auto(), WARNING, True, "Check the image and its voxel size. If it is a head, give a brain_mask."
+    NO_BRAIN = (
+        auto(),
+        WARNING,
+        True,
+        "Check the image and its voxel size. For a real brain, give a brain_mask or --trust_inputs true.",
+    )
     UNCLEAR_IMAGE = auto(), WARNING, True, "Look at the image, and review the mask."
     SKULL = auto(), WARNING, True, "Leave --skull_strip at auto."
     EMPTY_SEQUENCE = auto(), WARNING, True, "Remove the file."

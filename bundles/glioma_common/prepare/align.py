@@ -1,22 +1,22 @@
 """Finding where each sequence lies, and which of them show one head."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.volume import Volume
-from glioma_common.errors import one_of
+from glioma_common.errors import auto_always_or_never
+from glioma_common.prepare.alignment_score import CLEAR_GAIN, SAME_HEAD, Detail, alignment_score, has_moved
 from glioma_common.prepare.exam import Acquisition, Exam
-from glioma_common.prepare.fit import CLEAR_GAIN, SAME_HEAD, Detail, fit, has_moved
 from glioma_common.prepare.preview import Previewer
 from glioma_common.prepare.registration import register
 from nibabel.affines import apply_affine
 
-GOOD_FIT = 0.08  # no further start is tried
-SURE_FIT = 0.25  # no sequence that has moved fits this well
-MOVED_MM = 2.0  # the networks are trained to bear less
+GOOD_SCORE = 0.08  # no further start is tried
+SURE_SCORE = 0.25  # no sequence that has moved scores this well
+MOVED_MM = 2.0  # the networks are trained to tolerate less
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Pose:
     placement: np.ndarray
     preview: Volume
     detail: Detail
-    fit: float  # to the anchor
+    score: float  # of its alignment with the anchor
 
 
 class AlignSequences:
@@ -38,12 +38,11 @@ class AlignSequences:
     """
 
     def __init__(self, registration: object = "auto") -> None:
-        mode = {"true": "always", "false": "never"}.get(str(registration).lower(), registration)
-        self.registration = one_of("registration", mode, ("auto", "always", "never"))
+        self.registration = auto_always_or_never("registration", registration)
 
     def __call__(self, exam: Exam) -> Iterator[Finding]:
-        anchor = exam.anchor = exam.brain.host if exam.brain else exam.by_merit()[0]
-        sequences = sorted(exam.by_merit(), key=lambda each: each is not anchor)
+        anchor = exam.anchor = exam.brain.source if exam.brain else exam.best_first()[0]
+        sequences = sorted(exam.best_first(), key=lambda each: each is not anchor)
         poses = self._place(sequences, exam.brain.mask if exam.brain else None)
         for each, pose in poses.items():
             each.placement, each.preview = pose.placement, pose.preview
@@ -54,85 +53,76 @@ class AlignSequences:
                 message = f"{each.name} lay {moved:.0f} mm off {anchor.name}, and was registered to it."
                 yield FindingCode.MOVED.finding(message, each.file.path)
         exam.groups = [_same_head(poses)]
-        # Those that do not fit the anchor may fit one another, if it is the odd one out.
+        # Those that do not match the anchor may match one another, if the anchor is the wrong file.
         while rest := [each for each in sequences if not any(each in group for group in exam.groups)]:
             exam.groups.append(_same_head(self._place(rest, None)) if len(rest) > 1 else rest)
 
     def _place(self, sequences: Sequence[Acquisition], mask: Volume | None) -> dict[Acquisition, Pose]:
         """Place each sequence on the first."""
-        anchor, previewer = sequences[0], Previewer(sequences[0].volume, mask)
-
-        fixed = previewer(anchor, np.eye(4))
-        brain = _box_around(fixed)
-        poses = {anchor: Pose(np.eye(4), fixed, Detail(fixed, brain), 1.0)}
-
-        def pose_of(acquisition: Acquisition, placement: np.ndarray) -> Pose:
-            preview = previewer(acquisition, placement)
-            detail = Detail(preview, brain)
-            return Pose(placement, preview, detail, fit(poses[anchor].detail, detail))
-
+        anchor = sequences[0]
+        target = _Target(anchor.volume, mask, anchor.needs_mask)
+        poses = {anchor: target.own}
         for each in sequences[1:]:
-            given = poses[each] = pose_of(each, np.eye(4))
+            given = poses[each] = target.pose_of(each.volume, np.eye(4), each.needs_mask)
             shares_grid = self.registration == "auto" and each.volume.grid.coincides(anchor.volume.grid)
-            if self.registration == "never" or not fixed.values.any():
+            if self.registration == "never" or not target.own.preview.values.any():
                 continue
-            if shares_grid and _is_in_place(poses[anchor], given):
+            if shares_grid and _is_in_place(target.own, given):
                 continue
-            placements = register(each.volume, fixed, each.needs_mask and mask is not None)
-            best = _first_good(pose_of(each, placement) for placement in placements) or given
+            best = target.registered(each.volume, each.needs_mask and mask is not None) or given
             if shares_grid:  # whoever put them on one grid had aligned them, unless this is clearly better
-                is_better = best.fit > CLEAR_GAIN * max(given.fit, SAME_HEAD) and _displacement(best) >= MOVED_MM
+                is_better = best.score > CLEAR_GAIN * max(given.score, SAME_HEAD) and _displacement(best) >= MOVED_MM
             else:
-                is_better = given.fit < max(CLEAR_GAIN * best.fit, SAME_HEAD)
+                is_better = given.score < max(CLEAR_GAIN * best.score, SAME_HEAD)
             poses[each] = best if is_better else given
         return poses
 
 
+class _Target:
+    """The image that others are aligned to."""
+
+    def __init__(self, volume: Volume, mask: Volume | None = None, needs_mask: bool = False) -> None:
+        self.previewer = Previewer(volume, mask)
+        preview = self.previewer(volume, np.eye(4), needs_mask)
+        self.brain = Box.around(preview.values != 0) or preview.box
+        self.own = Pose(np.eye(4), preview, Detail(preview, self.brain), 1.0)
+
+    def pose_of(self, volume: Volume, placement: np.ndarray, needs_mask: bool = False) -> Pose:
+        preview = self.previewer(volume, placement, needs_mask)
+        detail = Detail(preview, self.brain)
+        return Pose(placement, preview, detail, alignment_score(self.own.detail, detail))
+
+    def registered(self, volume: Volume, needs_mask: bool = False) -> Pose | None:
+        """Return the first result of registration that scores well, or else the best."""
+        tried = []
+        for placement in register(volume, self.own.preview, needs_mask):
+            tried.append(self.pose_of(volume, placement, needs_mask))
+            if tried[-1].score >= GOOD_SCORE:
+                break
+        return max(tried, key=lambda pose: pose.score, default=None)
+
+
 def align_brains(moving: Volume, fixed: Volume) -> tuple[np.ndarray, float]:
-    """Return the map from positions in one stripped brain to those in another, and how well they then fit."""
-    previewer = Previewer(fixed, None)
-
-    def preview_of(volume: Volume, placement: np.ndarray) -> Volume:
-        return Volume(volume.path, previewer.grid, Box.whole(previewer.grid.shape), previewer.sample(volume, placement))
-
-    def pose_of(placement: np.ndarray) -> Pose:
-        detail = Detail(preview := preview_of(moving, placement), brain)
-        return Pose(placement, preview, detail, fit(target_detail, detail))
-
-    target = preview_of(fixed, np.eye(4))
-    target_detail = Detail(target, brain := _box_around(target))
-    given, best = pose_of(np.eye(4)), _first_good(map(pose_of, register(moving, target)))
-    # Where nothing fits, the headers are all that there is to go by.
-    chosen = best if best and best.fit > max(given.fit, SAME_HEAD) else given
-    return chosen.placement, chosen.fit
+    """Return the map from positions in one stripped brain to those in another, and its alignment score."""
+    target = _Target(fixed)
+    given, best = target.pose_of(moving, np.eye(4)), target.registered(moving)
+    # Where nothing matches, the headers are all that there is to go by.
+    chosen = best if best and best.score > max(given.score, SAME_HEAD) else given
+    return chosen.placement, chosen.score
 
 
 def _is_in_place(anchor: Pose, pose: Pose) -> bool:
-    return pose.fit >= SURE_FIT or (pose.fit >= SAME_HEAD and not has_moved(anchor.detail, pose.detail))
-
-
-def _box_around(preview: Volume) -> Box:
-    return Box.around(preview.values != 0) or preview.box
-
-
-def _first_good(poses: Iterable[Pose]) -> Pose | None:
-    """Return the first pose that fits well, or else the best."""
-    tried = []
-    for pose in poses:
-        if pose.fit >= GOOD_FIT:
-            return pose
-        tried.append(pose)
-    return max(tried, key=lambda pose: pose.fit, default=None)
+    return pose.score >= SURE_SCORE or (pose.score >= SAME_HEAD and not has_moved(anchor.detail, pose.detail))
 
 
 def _same_head(poses: dict[Acquisition, Pose]) -> list[Acquisition]:
-    """Return the sequences that fit the anchor, and those that fit one of these."""
-    group = [each for each, pose in poses.items() if pose.fit >= SAME_HEAD]
+    """Return the sequences that match the anchor, and those that match one of these."""
+    group = [each for each, pose in poses.items() if pose.score >= SAME_HEAD]
     others = (each for each in poses if each not in group)
     return group + [
         each
         for each in others
-        if any(fit(poses[member].detail, poses[each].detail) >= SAME_HEAD for member in group[1:])
+        if any(alignment_score(poses[member].detail, poses[each].detail) >= SAME_HEAD for member in group[1:])
     ]
 
 

@@ -1,4 +1,4 @@
-"""A case between reading and stacking, while each sequence may still be mended or left out."""
+"""A case between reading and stacking, while each sequence may still be repaired or left out."""
 
 from dataclasses import dataclass, field
 
@@ -47,18 +47,18 @@ class Acquisition:
         return self.file.path.name
 
     @property
-    def reach_mm(self) -> float:
+    def shortest_side_mm(self) -> float:
         """How far it extends along its shortest side, up to the size of a head."""
         return min(*np.multiply(self.volume.box.shape, self.volume.grid.spacing), WHOLE_HEAD_MM)
 
 
 @dataclass(frozen=True)
 class Brain:
-    """A ``mask`` of the brain, in the world of the sequence ``host``. It is the user's, or was made here."""
+    """A ``mask`` of the brain, in the coordinates of the sequence ``source``. It is the user's, or was made here."""
 
     mask: Volume
-    host: Acquisition
-    is_made: bool
+    source: Acquisition
+    is_automatic: bool
 
 
 @dataclass
@@ -89,44 +89,44 @@ class Exam:
     groups: list[list[Acquisition]] = field(default_factory=list)
     left_out: list[Finding] = field(default_factory=list)
 
-    def by_merit(self, order: tuple[str, ...] = REFERENCE_ORDER) -> list[Acquisition]:
+    def best_first(self, order: tuple[str, ...] = REFERENCE_ORDER) -> list[Acquisition]:
         """Return the sequences in ``order``, with those that cover the whole head first."""
         present = [self.sequences[sequence] for sequence in in_order(self.sequences, order)]
-        longest = max(each.reach_mm for each in present)
-        return sorted(present, key=lambda each: each.reach_mm < 0.9 * longest)
+        longest = max(each.shortest_side_mm for each in present)
+        return sorted(present, key=lambda each: each.shortest_side_mm < 0.9 * longest)
 
     def leave_out(self, acquisition: Acquisition, code: FindingCode, cause: str) -> Finding:
         """Stop using a sequence, and say why. If it is the last, the case fails."""
         path = acquisition.file.path
         if self.is_trusted:
-            return code.finding(f"{cause} It was used all the same, as --trust_inputs asks.", path)
+            return code.finding(f"{cause} It was still used, as --trust_inputs asks.", path)
         self.sequences = {sequence: each for sequence, each in self.sequences.items() if each is not acquisition}
         self.left_out.append(code.finding(cause, path))
         if not self.sequences:
             raise InputError(f"No usable sequence is left. {' '.join(map(str, self.left_out))}", path, code)
         return code.finding(f"{cause} It was left out.", path)
 
-    def host_of(self, file: ImageFile) -> Acquisition:
+    def drawn_on(self, file: ImageFile) -> Acquisition:
         """Return the sequence that ``file`` was drawn on."""
         candidates = [self.sequences[sequence] for sequence in in_order(self.sequences, REFERENCE_ORDER)]
-        hosts = [each for each in candidates if file.grid.coincides(each.file.grid)]
-        # A cropped or finer one is placed by its affine, which is of the world of the sequence that it was made from.
+        likely = [each for each in candidates if file.grid.coincides(each.file.grid)]
+        # A cropped or finer one is placed by its affine, in the coordinates of the sequence that it was made from.
         others = [each for each in candidates if not file.grid.is_displaced_copy_of(each.file.grid) or file.segments]
-        hosts += [each for each in others if each.file.grid.shares_voxels_with(file.grid)]
+        likely += [each for each in others if each.file.grid.shares_voxels_with(file.grid)]
         if file.frame_of_reference and any(each.file.frame_of_reference for each in candidates):
-            hosts += [each for each in others if each.file.frame_of_reference == file.frame_of_reference]
+            likely += [each for each in others if each.file.frame_of_reference == file.frame_of_reference]
         else:
-            hosts += sorted(others, key=lambda each: not each.file.grid.is_parallel_to(file.grid))
-        host = next(
-            (each for each in hosts if file.grid.coincides(each.file.grid) or _lies_in(file, each.volume)), None
+            likely += sorted(others, key=lambda each: not each.file.grid.is_parallel_to(file.grid))
+        found = next(
+            (each for each in likely if file.grid.coincides(each.file.grid) or _lies_in(file, each.volume)), None
         )
-        if host is None:
+        if found is None:
             raise InputError(
                 f"{file.path} lies on another grid than each of the case's sequences in use, and its affine does not "
                 "place it in their head.",
                 file.path,
             )
-        return host
+        return found
 
 
 def _lies_in(file: ImageFile, volume: Volume) -> bool:

@@ -30,7 +30,7 @@ def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any
     def towards(acquisition: Acquisition) -> np.ndarray:
         return acquisition.placement @ np.linalg.inv(reference.placement)
 
-    mask = exam.brain.mask.mask_on(grid, towards(exam.brain.host)) if exam.brain else None
+    mask = exam.brain.mask.mask_on(grid, towards(exam.brain.source)) if exam.brain else None
     volumes = {}
     for sequence, each in exam.sequences.items():
         volume = each.volume.on_grid(grid, towards(each), mask if each.needs_mask else None)
@@ -43,11 +43,11 @@ def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any
         image[channels.index(sequence)] = move(volume.values, volume.box, box)
     merged: dict[str, Any] = {"image": place(image, box, grid)}
     files, brain, given = {"image": reference.file}, None, None
-    if mask and exam.brain and exam.brain.is_made:
+    if mask and exam.brain and exam.brain.is_automatic:
         brain = place(mask.values[None].astype(np.uint8), mask.box, grid)
     for role, drawn in exam.label_maps.items():
         file = exam.drawn[role]
-        labels = regrid(drawn.values, file.grid, grid, towards(exam.host_of(file)), order=0)[None]
+        labels = regrid(drawn.values, file.grid, grid, towards(exam.drawn_on(file)), order=0)[None]
         tumour = Box.around(labels[0]) or Box((0, 0, 0), (1, 1, 1), grid.shape)
         tight = place(labels[:, *tumour.slices].copy(), tumour, grid)
         if role == LABEL:

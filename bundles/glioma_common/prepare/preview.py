@@ -4,7 +4,6 @@ import numpy as np
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
 from glioma_common.core.volume import Volume
-from glioma_common.prepare.exam import Acquisition
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
@@ -25,11 +24,11 @@ class Previewer:
         self.grid = Grid(tuple(shape.tolist()), anchor.grid.affine @ from_matvec(np.diag(steps), start))
         self.inside = mask and self.sample(mask, np.eye(4)) >= 0.5
 
-    def __call__(self, acquisition: Acquisition, placement: np.ndarray) -> Volume:
-        values = self.sample(acquisition.volume, placement)
-        if acquisition.needs_mask and self.inside is not None:
+    def __call__(self, volume: Volume, placement: np.ndarray, needs_mask: bool = False) -> Volume:
+        values = self.sample(volume, placement)
+        if needs_mask and self.inside is not None:
             values *= self.inside
-        return Volume(acquisition.file.path, self.grid, Box.whole(self.grid.shape), values)
+        return Volume(volume.path, self.grid, Box.whole(self.grid.shape), values)
 
     def sample(self, volume: Volume, placement: np.ndarray) -> np.ndarray:
         matrix = np.linalg.solve(volume.affine, placement @ self.grid.affine)

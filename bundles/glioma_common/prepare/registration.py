@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 WORKING_SPACING_MM = 2.0
-CROWN_MM = 70  # every scan of a brain has this much of its top, whatever it has of the neck
+UPPER_PART_MM = 70  # every scan of a brain has this much of its top, whatever it has of the neck
 SCALP_MM = 14
 
 
@@ -23,19 +23,19 @@ def register(moving: Volume, fixed: Volume, moving_is_head: bool = False) -> Ite
 
     images = _itk_image(moving), _itk_image(fixed)
     brain = SimpleITK.Cast(SimpleITK.Abs(_itk_image(fixed, outline=True)) > 0.5, SimpleITK.sitkUInt8)
-    centre = _crown(fixed, 0)
-    apart = _crown(moving, SCALP_MM * moving_is_head) - centre
+    centre = _upper_centre(fixed, 0)
+    apart = _upper_centre(moving, SCALP_MM * moving_is_head) - centre
     for shift in (np.zeros(3), apart) if np.linalg.norm(apart) > 5 else (np.zeros(3),):
         if (found := _optimise(*images, brain, centre, shift)) is not None:
             yield found
 
 
-def _crown(volume: Volume, cover_mm: float) -> np.ndarray:
+def _upper_centre(volume: Volume, cover_mm: float) -> np.ndarray:
     """Return the middle of the brain's top part, in millimetres, where ``cover_mm`` of scalp and skull lie above it."""
     strength = np.abs(volume.values[::2, ::2, ::2])
     points = apply_affine(volume.affine, 2 * np.argwhere(strength > 0.15 * np.percentile(strength, 99)))
     top = np.percentile(points[:, 2], 99.7) - cover_mm
-    return np.r_[points[points[:, 2] >= top - CROWN_MM, :2].mean(axis=0), top - CROWN_MM]
+    return np.r_[points[points[:, 2] >= top - UPPER_PART_MM, :2].mean(axis=0), top - UPPER_PART_MM]
 
 
 def _itk_image(volume: Volume, outline: bool = False) -> Any:

@@ -8,7 +8,7 @@ from glioma_common.core.volume import Volume
 SMALLEST_BRAIN_ML, LARGEST_BRAIN_ML = 250, 2300  # a newborn's has about 350
 LONGEST_BRAIN_MM = 230
 FLATTEST = 0.48  # the shortest diameter over the longest; most brains have 0.7 to 0.85
-CUT = 0.5  # a brain that ends with this share of its largest section was cut off there
+CUT_SECTION = 0.5  # a brain that ends with this share of its largest section was cut off there
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Shape:
         return f"{' × '.join(f'{side:.0f}' for side in self.extents)} mm and {self.volume_ml:.0f} mL"
 
     @property
-    def is_misshapen(self) -> bool:
+    def is_too_flat(self) -> bool:
         return bool(self.diameters) and min(self.diameters) < FLATTEST * max(self.diameters)
 
     @property
@@ -41,7 +41,7 @@ def shape_of(brain: Volume) -> Shape:
     for profile, side in zip(profiles, brain.grid.spacing, strict=True):
         sections = profile[profile > 0.02 * profile.max()] / profile.max()  # without the brainstem, or specks
         extents.append(len(sections) * side)
-        is_cut |= bool(sections[[0, -1]].max() > CUT)
+        is_cut |= bool(sections[[0, -1]].max() > CUT_SECTION)
         # An ellipsoid's section has the share s of its largest at sqrt(1 - s) of its radius.
         if (seen := np.sqrt(1 - sections[[0, -1]]).mean()) > 0.6:
             diameters.append(extents[-1] / seen)

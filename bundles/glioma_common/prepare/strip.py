@@ -8,12 +8,12 @@ from glioma_common.core.box import Box, move
 from glioma_common.core.case import BRAIN_MASK
 from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.volume import Volume
-from glioma_common.errors import InputError, one_of
+from glioma_common.errors import InputError, auto_always_or_never
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Acquisition, Brain, Exam
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML, shape_of
 from glioma_common.prepare.stripper import find_brain
-from glioma_common.prepare.surface import look_at_surface, without_haze
+from glioma_common.prepare.surface import measure_surface, without_background_noise
 from scipy import ndimage
 
 STRIPPER_ORDER = ("t1", "t1c", "flair", "t2")  # deepbet was trained on T1
@@ -35,17 +35,16 @@ class StripSkull:
         margin_mm: float = 2.0,
         stripper: Callable[[Volume], Volume | None] = find_brain,
     ) -> None:
-        mode = {"true": "always", "false": "never"}.get(str(skull_strip).lower(), skull_strip)
-        self.skull_strip = one_of("skull_strip", mode, ("auto", "always", "never"))
+        self.skull_strip = auto_always_or_never("skull_strip", skull_strip)
         self.margin_mm, self.stripper = margin_mm, stripper
 
     def __call__(self, exam: Exam) -> Iterator[Finding]:
         if file := exam.drawn.get(BRAIN_MASK):
-            exam.brain = Brain(_given_mask(file, exam.is_trusted), exam.host_of(file), is_made=False)
+            exam.brain = Brain(_given_mask(file, exam.is_trusted), exam.drawn_on(file), is_automatic=False)
             for each in exam.sequences.values():
                 each.needs_mask = True
             return
-        surfaces = {each: look_at_surface(each.volume) for each in exam.sequences.values()}
+        surfaces = {each: measure_surface(each.volume) for each in exam.sequences.values()}
         for each, surface in surfaces.items():
             each.needs_mask = self.skull_strip == "always" or (self.skull_strip == "auto" and surface.is_head)
             if self.skull_strip == "never" and surface.tissue_ml > LARGEST_BRAIN_ML:
@@ -54,17 +53,21 @@ class StripSkull:
                 )
         yield from self._strip_best_head(exam)
         for each in exam.sequences.values():
-            if surfaces[each].is_hazy and not each.needs_mask and (clean := without_haze(each.volume)):
+            if (
+                surfaces[each].has_background_noise
+                and not each.needs_mask
+                and (clean := without_background_noise(each.volume))
+            ):
                 each.volume = clean
                 yield FindingCode.BACKGROUND_CLEARED.finding(
                     f"The noise around the brain in {each.name} was cleared.", each.file.path
                 )
 
     def _strip_best_head(self, exam: Exam) -> Iterator[Finding]:
-        for head in (each for each in exam.by_merit(STRIPPER_ORDER) if each.needs_mask):
+        for head in (each for each in exam.best_first(STRIPPER_ORDER) if each.needs_mask):
             brain = self.stripper(head.volume)
             shape = shape_of(brain) if brain else None
-            if brain is None or shape is None or shape.is_misshapen or not shape.has_human_size:
+            if brain is None or shape is None or shape.is_too_flat or not shape.has_human_size:
                 size = f": what was found measures {shape}" if shape else ""
                 cause = (
                     f"No plausible brain was found in {head.name}{size}. Check that it is a head, and its voxel size."
@@ -77,10 +80,8 @@ class StripSkull:
             if self.skull_strip == "auto" and _share_inside(head, mask) > ALREADY_STRIPPED:
                 head.needs_mask = False
                 continue
-            exam.brain = Brain(mask, head, is_made=True)
-            yield FindingCode.SKULL_STRIPPED.finding(
-                f"The skull was removed, by the brain in {head.name}.", head.file.path
-            )
+            exam.brain = Brain(mask, head, is_automatic=True)
+            yield FindingCode.SKULL_STRIPPED.finding(f"The skull was removed, using {head.name}.", head.file.path)
             return
 
 
@@ -91,6 +92,7 @@ def _given_mask(file: ImageFile, is_trusted: bool) -> Volume:
         raise InputError(f"The brain mask {file.path} is empty, and leaves nothing of the images.", file.path)
     shape = shape_of(mask)
     share = shape.volume_ml / (np.prod(file.grid.shape) * file.grid.voxel_ml)
+    # A small mask that fills its grid has lost its voxel size, which the check of size reports.
     if not (shape.has_human_size or is_trusted or (share > 0.1 and shape.volume_ml < LARGEST_BRAIN_ML)):
         message = f"The brain mask {file.path} covers {shape}, which is no brain. Remove it, and one will be made."
         raise InputError(message, file.path, FindingCode.NO_BRAIN)

@@ -1,4 +1,4 @@
-"""What lies around a brain: nothing, a haze of noise, or a head. It is read off rays that go in from outside."""
+"""What lies around a brain: nothing, faint noise, or a head. It is read off rays that go in from outside."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,13 +25,13 @@ class Surface:
     Attributes:
         skull: the share that cross tissue, a dark gap and tissue again: scalp, bone and brain. Real heads had 0.39 or
             more, but for one with a very noisy background, and stripped brains 0.16 or less.
-        haze: the share that cross 2 mm or more of faint values before any tissue. Clean brains had 0.2 or less.
+        noise: the share that cross 2 mm or more of faint values before any tissue. Clean brains had 0.2 or less.
         tissue_ml: the volume of all that is not faint.
         section_cm2: the largest section through that, which tells a slab of a head from a brain.
     """
 
     skull: float
-    haze: float
+    noise: float
     tissue_ml: float
     section_cm2: float
 
@@ -41,21 +41,21 @@ class Surface:
         return has_skull or self.tissue_ml > LARGEST_BRAIN_ML or self.section_cm2 > LARGEST_SECTION_CM2
 
     @property
-    def is_hazy(self) -> bool:
-        return self.haze > 0.3
+    def has_background_noise(self) -> bool:
+        return self.noise > 0.3
 
 
-def look_at_surface(volume: Volume) -> Surface:
+def measure_surface(volume: Volume) -> Surface:
     sample = volume.values[::4, ::4, ::4]
     background, level = _levels(volume)
     floor = min(float(np.percentile(sample, 0.2)), background)  # below the background in a standardised brain
-    skull, haze = [], []
+    skull, noise = [], []
     for rays, step_mm, starts_inside in _rays(volume):
         strength = np.abs(rays - background) / level
         entry = (strength > TISSUE).argmax(axis=2)[..., None]
         usable = (strength > TISSUE).any(axis=2) & ~(starts_inside & (entry[..., 0] == 0))
         faint = (np.arange(rays.shape[2]) < entry) & (rays != 0) & (strength < FAINT)
-        haze += list(faint.sum(axis=2)[usable] >= max(2 / step_mm, 2))
+        noise += list(faint.sum(axis=2)[usable] >= max(2 / step_mm, 2))
         if step_mm <= 4:  # thicker slices blur the bone away
             depths = np.minimum(entry + np.arange(round(SKULL_DEPTH_MM / step_mm)), rays.shape[2] - 1)
             profiles = np.take_along_axis((rays - floor) * (rays != 0), depths, axis=2)
@@ -66,7 +66,7 @@ def look_at_surface(volume: Volume) -> Surface:
             skull += list(_darkest_gap(profiles) < BONE)
     tissue, sides = np.abs(sample - background) > FAINT * level, 4 * np.array(volume.grid.spacing)
     sections = (tissue.sum(axis=axes).max() * sides[list(axes)].prod() / 100 for axes in combinations(range(3), 2))
-    return Surface(np.mean(skull or [0]), np.mean(haze or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
+    return Surface(np.mean(skull or [0]), np.mean(noise or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
 
 
 def _levels(volume: Volume) -> tuple[float, float]:
@@ -98,7 +98,7 @@ def _darkest_gap(profiles: np.ndarray) -> np.ndarray:
     return np.divide(profiles, peaks, out=np.ones_like(profiles), where=peaks > 0.2 * before).min(axis=1)
 
 
-def without_haze(volume: Volume) -> Volume | None:
+def without_background_noise(volume: Volume) -> Volume | None:
     """Set to 0 the noise or ringing around a stripped brain."""
     background, level = _levels(volume)
     values = volume.values - background

@@ -18,9 +18,9 @@ from glioma_common.errors import InputError
 from glioma_common.measure.change import align_visits, count_new_lesions, percent_change
 from glioma_common.measure.volumes import volumes_ml
 from glioma_common.prediction.predictor import Prediction
+from glioma_common.prepare.alignment_score import SAME_HEAD
 from glioma_common.prepare.dataset import failure
 from glioma_common.prepare.exam import REFERENCE_ORDER
-from glioma_common.prepare.fit import SAME_HEAD
 from glioma_common.prepare.prepared import FailedCase
 from glioma_common.report.axial import draw_visits
 from glioma_common.results.verdicts import REJECT

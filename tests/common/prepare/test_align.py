@@ -5,7 +5,7 @@ import torch
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import fill, grid_of
 from glioma_common.formats.nifti import read_nifti
-from glioma_common.prepare.fit import SAME_HEAD, Detail, fit, has_moved
+from glioma_common.prepare.alignment_score import SAME_HEAD, Detail, alignment_score, has_moved
 from glioma_common.prepare.read import foreground
 from glioma_common.prepare.registration import register
 
@@ -63,7 +63,7 @@ def test_an_image_that_cannot_be_aligned_is_left_out(tmp_path):
     assert (data["scan"].sequences, codes_of(data)) == (("t1", "t2"), ["other_head"])
 
 
-def test_the_fit_is_the_blocks_squared_correlation_less_chance(tmp_path):
+def test_the_score_is_the_blocks_squared_correlation_less_chance(tmp_path):
     first, second = (
         Detail(each := foreground(read_nifti(save(tmp_path / "a.nii", values))), Box.whole(each.box.shape))
         for values in (T1, FLAIR)
@@ -77,8 +77,8 @@ def test_the_fit_is_the_blocks_squared_correlation_less_chance(tmp_path):
             squares += [(a @ b) ** 2 / (a @ a) / (b @ b)] if b.any() else []
         return np.mean(squares)
 
-    assert fit(first, second) == pytest.approx(plain(0) - (plain(2) + plain(-2)) / 2, abs=1e-5)
-    assert fit(first, second) > SAME_HEAD and not has_moved(first, second)
+    assert alignment_score(first, second) == pytest.approx(plain(0) - (plain(2) + plain(-2)) / 2, abs=1e-5)
+    assert alignment_score(first, second) > SAME_HEAD and not has_moved(first, second)
 
 
 def test_a_cropped_or_finer_label_map_is_placed_by_its_affine_and_a_displaced_one_is_refused(tmp_path):

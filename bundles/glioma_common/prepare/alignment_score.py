@@ -1,7 +1,7 @@
 """How well two previews show the same anatomy in the same place, whatever their contrasts.
 
 Within a small block, the fine detail of two sequences of one head rises and falls together, or exactly against one
-another. So the fit is their squared correlation, averaged over blocks, less what chance gives.
+another. So the score is their squared correlation, averaged over blocks, less what chance gives.
 """
 
 from itertools import product
@@ -10,10 +10,10 @@ import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.volume import Volume
 
-DETAIL_MM, BLOCK_MM, NUDGE_MM, FAR_MM = 10, 12, 4, 8
+DETAIL_MM, BLOCK_MM, SMALL_SHIFT_MM, LARGE_SHIFT_MM = 10, 12, 4, 8
 # Of 140 pairs of one BraTS patient's sequences, the median was 0.17; no pair of two patients reached 0.03.
 SAME_HEAD = 0.035
-CLEAR_GAIN = 1.3
+CLEAR_GAIN = 1.3  # a score must be this many times another to count as better
 
 
 class Detail:
@@ -55,19 +55,19 @@ def _sum_around(values: np.ndarray, size: np.ndarray) -> np.ndarray:
     return values
 
 
-def fit(first: Detail, second: Detail) -> float:
+def alignment_score(first: Detail, second: Detail) -> float:
     """Return about 0 for two heads, or for one that is badly aligned, and up to 1."""
-    far = first.voxels(FAR_MM)
+    far = first.voxels(LARGE_SHIFT_MM)
     aligned, *by_chance = (_mean(_agreement(first, second, shift)) for shift in (0 * far, far, -far))
     return aligned - float(np.mean(by_chance))
 
 
 def has_moved(first: Detail, second: Detail) -> bool:
-    """Tell whether some half of the brain fits better a few millimetres away. A turn moves opposite halves apart."""
-    aligned, nudges = _agreement(first, second, np.zeros(3, int)), np.diag(first.voxels(NUDGE_MM))
-    for nudged in (_agreement(first, second, shift) for shift in (*nudges, *-nudges)):
+    """Tell whether some half of the brain matches better a few millimetres away. A turn moves opposite halves apart."""
+    aligned, shifts = _agreement(first, second, np.zeros(3, int)), np.diag(first.voxels(SMALL_SHIFT_MM))
+    for shifted in (_agreement(first, second, shift) for shift in (*shifts, *-shifts)):
         for axis, half in product(range(3), range(2)):
-            gain = np.array_split(nudged - CLEAR_GAIN * aligned, 2, axis)[half]
+            gain = np.array_split(shifted - CLEAR_GAIN * aligned, 2, axis)[half]
             if np.isfinite(gain).sum() >= 20 and _mean(gain) > 0:
                 return True
     return False
