@@ -22,3 +22,15 @@ def test_a_rerun_follows_the_patients_dates_and_not_their_file(tmp_path):
     moved = shutil.move(tmp_path / "dates.csv", tmp_path / "moved.csv")
     moved.write_text("patient,surgery_date\np1,2024-02-01\np2,2024-02-02")
     assert redone(moved) == ["p2"]
+
+
+def test_training_takes_dates_and_one_kind_of_outline_beside_full_validation_maps(bundle, tmp_path, capfd):
+    for seed, folder in enumerate(("train/p1_20240110", "val/p2_20240110")):
+        write_phantom(tmp_path / folder, seed)
+    save(tmp_path / "train" / "p1_20240110" / "p1_20240110_seg.nii.gz", (phantom(0)["seg"] > 0).astype("u1"))
+    (tmp_path / "dates.csv").write_text("patient,surgery_date\np1,2024-02-01\np2,\np3,")
+    folders = {"dataset_dir": tmp_path / "train", "val_dataset_dir": tmp_path / "val", "output_dir": tmp_path / "run"}
+    run(bundle, "training", check=True, labels="whole", patient_dates=tmp_path / "dates.csv", **folders)
+    printed = "".join(capfd.readouterr())
+    assert "p1_20240110_seg.nii.gz (whole)" in printed and "p2_20240110_seg.nii.gz (brats2018)" in printed
+    assert "no case is of the patient 'p3' (line 4)." in printed

@@ -12,8 +12,7 @@ from glioma_common.cases.names import AMBIGUOUS, Reading, has_scanner_words, rea
 from glioma_common.cases.patients import without_visit
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.core.finding import FindingCode
-from glioma_common.errors import InputError
-from glioma_common.storage.files import read_json
+from glioma_common.storage.files import json_field
 from glioma_common.storage.paths import stem
 from glioma_common.storage.tables import is_blank
 
@@ -138,22 +137,16 @@ def add_candidates(case: Case, role: str, rivals: Sequence[Candidate]) -> None:
         findings = []
         if chosen and len(rivals) > 1:
             others = ", ".join(other.path.name for other in rivals if other is not chosen)
-            findings.append(
-                FindingCode.CHOSEN_FILE.finding(f"{each.path.name} was preferred to {others} as {role}.", each.path)
-            )
+            message = f"{each.path.name} was preferred to {others} as {role}."
+            findings.append(FindingCode.CHOSEN_FILE.finding(message, each.path))
         if role == LABEL and AUTOMATIC.search(each.name):
-            findings.append(
-                FindingCode.AUTOMATIC_LABEL.finding(f"{each.path.name} is a program's, and no rater's.", each.path)
-            )
+            message = f"{each.path.name} is a program's, and no rater's."
+            findings.append(FindingCode.AUTOMATIC_LABEL.finding(message, each.path))
         is_guess = role == BRAIN_MASK and not re.search("brain|bet", each.name, re.IGNORECASE)
         case.add(role, Source(each.path, is_guess=is_guess, findings=tuple(findings)))
     case.passed_over += [each.path for each in rivals if each is not chosen]
 
 
 def _sidecar_names_an_agent(path: Path) -> bool:
-    sidecar = path.with_name(f"{stem(path)}.json")
-    try:
-        agent = read_json(sidecar).get("ContrastBolusIngredient") if sidecar.is_file() else None
-    except (InputError, AttributeError):  # the checks still see whether it is a T1c
-        return False
-    return not is_blank(agent) and bool(agent)
+    agent = json_field(path.with_name(f"{stem(path)}.json"), "ContrastBolusIngredient")
+    return bool(agent) and not is_blank(agent)

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.cases.extras import NO_EXTRAS, Extras
-from glioma_common.core.case import Case
+from glioma_common.core.case import WHOLE_CASE, Case
 from glioma_common.core.finding import FindingCode
 from glioma_common.core.schemes import PARTS, scheme_of
 from glioma_common.core.segments import part_by_name
 from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence, parse_sequences
+from glioma_common.errors import InputError
 from glioma_common.storage.files import read_json
 
 
@@ -27,16 +28,18 @@ class Description:
     describes_labels: bool = False
     skipped: tuple[str, ...] = ()  # the names of the channels that are no known sequence
     extras: Extras = NO_EXTRAS
+    fault: str = ""  # why its file cannot be read
 
-    def apply_to(self, case: Case) -> None:
+    def apply_to(self, case: Case) -> Case:
         """Give the case its scheme: labels that are described in unknown words are not guessed from their name."""
         if self.describes_labels and case.scheme_from != "list":
             case.scheme, case.scheme_from = self.scheme, "description"
         if self.skipped:
-            case.warn(
-                FindingCode.UNUSED_CHANNEL,
-                f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is.",
-            )
+            message = f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is."
+            case.warn(FindingCode.UNUSED_CHANNEL, message)
+        if self.fault:
+            case.problems[WHOLE_CASE] = self.fault
+        return case
 
 
 def describe(content: Any, given: Description) -> Description:
@@ -59,7 +62,10 @@ def description_near(folder: Path, root: Path, given: Description) -> Descriptio
     """Read the nearest ``dataset.json`` from ``folder`` up to ``root``, or beside a root such as ``imagesTr``."""
     top = root.parent if root.name.lower().startswith("images") else root
     files = (home / "dataset.json" for home in (folder, *folder.parents) if home.is_relative_to(top))
-    return next((describe(read_json(file), given) for file in files if file.is_file()), given)
+    try:
+        return next((describe(read_json(file), given) for file in files if file.is_file()), given)
+    except InputError as error:
+        return replace(given, fault=str(error))
 
 
 def _described_scheme(labels: dict[str, Any]) -> str | None:

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from glioma_common.cases.layouts.published import layout_of
 from glioma_common.cases.patients import infer_patients
 from glioma_common.core.case import BRAIN_MASK, Case
 from glioma_common.core.finding import FindingCode
@@ -15,7 +16,7 @@ def tell_apart(cases: list[Case]) -> None:
     """Give each case its patient, in one spelling, and a name of its own."""
     for case in cases:
         case.is_patient_stated = bool(case.patient)
-    infer_patients([case for case in cases if not case.patient])
+    infer_patients([case for case in cases if not case.patient], lambda name: layout_of(name).patient_in(name))
     spellings: dict[str, str] = {}
     for case in cases:
         case.patient = spellings.setdefault(case.patient_key, case.patient)

@@ -2,32 +2,33 @@
 
 import logging
 import os
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from glioma_common.cases.bids import bids_cases, is_bids
-from glioma_common.cases.description import Description, description_near, parse_channels
+from glioma_common.cases.description import Description, parse_channels
 from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
 from glioma_common.cases.dicom.export import add_exported_cases
 from glioma_common.cases.dicom.roles import reasons
 from glioma_common.cases.distinct import tell_apart
 from glioma_common.cases.extras import NO_EXTRAS, Extras
-from glioma_common.cases.folders import Names, gather_series_folders, is_label_folder, is_tools_copy
+from glioma_common.cases.folders import gather_series_folders
+from glioma_common.cases.layouts.bids import Bids
+from glioma_common.cases.layouts.general import Layout
+from glioma_common.cases.layouts.nnunet import NnUnet
+from glioma_common.cases.layouts.published import PUBLISHED, is_passed_over
 from glioma_common.cases.listed import csv_cases, datalist_cases
-from glioma_common.cases.named import folder_cases
-from glioma_common.cases.numbered import is_numbered, numbered_cases
 from glioma_common.cases.order import name_visits
 from glioma_common.cases.patient_dates import add_patient_dates
 from glioma_common.cases.schemes import propose_scheme
-from glioma_common.cases.versions import attach_labels, join_versions, label_name
+from glioma_common.cases.versions import attach_labels, join_versions, label_name, unused
 from glioma_common.cases.walk import image_files, walk
-from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Cohort
+from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Cohort
 from glioma_common.core.schemes import parse_scheme
 from glioma_common.core.segments import parse_segments
 from glioma_common.errors import InputError
-from glioma_common.formats.cavity import cavity_file, is_cavity_file
+from glioma_common.formats.cavity import is_cavity_file
 from glioma_common.results.record import own_outputs
-from glioma_common.storage.files import read_json
+from glioma_common.storage.files import json_field
 from glioma_common.storage.paths import existing_path
 
 logger = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ def find_cases(
     root = Path(os.path.normpath(existing_path(key, dataset_dir)))
     given, parts = Description(parse_channels(channels, extras.channels), extras=extras), parse_segments(segments)
     scheme = None if labels is None else parse_scheme(labels)
-    if _lists_files(root / "dataset.json"):
+    if isinstance(json_field(root / "dataset.json", "dataset"), dict):  # nnU-Net's list of files
         cases = Cohort(datalist_cases(root / "dataset.json", given))
     elif root.is_dir() or root.suffix.lower() == ".zip":
         cases = _search(root, given, series_roles)
@@ -92,27 +93,34 @@ def find_cases(
     return cases
 
 
-def _lists_files(path: Path) -> bool:
-    try:
-        return path.is_file() and isinstance(read_json(path).get("dataset"), dict)
-    except (InputError, AttributeError):  # each case reports that
-        return False
-
-
 def _search(root: Path, given: Description, series_roles: object) -> Cohort:
-    listing = {
-        folder: paths for folder, paths in walk(root).items() if root.is_file() or not is_tools_copy(folder, root)
-    }
+    listing = walk(root)
     for folder, paths in listing.items():
-        if ours := own_outputs(folder):
-            listing[folder] = [path for path in paths if path not in ours]
+        ours = own_outputs(folder)
+        listing[folder] = [path for path in paths if path not in ours and not is_passed_over(path, root)]
     images = image_files(listing)
-    converted = _converted_cases(images, given, root)
-    cases = add_exported_cases(converted, listing, root, series_roles, given.extras)
-    add_files_beside([case for case in cases if case.series], _unused(images, cases))
-    cavities = {folder: list(filter(is_cavity_file, paths)) for folder, paths in listing.items()}
-    _report_unused(_unused(images, cases) + _unused(cavities, cases), [case for case in cases if case.series])
+    cases = add_exported_cases(_converted_cases(images, root, given), listing, root, series_roles, given.extras)
+    exported, paths = [case for case in cases if case.series], list(chain(*images.values()))
+    add_files_beside(exported, unused(paths, cases))
+    _report_unused(unused([*paths, *filter(is_cavity_file, chain(*listing.values()))], cases), exported)
     return cases
+
+
+def _converted_cases(images: dict[Path, list[Path]], root: Path, given: Description) -> list[Case]:
+    """Give each file to the first layout that it matches, and return the cases that the layouts make of theirs."""
+    left = gather_series_folders(images, root, given.extras)
+    complete, cases, paths = list[Case](), list[Case](), list[Path]()
+    for layout in (kind(root, given) for kind in (Bids, NnUnet, *PUBLISHED, Layout)):
+        own = {folder: found for folder, names in left.items() if names and (found := layout.matches(folder, names))}
+        left |= {folder: {p: name for p, name in left[folder].items() if p not in own[folder]} for folder in own}
+        made = [case for case in layout.cases(own) if case.files.keys() - {LABEL, BRAIN_MASK}]
+        if layout.makes_complete_cases:
+            complete += made
+        else:
+            cases, paths = cases + made, paths + [path for names in own.values() for path in names]
+    cases = join_versions(cases, root)
+    attach_labels(cases, unused(paths, cases), root)
+    return cases + complete
 
 
 def _report_unused(paths: list[Path], exported: list[Case]) -> None:
@@ -128,49 +136,3 @@ def _report_unused(paths: list[Path], exported: list[Case]) -> None:
             "s" * (len(labels) > 1),
             "".join(f"\n  {shown[path]}" for path in labels),
         )
-
-
-def _converted_cases(images: dict[Path, list[Path]], given: Description, root: Path) -> list[Case]:
-    bids = {path for paths in images.values() for path in paths if is_bids(path, root, given.extras)}
-    others = {
-        folder: rest for folder, paths in images.items() if (rest := [path for path in paths if path not in bids])
-    }
-    cases = [
-        case
-        for folder, names in gather_series_folders(others, root, given.extras).items()
-        for case in _cases_in(folder, names, given, root)
-    ]
-    cases = join_versions([case for case in cases if _has_image(case)], root)
-    attach_labels(cases, _unused(others, cases), root, given)
-    return cases + [case for case in bids_cases(sorted(bids), root, given.extras) if _has_image(case)]
-
-
-def _unused(images: dict[Path, list[Path]], cases: list[Case]) -> list[Path]:
-    sources = [source for case in cases for source in case.files.values()]
-    sources += [cavity for case in cases if LABEL in case.files and (cavity := cavity_file(case, LABEL))]
-    used = {path for source in sources for path in source.locations}
-    used |= {path for case in cases for path in case.passed_over}
-    return [path for paths in images.values() for path in paths if path not in used]
-
-
-def _cases_in(folder: Path, names: Names, given: Description, root: Path) -> list[Case]:
-    try:
-        description, problems = description_near(folder, root, given), {}
-    except InputError as error:
-        description, problems = Description(), {WHOLE_CASE: str(error)}
-    cases = [case for case in folder_cases(folder, names, given.extras, is_root=folder == root) if _has_image(case)]
-    for case in cases:
-        replace(description, skipped=()).apply_to(case)
-    # Beside named sequences, a 4D file is some other scan.
-    only_numbered = all(is_numbered(case.files[sequence].path) for case in cases for sequence in case.sequences)
-    if (not cases or (description.channels and only_numbered)) and not (
-        folder.name.lower().startswith("labels") or is_label_folder(folder.name)
-    ):
-        cases = numbered_cases(folder, list(names), description) or cases
-    for case in cases:
-        case.problems |= problems
-    return cases
-
-
-def _has_image(case: Case) -> bool:
-    return bool(case.files.keys() - {LABEL, BRAIN_MASK})

@@ -18,7 +18,6 @@ _PLAIN = re.compile(
     re.IGNORECASE,
 )
 _GENERIC = re.compile(r"(?:image|img|im|data|scan|series|vol|volume|out|output|nifti|mri?)?\d?", re.IGNORECASE)
-_LUMIERE_TOOLS = {"DeepBraTumIA-segmentation", "HD-GLIO-AUTO-segmentation"}
 
 
 def is_plain_folder(name: str) -> bool:
@@ -32,11 +31,6 @@ def is_label_folder(name: str) -> bool:
 def home_of(folder: Path, root: Path) -> tuple[str, ...]:
     """Return the folders below ``root`` that say whose visit it is."""
     return tuple(name for name in folder.relative_to(root).parts if not is_plain_folder(name))
-
-
-def is_tools_copy(folder: Path, root: Path) -> bool:
-    """LUMIERE keeps two tools' copies of each visit's images in it, with labels that mean other things."""
-    return not _LUMIERE_TOOLS.isdisjoint(folder.relative_to(root).parts)
 
 
 def gather_series_folders(images: dict[Path, list[Path]], root: Path, extras: Extras) -> dict[Path, Names]:

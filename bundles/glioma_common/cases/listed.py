@@ -1,7 +1,7 @@
 """Cases that a CSV or a MONAI datalist names outright."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,8 @@ from glioma_common.cases.dicom.chosen import SeriesAt
 from glioma_common.cases.dicom.roles import series_source
 from glioma_common.cases.dicom.visits import file_name, patient_of
 from glioma_common.cases.extras import Extras
-from glioma_common.cases.numbered import add_stacked, order_needed
+from glioma_common.cases.layouts.nnunet import add_stacked, order_needed
+from glioma_common.cases.layouts.published import role_by_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, SeriesUse, Source
 from glioma_common.core.finding import FindingCode
 from glioma_common.core.schemes import parse_scheme, spelt_scheme
@@ -88,7 +89,7 @@ def listed_case(
     entry: Sequence[tuple[str, Any]], base: Path, description: Description, where: str, series_at: SeriesAt
 ) -> Case:
     """Make a case of one row's headings and values. Paths start from ``base``."""
-    case, record_number, person, extras = Case("", base), "", "", description.extras
+    case, extras, texts = Case("", base), description.extras, defaultdict[str, str](str)
     file_columns = (*_FILE_COLUMNS, *extras.descriptions)
     for heading, value in entry:
         column = _column(heading, extras)
@@ -96,42 +97,27 @@ def listed_case(
             continue
         if column == "labels" and _names_a_file(str(value), base):
             column = LABEL
-        if column == "case":
-            case.name = str(value)
-        elif column == "patient":
-            case.patient = str(value)
-        elif column == "date":
-            case.date_text = str(value)
-        elif column == "visit":
-            case.visit = str(value)
-        elif column == "person":
-            person = f"patient-{content_hash(plain_heading(str(value)))[:8]}"  # a name is not for the tables
-        elif column == "mrn":
-            record_number = str(value)  # which names no folder
-        elif column == "split":
+        if column == "split":
             _set_section(case, heading, str(value), where)
         elif column == "labels":
             _set_scheme(case, value, f"{where}: {heading}")
         elif column == IMAGE:
             paths = [_path(item, base) for item in (value if isinstance(value, list) else [value])]
             _add_images(case, _channel_files(paths, description.channels), description)
+        elif column in OTHER_COLUMNS:
+            texts[column] = str(value)
         elif column is not None and not is_image(path := _path(value, base)) and path.exists():
             _add_listed_series(case, column, partial(series_at, path, column, where))
         elif column is not None:
-            path = _path(value, base)
             case.add(column, Source(path))
-            if (by_name := extras.read_name(stem(path), path.parent.name).role) in set(file_columns) - {column}:
-                case.warn(
-                    FindingCode.ROLE_MISMATCH,
-                    f"{where}: {path.name} was used as {column}, but its name says {by_name}.",
-                    path,
-                )
+            if (by_name := role_by_name(path, extras, path.parent.name)) in set(file_columns) - {column}:
+                message = f"{where}: {path.name} was used as {column}, but its name says {by_name}."
+                case.warn(FindingCode.ROLE_MISMATCH, message, path)
         elif is_image(Path(str(value))):
-            case.warn(
-                FindingCode.UNUSED_COLUMN,
-                f"{where}: the column '{heading}' was not used.{nearest(heading, file_columns)}",
-            )
+            message = f"{where}: the column '{heading}' was not used.{nearest(heading, file_columns)}"
+            case.warn(FindingCode.UNUSED_COLUMN, message)
 
+    case.name, case.patient, case.date_text, case.visit = (texts[key] for key in ("case", "patient", "date", "visit"))
     images = [source.path for role, source in case.files.items() if role not in (LABEL, BRAIN_MASK)]
     if case.series:
         _name_by_study(case)
@@ -142,9 +128,10 @@ def listed_case(
     else:
         case.problems.setdefault(WHOLE_CASE, " ".join(case.problems.values()) or f"{where} names no image.")
         case.name = case.name or case.patient or where.rpartition(", ")[2]
-    case.patient = record_number or case.patient or person
-    description.apply_to(case)
-    return case
+    # A record's number names no folder, and a person's name is not for the tables.
+    person = texts["person"] and f"patient-{content_hash(plain_heading(texts['person']))[:8]}"
+    case.patient = texts["mrn"] or case.patient or person
+    return description.apply_to(case)
 
 
 def _names_a_file(cell: str, base: Path) -> bool:

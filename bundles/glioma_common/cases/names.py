@@ -90,16 +90,10 @@ def has_scanner_words(name: str) -> bool:
 
 def read_name(name: str, case_name: str = "") -> Reading:
     """Read a file's stem. Words of a leading ``case_name`` say nothing: patient CT1's files are not all T1c."""
-    if (
-        case_name
-        and not name.startswith("UCSF-PDGM-")
-        and re.match(rf"{re.escape(case_name)}[\W_]", name, re.IGNORECASE)
-    ):
+    if case_name and re.match(rf"{re.escape(case_name)}[\W_]", name, re.IGNORECASE):
         reading = read_name(name[len(case_name) :])
         if reading.role is not None:
             return Reading(reading.role, tidy(f"{name[: len(case_name)]}_{reading.rest}"))
-    if re.match(r"UCSF-PDGM-.*_brain_", name):  # where segmentation is no word for tumour
-        return Reading(BRAIN_MASK if name.endswith("_brain_segmentation") else None, name.partition("_brain_")[0])
     identity = "".join(_BIDS_IDENTITY.findall(name))
     bare = _BIDS_SPACE.sub("", _BIDS_IDENTITY.sub("", name))
     role, rest = _find_role(bare)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _VISIT = re.compile(
     rf"[\W_]?\d+(?:d|-\d)?|{_COUNTED}|baseline|follow[\W_]?up|primary|recurren(?:ce|t)\d?"
     r"|relapse|progression|initial|early|late|\d+ ?(?:m|mo|months?|w|wk|weeks?)"
     r"|(?:pre|post)(?:[\W_]?(?:op|operative|treatment|rt)\d?)?"
-    rf"|{_DATE})$|(?<=^brats-...-\d{{5}})-\d{{3}}$|(?<=^upenn-gbm-\d{{5}})_\d\d$",
+    rf"|{_DATE})$",
     re.IGNORECASE,
 )
 _NUMBERED = r"(?:p|pt|pat|patient|subj?|subject|case|id|mrn)[\W_]?\d+"
@@ -39,16 +39,20 @@ def without_visit(name: str) -> str:
     return _VISIT.sub("", re.sub(r"(?<=.)[-_]nifti$", "", name, flags=re.IGNORECASE))
 
 
-def infer_patients(cases: Sequence[Case]) -> None:
+def infer_patients(cases: Sequence[Case], published_id: Callable[[str], str]) -> None:
     """Go down each case's folders to the first that is a patient's, whatever the visits' folders in it are called."""
     chains = _chains(cases)
+
+    def id_in(name: str) -> str:
+        return published_id(_id_in(name))
+
     children: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for chain in chains:
         for depth in range(len(chain)):
             children[chain[:depth]].add(chain[depth])
     levels = {}  # how many children a folder has, how many they have, and how many names those go by
     for above in children:
-        below = [name for parent in children[above] for name in set(map(_id_in, children.get((*above, parent), ())))]
+        below = [name for parent in children[above] for name in set(map(id_in, children.get((*above, parent), ())))]
         levels[above] = len(children[above]), len(below), len(set(below))
 
     def is_patients(chain: tuple[str, ...], depth: int) -> bool:
@@ -57,7 +61,7 @@ def infer_patients(cases: Sequence[Case]) -> None:
         if not without_visit(parent) or (is_whole_data_set and re.fullmatch(_COUNTED, child, re.IGNORECASE)):
             return False
         if _PATIENT.fullmatch(parent):
-            return not (is_whole_data_set and _PATIENT.match(child) and _id_in(child) != parent)
+            return not (is_whole_data_set and _PATIENT.match(child) and id_in(child) != parent)
         if not without_visit(child):
             return bool(_ID.match(parent)) or not any(_ID.match(without_visit(name)) for name in chain[depth + 2 :])
         if _PATIENT.match(child) or _DATA_SETS.match(child) or parents == 1:
@@ -74,12 +78,13 @@ def infer_patients(cases: Sequence[Case]) -> None:
     ]
     sharing: dict[str, set[str]] = defaultdict(set)
     for owner in owners:
-        sharing[_id_in(owner)].add(owner)
+        sharing[id_in(owner)].add(owner)
     for case, owner in zip(cases, owners, strict=True):
         # What many names, or all, begin with is the data set's name.
-        shared = _id_in(owner)
+        shared = id_in(owner)
         is_id = 1 < len(sharing[shared]) <= MOST_VISITS and (len(sharing) > 1 or _PATIENT.fullmatch(shared))
-        case.patient = (shared if is_id or _PATIENT.fullmatch(shared) else without_visit(owner)) or case.name
+        patient = shared if is_id or _PATIENT.fullmatch(shared) else published_id(without_visit(owner))
+        case.patient = patient or case.name
 
 
 def _chains(cases: Sequence[Case]) -> list[tuple[str, ...]]:

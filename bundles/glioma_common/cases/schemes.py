@@ -1,7 +1,6 @@
 """Deciding the scheme of a data set's label maps. Names propose one, and the values in all the maps must fit it."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from glioma_common.core.case import LABEL, Case, SchemeSource, Source
+from glioma_common.cases.layouts.published import layout_of
+from glioma_common.core.case import LABEL, Case, Source
 from glioma_common.core.schemes import SCHEMES, labels_by_value
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
@@ -22,13 +22,6 @@ logger = logging.getLogger(__name__)
 
 Values = frozenset[float]  # those of a label map, without its background
 
-_PUBLISHED = {
-    r"brats-ped-.*": "brats_ped",
-    r"brats-gli-\d{5}-1\d\d[-_]seg": "brats2024",  # after treatment
-    r"brats-(gli|ssa|men|met)-\d{5}-\d{3}-seg": "brats2023",
-    r"ucsf-pdgm-.*_tumor_segmentation|upenn-gbm-.*_segm|braintumormask_sri": "brats2018",
-    r"brats(1[789]|20|2021)_.*_seg": "brats2018",
-}
 _SETTLED = ("list", "setting", "values")
 
 
@@ -41,23 +34,11 @@ def propose_scheme(case: Case, setting: str | None) -> None:
         return
     case.binary_kind = setting
     if case.scheme_from != "description" and LABEL in case.files:
-        case.scheme, case.scheme_from = _scheme_by_name(case)
-
-
-def _scheme_by_name(case: Case) -> tuple[str | None, SchemeSource]:
-    path = case.files[LABEL].locations[0]
-    name = stem(path).lower()
-    if stem(path) == f"{path.parent.name}_seg" and (scheme := CaseRecord.read(path.parent).mask_scheme):
-        return scheme, "setting"  # that of the run that wrote it
-    if name.startswith("brats-ped-") and any(re.search(r"(?i)brats\D*2023", part) for part in path.parts[-4:-1]):
-        return None, "name"  # that year's set came out with three labels and with four, under the same names
-    if known := next((scheme for pattern, scheme in _PUBLISHED.items() if re.fullmatch(pattern, name)), None):
-        return known, "published_name"
-    if name.endswith("_seg"):
-        return "brats2018", "name"
-    endings = {stem(source.path).lower()[-4:] for source in case.files.values()}
-    is_named_alike = name.endswith("-seg") and endings <= {"-seg", "-t1n", "-t1c", "-t2w", "-t2f"}
-    return "brats2023" if is_named_alike and len(endings) > 1 and not name.startswith("brats-") else None, "name"
+        path = case.files[LABEL].locations[0]
+        if stem(path) == f"{path.parent.name}_seg" and (written_in := CaseRecord.read(path.parent).mask_scheme):
+            case.scheme, case.scheme_from = written_in, "setting"  # that of the run that wrote it
+        else:
+            case.scheme, case.scheme_from = layout_of(stem(path)).scheme(case)
 
 
 def settle_schemes(cases: Sequence[Case]) -> None:

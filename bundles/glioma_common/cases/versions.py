@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from glioma_common.cases.candidates import AUTOMATIC, Candidate, add_candidates
-from glioma_common.cases.description import Description, description_near
 from glioma_common.cases.folders import home_of, is_label_folder, is_plain_folder
+from glioma_common.cases.layouts.published import layout_of
 from glioma_common.cases.names import Reading, read_name
 from glioma_common.core.case import LABEL, Case
 from glioma_common.core.finding import FindingCode
+from glioma_common.formats.cavity import cavity_file
 from glioma_common.storage.paths import stem
 
 
@@ -41,14 +42,21 @@ def _merit(case: Case) -> tuple:
     return LABEL in case.files, len(case.sequences), not is_raw, -len(case.folder.parts), case.folder
 
 
+def unused(paths: Iterable[Path], cases: list[Case]) -> list[Path]:
+    sources = [source for case in cases for source in case.files.values()]
+    sources += [cavity for case in cases if LABEL in case.files and (cavity := cavity_file(case, LABEL))]
+    used = {path for source in sources for path in source.locations}.union(*(case.passed_over for case in cases))
+    return [path for path in paths if path not in used]
+
+
 def label_name(path: Path) -> Reading | None:
     """Read the name of a file that is a label map, by that name or by its folder's."""
-    reading = read_name(stem(path))
+    reading = layout_of(stem(path)).read_name(stem(path), read_name(stem(path)))
     is_label = reading.role == LABEL or (reading.role is None and is_label_folder(path.parent.name))
     return Reading(LABEL, AUTOMATIC.sub("", reading.rest).strip("_-. ")) if is_label else None
 
 
-def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path, given: Description) -> None:
+def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path) -> None:
     """Give each case that has no label map the one that is named after it, or lies in a plain folder of its own."""
     by_name, by_home = defaultdict(list), defaultdict(list)
     for case in cases:
@@ -65,7 +73,6 @@ def attach_labels(cases: list[Case], paths: Iterable[Path], root: Path, given: D
             found.setdefault(id(owners[0]), (owners[0], []))[1].append(Candidate(path, stem(path), reading))
     for case, candidates in found.values():
         add_candidates(case, LABEL, candidates)
-        description_near(case.folder, root, given).apply_to(case)
 
 
 def _may_hold_labels(folder: Path, root: Path) -> bool:

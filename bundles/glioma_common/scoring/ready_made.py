@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from glioma_common.cases.names import read_name
+from glioma_common.cases.layouts.published import role_by_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import LABEL, MASK, Case, Source
 from glioma_common.core.schemes import SCHEMES
@@ -39,13 +39,13 @@ class ReadyMadeMasks:
         for folder, paths in image_files(walk(self.folder)).items():
             for path in paths:
                 bare = re.sub(rf"^(?:{_MASK_WORD})[-_. ]|(?:^|[-_. ])(?:{_MASK_WORD})$", "", stem(path), flags=re.I)
-                is_mask = read_name(stem(path)).role == LABEL or not bare or len(paths) == 1
+                is_mask = role_by_name(path) == LABEL or not bare or len(paths) == 1
                 # P1/P7_seg is not P1's.
                 is_mask &= set(re.findall(r"\d+", bare)) <= set(re.findall(r"\d+", folder.name))
                 owners = [name.casefold() for name in (stem(path), bare, folder.name if is_mask else "")]
                 if owner := next((owner for owner in owners if owner in names), None):
                     self.paths[owner].append(path)
-                elif is_mask or (path not in own_outputs(folder) and read_name(stem(path)).role not in SEQUENCES):
+                elif is_mask or (path not in own_outputs(folder) and role_by_name(path) not in SEQUENCES):
                     logger.warning("Not used, since it is no case's mask: %s", path)
         for case in cases:
             self._give(case, self.paths.get(case.name.casefold(), []))

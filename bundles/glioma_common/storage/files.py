@@ -49,6 +49,14 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
+def json_field(path: Path, key: str) -> Any:
+    """Return a field of a JSON file that may be missing or damaged, or else ``None``."""
+    try:
+        return read_json(path).get(key)
+    except (InputError, AttributeError):
+        return None
+
+
 def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, indent=2, default=str) + "\n")
 

@@ -313,4 +313,4 @@ def test_initials_that_are_protocol_words_are_not_joined_in_silence(tmp_path, na
     for name in names.split():
         (tmp_path / f"{name}.nii").touch()
     (case,) = find_cases(tmp_path)
-    assert any("taken as one visit" in finding.message for finding in case.findings) == warned
+    assert any(finding.code == "names_differ" for finding in case.findings) == warned

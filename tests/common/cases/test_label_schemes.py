@@ -9,7 +9,7 @@ from glioma_common.core.labels import CAVITY, CORE, ENHANCING, OEDEMA
 from glioma_common.errors import InputError
 from glioma_common.formats.hashes import case_hashes
 from glioma_common.prepare.read import read_exam
-from glioma_common.results.record import write_record
+from glioma_common.results.record import RECORD_NAME, CaseRecord
 from glioma_common.scoring.ready_made import ReadyMadeMasks
 
 from helpers import refused, save, touch
@@ -168,7 +168,7 @@ def test_a_full_map_may_happen_to_hold_one_value(tmp_path, maps, labels, label):
 
 
 def test_the_products_own_mask_is_in_the_scheme_of_its_record(tmp_path):
-    write_record(data_set(tmp_path, a=(1,)) / "a", {}, scheme="decathlon")
+    CaseRecord(scheme="decathlon").write(data_set(tmp_path, a=(1,)) / "a" / RECORD_NAME)
     (tmp_path / "list.csv").write_text("flair,label\na/a_flair.nii,a/a_seg.nii.gz")
     assert settled(tmp_path / "list.csv", labels="whole") == {"a": ([OEDEMA], FULL)}
 

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 from glioma_common.cases import find_cases, split_cases
-from glioma_common.cases.hashes import training_hash
+from glioma_common.formats.hashes import training_hash
 
 from helpers import refused, touch
 
@@ -94,7 +94,5 @@ def test_one_table_serves_training_and_validation(tmp_path, caplog):
     cases = split_cases(tmp_path / "train", tmp_path / "val", patient_dates=dates).cases
     assert [case.is_before_surgery for case in cases] == [True, False] and "no case" not in caplog.text
     without = split_cases(tmp_path / "train", tmp_path / "val").cases
-    assert [training_hash(one) == training_hash(other) for one, other in zip(cases, without, strict=True)] == [
-        False,
-        True,
-    ]
+    is_same = [training_hash(one) == training_hash(other) for one, other in zip(cases, without, strict=True)]
+    assert is_same == [True, False]  # a visit after surgery may have a cavity that nobody outlined

@@ -156,6 +156,22 @@ def test_ucsf_pdgm(tmp_path):
     assert f"{prefix}T1.nii.gz was preferred to {prefix}T1_bias.nii.gz" in case.files["t1"].findings[0].message
 
 
+def test_ucsf_alptdg_has_two_visits_in_a_folder_and_no_guessed_scheme(tmp_path):
+    files = [f"100001/100001_time{n}_{end}" for n in (1, 2) for end in ("t1", "t1ce", "t1ce-t1", "seg")]
+    assert [roles["t1c"] for roles in found(tmp_path, *files).values()] == named("100001_time", "1_t1ce 2_t1ce")
+    assert [(case.patient, case.scheme) for case in find_cases(tmp_path)] == [("100001", None)] * 2
+
+
+def test_a_data_sets_habits_hold_in_a_list_too(tmp_path):
+    rows = [f"BraTS-GLI-00005-{n}-t2f.nii,BraTS-GLI-00005-{n}-seg.nii," for n in (100, 101)]
+    rows.append(",".join(named("UCSF-PDGM-0004_", "FLAIR.nii tumor_segmentation.nii brain_segmentation.nii")))
+    (tmp_path / "list.csv").write_text("\n".join(["flair,label,brain_mask", *rows]))
+    assert [(case.patient, case.scheme, case.findings) for case in find_cases(tmp_path / "list.csv")] == [
+        *[("BraTS-GLI-00005", "brats2024", [])] * 2,
+        ("UCSF-PDGM-0004", "brats2018", []),
+    ]
+
+
 def test_upenn_gbm(tmp_path):
     files = ["images_segm/UPENN-GBM-00001_11_segm"]
     for name in ("UPENN-GBM-00001_11", "UPENN-GBM-00002_11"):

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from glioma_common.cases.candidates import Candidate, make_case
 from glioma_common.cases.extras import Extras
+from glioma_common.cases.folders import Names
+from glioma_common.cases.layouts.general import Layout
 from glioma_common.cases.names import Reading, read_name, states_contrast
 from glioma_common.core.case import LABEL, Case
 from glioma_common.core.sequences import is_sequence
-from glioma_common.errors import InputError
-from glioma_common.storage.files import read_json
+from glioma_common.storage.files import json_field
 from glioma_common.storage.paths import stem
 
 _DERIVED = ("derivatives", "sourcedata")
@@ -20,42 +21,49 @@ _TUMOUR = re.compile("tumou?r|lesion|glioma", re.IGNORECASE)
 _OWN_SPACES = re.compile(r"orig|individual|scanner|anat|native|t[12]w?\w*|flair", re.IGNORECASE)
 
 
-def is_bids(path: Path, root: Path, extras: Extras) -> bool:
-    in_place = path.parent.name.lower() == "anat" or bool(set(path.relative_to(root).parts) & set(_DERIVED))
-    in_place |= path.parent.name.lower() in _OTHER_DATA_TYPES and _extra_role(path, extras) is not None
-    return in_place and bool(re.match(r"sub-[^_]+_", path.name, re.IGNORECASE))
+class Bids(Layout):
+    names = "sub-[^_]+_"
+    makes_complete_cases = True
+
+    def matches(self, folder: Path, names: Names) -> Names:
+        return {path: name for path, name in names.items() if self.knows(path.name) and self._is_in_place(path)}
+
+    def _is_in_place(self, path: Path) -> bool:
+        if path.parent.name.lower() in _OTHER_DATA_TYPES and _extra_role(path, self.given.extras):
+            return True
+        return path.parent.name.lower() == "anat" or bool(set(path.relative_to(self.root).parts) & set(_DERIVED))
+
+    def cases(self, folders: dict[Path, Names]) -> list[Case]:
+        """Sequences come from one ``anat`` folder. ``derivatives`` add what that lacks."""
+        paths = sorted(path for names in folders.values() for path in names)
+        groups: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
+        derived: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
+        with_tissue_maps = {path.parent for path in paths if re.search(r"_label-(GM|WM|CSF)_", path.name)}
+        for path in paths:
+            role, parts = _extra_role(path, self.given.extras) or _role_of(path), path.relative_to(self.root).parts
+            if role is None or (role == LABEL and _is_of_tissues(path, with_tissue_maps)):
+                continue
+            depth = next((depth for depth, name in enumerate(parts) if name in _DERIVED), None)
+            candidate = Candidate(path, stem(path), Reading(role, ""), is_derivative=depth is not None)
+            if depth is None:
+                groups[_visit(path), path.parent.parent].append(candidate)
+            else:
+                derived[_visit(path), self.root.joinpath(*parts[:depth])].append(candidate)
+        visits = {name for name, _ in groups}
+        for (name, above), group in derived.items():  # a data set that was shared without its raw images
+            if name not in visits and any(is_sequence(each.reading.role) for each in group):
+                groups[name, above / name] = []
+        for (name, folder), group in groups.items():
+            spaces = {_space(each.path) for each in group}
+            group += [each for above in folder.parents for each in derived.get((name, above), [])]
+            spaces = spaces or {_space(each.path) for each in group if is_sequence(each.reading.role)}
+            # What was drawn in a template's space does not fit the patient's own images.
+            space = None if None in spaces else min(map(str, spaces))
+            group[:] = [each for each in group if _space(each.path) == space]
+        return [make_case(name, folder, group) for (name, folder), group in groups.items()]
 
 
-def bids_cases(paths: list[Path], root: Path, extras: Extras) -> list[Case]:
-    """Sequences come from one ``anat`` folder. ``derivatives`` add what that lacks."""
-    groups: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
-    derived: dict[tuple[str, Path], list[Candidate]] = defaultdict(list)
-    with_tissue_maps = {path.parent for path in paths if re.search(r"_label-(GM|WM|CSF)_", path.name)}
-    for path in paths:
-        role, folders = _extra_role(path, extras) or role_of(path), path.relative_to(root).parts
-        if role is None or (role == LABEL and _is_of_tissues(path, with_tissue_maps)):
-            continue
-        depth = next((depth for depth, name in enumerate(folders) if name in _DERIVED), None)
-        candidate = Candidate(path, stem(path), Reading(role, ""), is_derivative=depth is not None)
-        if depth is None:
-            groups[_visit(path), path.parent.parent].append(candidate)
-        else:
-            derived[_visit(path), root.joinpath(*folders[:depth])].append(candidate)
-    visits = {name for name, _ in groups}
-    for (name, above), group in derived.items():  # a data set that was shared without its raw images
-        if name not in visits and any(is_sequence(each.reading.role) for each in group):
-            groups[name, above / name] = []
-    for (name, folder), group in groups.items():
-        spaces = {_space(each.path) for each in group}
-        group += [each for above in folder.parents for each in derived.get((name, above), [])]
-        spaces = spaces or {_space(each.path) for each in group if is_sequence(each.reading.role)}
-        # What was drawn in a template's space does not fit the patient's own images.
-        space = None if None in spaces else min(map(str, spaces))
-        group[:] = [each for each in group if _space(each.path) == space]
-    return [make_case(name, folder, group) for (name, folder), group in groups.items()]
-
-
-def role_of(path: Path) -> str | None:
+def _role_of(path: Path) -> str | None:
     """The suffix says what a file is. Of the entities, only those that can mean contrast or phase count."""
     *parts, suffix = stem(path).split("_")
     entities = dict(part.split("-", 1) for part in parts if "-" in part)
@@ -96,11 +104,8 @@ def _is_of_tissues(path: Path, with_tissue_maps: set[Path]) -> bool:
     if path.parent in with_tissue_maps or re.search(r"aseg|aparc|tissue|_atlas-", path.name):
         return True
     subject = next((folder for folder in path.parents if folder.name.startswith("sub-")), path.parent)
-    try:
-        description = read_json(subject.parent / "dataset_description.json")
-        maker = [description.get(key) for key in ("Name", "GeneratedBy", "PipelineDescription")]
-    except (InputError, AttributeError):
-        maker = []
+    description = subject.parent / "dataset_description.json"
+    maker = [json_field(description, key) for key in ("Name", "GeneratedBy", "PipelineDescription")]
     return bool(_TISSUE_TOOLS.search(f"{subject.parent.name} {maker}"))
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from glioma_common.cases.description import Description
+from glioma_common.cases.description import Description, description_near
+from glioma_common.cases.folders import Names, is_label_folder
+from glioma_common.cases.layouts.general import Layout
 from glioma_common.cases.names import is_nifti, read_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, WHOLE_CASE, Case, Source
 from glioma_common.core.sequences import SEQUENCES, SKIP, is_sequence
@@ -16,8 +18,20 @@ from glioma_common.storage.paths import is_image, stem
 _NUMBERED = re.compile(r"(.+)_(0\d{3})")
 
 
-def is_numbered(path: Path) -> bool:
-    return bool(_NUMBERED.fullmatch(stem(path)))
+class NnUnet(Layout):
+    """nnU-Net's and the Decathlon's, in which ``dataset.json`` or ``--channels`` says what each channel is."""
+
+    def matches(self, folder: Path, names: Names) -> Names:
+        if folder.name.lower().startswith("labels") or is_label_folder(folder.name):
+            return {}
+        # Beside named sequences, a 4D file is some other scan.
+        named = [path for path, each in self.read_names(folder, names).items() if each.role not in (LABEL, BRAIN_MASK)]
+        are_numbered = all(_NUMBERED.fullmatch(stem(path)) for path in named)
+        return names if not named or (are_numbered and description_near(folder, self.root, self.given).channels) else {}
+
+    def cases(self, folders: dict[Path, Names]) -> list[Case]:
+        described = ((folder, description_near(folder, self.root, self.given)) for folder in folders)
+        return [case for folder, each in described for case in _numbered_cases(folder, list(folders[folder]), each)]
 
 
 def order_needed(path: Path) -> str:
@@ -38,7 +52,7 @@ def add_stacked(case: Case, path: Path, channels: tuple[str, ...] | None) -> Non
             case.add(role, Source(path, index, len(channels)))
 
 
-def numbered_cases(folder: Path, paths: list[Path], description: Description) -> list[Case]:
+def _numbered_cases(folder: Path, paths: list[Path], description: Description) -> list[Case]:
     """Make cases of the numbered and 4D files in ``paths``. Their label maps are beside them or in ``labelsTr``."""
     channels = description.channels
     cases: dict[str, Case] = {}
