@@ -13,10 +13,18 @@ from glioma_hypergraph.training import SliceBatches
 from monai.transforms import Compose
 
 
+def full(count):
+    return torch.tensor([[True, True, True, False]] * count)
+
+
+def every(*shape):
+    return torch.ones(shape, dtype=torch.bool)
+
+
 def intra(predicted, true, **settings):
     """Every region has the same prediction and truth."""
     logits = torch.tensor(predicted).float().logit(1e-7).expand(1, 3, 1, -1)
-    return IncrementalLoss(**settings).intra(logits, 3 * torch.tensor(true).view(1, 1, 1, -1)).item()
+    return IncrementalLoss(**settings).intra(logits, 3 * torch.tensor(true).view(1, 1, 1, -1), full(1)).item()
 
 
 def test_tversky_dice_and_focal_losses_by_hand():
@@ -35,12 +43,13 @@ def test_a_miss_costs_more_than_a_false_alarm():
 def test_tac_by_hand():
     # Each region matches itself fully (S = 1) and the other not at all (S = 0).
     queue = torch.eye(2).view(1, 2, 1, 2)
-    loss = tac_loss((queue, queue), (torch.tensor([1]), torch.tensor([2])), 0.7, 1.5, 1.0)
+    loss = tac_loss((queue, queue), (torch.tensor([1]), torch.tensor([2])), every(2, 1, 2), 0.7, 1.5, 1.0)
     assert loss.item() == pytest.approx(-math.log(math.e / (math.e + 1)), rel=1e-4)
-    assert tac_loss((queue, queue), (torch.tensor([1]), torch.tensor([1])), 0.7, 1.5, 1.0) == 0
+    assert tac_loss((queue, queue), (torch.tensor([1]), torch.tensor([1])), every(2, 1, 2), 0.7, 1.5, 1.0) == 0
 
 
-def test_tac_is_its_equation():
+@pytest.mark.parametrize("has", [every(2, 3, 3), torch.tensor([[0, 1, 0], [1, 1, 1], [0, 0, 1]] * 2).view(2, 3, 3) > 0])
+def test_tac_is_its_equation_over_the_outlined_regions(has):
     queues, patients = torch.rand(2, 3, 3, 4, 4, dtype=torch.float64), torch.tensor([[1, 2, 3], [3, 4, 1]])
 
     def score(g, u):
@@ -48,13 +57,19 @@ def test_tac_is_its_equation():
 
     terms = []
     for side, p, c in product(range(2), range(3), range(3)):
-        anchor, others = queues[side, p, c], queues[1 - side][patients[1 - side] != patients[side, p]]
-        negatives = sum(score(anchor, other[z]) for other in others for z in range(3) if z != c)
-        terms += [-math.log(score(anchor, other[c]) / (score(anchor, other[c]) + negatives)) for other in others]
-    assert tac_loss(tuple(queues), tuple(patients), 0.7, 1.5, 0.5).item() == pytest.approx(np.mean(terms), rel=1e-5)
+        pairs = [
+            (z == c, score(queues[side, p, c], queues[1 - side, q, z]))
+            for q, z in product(range(3), range(3))
+            if patients[1 - side, q] != patients[side, p] and has[side, p, c] and has[1 - side, q, z]
+        ]
+        negatives = sum(value for is_positive, value in pairs if not is_positive)
+        terms += [-math.log(value / (value + negatives)) for is_positive, value in pairs if is_positive]
+    loss = tac_loss(tuple(queues), tuple(patients), tuple(has), 0.7, 1.5, 0.5)
+    assert loss.item() == pytest.approx(np.mean(terms), rel=1e-5)
 
 
-def test_same_slice_tac_is_its_equation():
+@pytest.mark.parametrize("has", [every(3, 3), torch.tensor([[1, 1, 1], [0, 1, 0], [1, 0, 0]]) > 0])
+def test_same_slice_tac_is_its_equation_over_the_outlined_regions(has):
     (new, old), patients = torch.rand(2, 3, 3, 4, 4, dtype=torch.float64), torch.tensor([1, 2, 1])
     old[2, 0] *= 0.4  # a region that the old model did not find
 
@@ -62,18 +77,19 @@ def test_same_slice_tac_is_its_equation():
         return math.exp((g * u).sum() / ((g * u).sum() + 0.7 * (g * (1 - u)).sum() + 1.5 * ((1 - g) * u).sum()) / 0.2)
 
     terms = []
-    for s, c in set(product(range(3), range(3))) - {(2, 0)}:
-        negatives = sum(score(new[s, c], region) for other in old[patients != patients[s]] for region in other)
+    for s, c in set(map(tuple, has.nonzero().tolist())) - {(2, 0)}:
+        negatives = sum(score(new[s, c], region) for region in old[has & (patients != patients[s])[:, None]])
         terms.append(-math.log(score(new[s, c], old[s, c]) / (score(new[s, c], old[s, c]) + negatives)))
-    assert same_slice_tac_loss(new, old, patients, 0.7, 1.5, 0.2).item() == pytest.approx(np.mean(terms), rel=1e-5)
+    assert same_slice_tac_loss(new, old, patients, has, 0.7, 1.5, 0.2).item() == pytest.approx(np.mean(terms), rel=1e-5)
 
 
 def test_total_loss_balances_the_queues_and_has_no_tac_in_the_first_stage():
     current, frozen, label = torch.randn(4, 3, 4, 4), torch.randn(2, 3, 4, 4), torch.randint(4, (4, 1, 4, 4))
     batch = {"label": label, "patient": torch.arange(4), "replay_patient": torch.tensor([8, 9])}
-    loss = IncrementalLoss()
-    alone = loss.intra(current, label)
-    tac = tac_loss((current[:2].sigmoid(), frozen.sigmoid()), (torch.arange(2), torch.tensor([8, 9])), 0.7, 1.5, 1)
+    batch |= {"outlined": full(4), "replay_outlined": full(2)}
+    loss, patients = IncrementalLoss(), (torch.arange(2), torch.tensor([8, 9]))
+    alone = loss.intra(current, label, full(4))
+    tac = tac_loss((current[:2].sigmoid(), frozen.sigmoid()), patients, every(2, 2, 3), 0.7, 1.5, 1)
     assert loss(StageLogits(current), batch) == alone
     assert IncrementalLoss(tac=False)(StageLogits(current, frozen=frozen), batch) == alone
     torch.testing.assert_close(loss(StageLogits(current, frozen=frozen), batch), alone + 3.5 * tac)
@@ -84,6 +100,7 @@ def test_empty_slices_give_finite_gradients(shift):
     network, label = CHSNet(widths=(4,) * 5), torch.zeros(2, 1, 64, 64)
     logits = network(torch.zeros(4, 1, 64, 64)) + shift
     batch = {"label": label, "replay_label": label, "patient": torch.arange(2), "replay_patient": torch.arange(2)}
+    batch |= {"outlined": full(2), "replay_outlined": full(2)}
     loss = IncrementalLoss(cross_entropy=1, distillation=1)
     loss(StageLogits(logits[:2], logits[2:], logits[2:].detach()), batch).backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
@@ -107,6 +124,7 @@ class Numbered(Slices):
     def __init__(self, number, patients, each=5):
         self.number, self.patient = number, np.repeat(patients, each)
         self.has_tumour = np.arange(len(self.patient)) % 2 == 0
+        self.outlined = full(len(self.patient))
 
     def read(self, indices):
         return torch.full((len(indices), 1, 2, 2), self.number), torch.zeros(len(indices), 1, 2, 2)

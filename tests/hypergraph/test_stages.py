@@ -142,3 +142,11 @@ def test_the_paper_preset_takes_a_step_and_segments(few, tmp_path):
     run("hypergraph", "inference", dataset_dir=few / "p0", model_dir=folder, output_dir=tmp_path / "out")
     assert torch.load(folder / "model.pt")["encoder.4.hypergraph.fuse.weight"].shape == (1024, 2048, 1, 1)
     assert mask_of(tmp_path / "out", "p0").shape == SHAPE
+
+
+def test_a_sequence_with_no_buffer_is_replayed_from_the_cases_that_have_it(first_run, few, tmp_path, capsys):
+    bare = shutil.copytree(first_run, tmp_path / "bare", ignore=shutil.ignore_patterns("replay", "checkpoint*"))
+    folders = {"dataset_dir": few, "previous_dir": bare, "output_dir": tmp_path / "run"}
+    run("hypergraph", "training", stages="flair", own_path="never", **folders)
+    assert "no replay buffer" not in capsys.readouterr().out
+    assert description(tmp_path / "run")["validation"]["subsets"]["t1"]["WT"] > 0.7

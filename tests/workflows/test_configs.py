@@ -13,7 +13,7 @@ OWN = {
     "evaluate.json": "bundle_root",
     "inference.json": "bundle_name bundle_root network_def#network_class evaluator#members#network_class inferer",
     "train.json": """bundle_name bundle_root epochs val_interval batch_size learning_rate spacing window network_def
-        network loss cleanup description#architecture load_labelled#modalities train#dataset#data#cases
+        network loss cavity cleanup description#architecture load_labelled#modalities train#dataset#data#cases
         train#augmentation train#batches train#inferer train#handlers#0 train#trainer#max_epochs
         train#trainer#loss_function train#trainer#max_gradient_norm train#trainer#train_handlers
         validate#dataset#data#cases validate#inferer validate#dice#earlier training_job#earlier check_job#cases

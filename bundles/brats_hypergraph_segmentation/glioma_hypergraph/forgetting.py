@@ -8,7 +8,14 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from glioma_common.core.labels import TUMOUR, TUMOUR_REGIONS, in_region
+from glioma_common.core.labels import (
+    CAVITY_REGION,
+    REGION_LABELS,
+    TUMOUR_REGIONS,
+    LabelSet,
+    in_region,
+    regions_in_order,
+)
 from glioma_common.core.sequences import display_name
 from glioma_common.prediction.calibration import Outcome
 from glioma_common.scoring.dice import absent_regions, dice
@@ -33,16 +40,22 @@ def outcomes_on_slices(network: nn.Module, buffers: list[Slices]) -> Iterator[Ou
             images, labels = buffer.read(indices.tolist())
             with eval_mode(network):
                 found = (torch.cat([path(part.to(device)) for part in images.split(8)]) > 0).cpu().numpy()
-            truth = labels[:, 0].numpy()
-            scores = {name: dice(found[:, TUMOUR.channel(name)], in_region(truth, name)) for name in TUMOUR_REGIONS}
+            truth, outlined = labels[:, 0].numpy(), buffer.outlined[indices].numpy()
+            channels, scores = LabelSet.of_channels(found.shape[1]), {}
+            for name, has in zip(REGION_LABELS, outlined.T, strict=True):
+                if name in channels.regions and has.any():  # a patient's visits may have outlines of different kinds
+                    scores[name] = dice(found[has, channels.channel(name)], in_region(truth[has], name))
             yield Outcome(str(patient), (buffer.sequence,), {}, scores, absent_regions(truth))
 
 
-def dice_by_sequence(outcomes: Sequence[Outcome], *, where_present: bool = False) -> Scores:
-    """Average single sequences' outcomes. With ``where_present``, a region counts only where the truth has it."""
+def dice_by_sequence(outcomes: Sequence[Outcome], labels: LabelSet, *, where_present: bool = False) -> Scores:
+    """Average single sequences' outcomes, each region over the cases in which it was outlined.
+
+    The cavity, and with ``where_present`` every region, counts only where the truth has it.
+    """
     found: dict[str, dict[str, list[float]]] = {outcome.subset[0]: defaultdict(list) for outcome in outcomes}
-    for outcome, region in product(outcomes, TUMOUR_REGIONS):
-        if not (where_present and region in outcome.absent):
+    for outcome, region in product(outcomes, regions_in_order(labels.regions)):
+        if region in outcome.dice and not (region in outcome.absent and (where_present or region == CAVITY_REGION)):
             found[outcome.subset[0]][region].append(outcome.dice[region])
     return {name: {region: round(fmean(own), 5) for region, own in row.items()} for name, row in found.items()}
 
@@ -60,8 +73,9 @@ def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: d
                 if (earlier["stage_sequence"], earlier["sequence"], earlier["measured_on"])
                 == (sequence, sequence, measured_on)
             ]
-            for region in TUMOUR_REGIONS if own else ():
-                row[f"{region}_forgetting"] = round(own[-1][region] - scores[sequence][region], 5)
+            for region, score in scores[sequence].items():
+                if own and region in own[-1]:
+                    row[f"{region}_forgetting"] = round(own[-1][region] - score, 5)
             rows.append(row)
     return rows
 
@@ -72,6 +86,8 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
     from matplotlib.figure import Figure  # slow to import, and inference never needs it
 
     figures = [*TUMOUR_REGIONS, *(f"{region}_forgetting" for region in TUMOUR_REGIONS)]
+    if any(CAVITY_REGION in row for row in table):
+        figures += [CAVITY_REGION, f"{CAVITY_REGION}_forgetting"]
     write_csv(folder / "stages.csv", ["stage", "stage_sequence", "sequence", "measured_on", *figures], table)
 
     measured_on = max((VOLUMES, KEPT_SLICES), key=[row["measured_on"] for row in table].count)
@@ -82,9 +98,10 @@ def write_table(folder: Path, table: list[dict[str, Any]]) -> None:
     figure.suptitle(
         f"Validation Dice on {measured_on.replace('_', ' ')}, and its change since the sequence's own stage"
     )
-    for axes, region in zip(figure.subplots(1, 3, sharey=True), TUMOUR_REGIONS, strict=True):
+    regions = regions_in_order(set().union(*rows))
+    for axes, region in zip(figure.subplots(1, len(regions), sharey=True, squeeze=False)[0], regions, strict=True):
         cells = torch.full((len(stages), len(sequences)), torch.nan)
-        for row in rows:
+        for row in (row for row in rows if region in row):
             y, x = list(stages).index(row["stage"]), sequences.index(row["sequence"])
             cells[y, x] = row[region]
             lost = row.get(f"{region}_forgetting") if row["sequence"] != row["stage_sequence"] else None

@@ -4,26 +4,25 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from glioma_common.core.labels import TUMOUR
+from glioma_common.core.labels import regions_in_order
 from glioma_common.prediction.calibration import Outcome
 
 FusionWeights = Mapping[str, Mapping[str, float]]
 
 HARMLESS_FALL = 0.002
 NO_SAY = 1e-4  # not 0, so that the sequence still serves where there is no other
+LEAST_DICE = 0.05
+UNMEASURED = 1e-15  # the weight in a region that the sequence has none for, such as a cavity that was added later
 
 
-def fusion_weights(dice: FusionWeights, sharpness: float) -> dict[str, dict[str, float]]:
-    """Weigh each sequence in each region by a power of its Dice there, so that T1c is not drowned out.
+def fusion_weights(dice: Mapping[str, float], regions: Sequence[str], sharpness: float) -> dict[str, float]:
+    """Weigh a sequence in each region by a power of its Dice there, so that T1c is not drowned out.
 
     It has no say in a region that it has no Dice for, since no validation case showed that it can find one.
     """
     return {
-        sequence: {
-            region: max(scores.get(region, 0), 0.05) ** sharpness * (1 if region in scores else NO_SAY)
-            for region in TUMOUR.regions
-        }
-        for sequence, scores in dice.items()
+        region: max(dice[region], LEAST_DICE) ** sharpness if region in dice else NO_SAY * LEAST_DICE**sharpness
+        for region in regions
     }
 
 
@@ -32,13 +31,11 @@ def harmed_regions(sequence: str, outcomes: Sequence[Outcome]) -> list[str]:
     by_patient: dict[str, dict[frozenset[str], dict[str, float]]] = defaultdict(dict)
     for outcome in outcomes:
         by_patient[outcome.patient][frozenset(outcome.subset)] = outcome.dice
-    pairs = []
+    falls: dict[str, list[float]] = defaultdict(list)
     for scores in by_patient.values():
         every = max(scores, key=len)
         if sequence in every and every - {sequence} in scores:
-            pairs.append((scores[every - {sequence}], scores[every]))
-    return [
-        region
-        for region in (TUMOUR.regions if pairs else ())
-        if fmean(without[region] - together[region] for without, together in pairs) > HARMLESS_FALL
-    ]
+            without = scores[every - {sequence}]
+            for region in without.keys() & scores[every].keys():
+                falls[region].append(without[region] - scores[every][region])
+    return [region for region in regions_in_order(falls) if fmean(falls[region]) > HARMLESS_FALL]

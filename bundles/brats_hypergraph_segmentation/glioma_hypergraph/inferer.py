@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import TUMOUR
+from glioma_common.core.labels import LabelSet
 from glioma_common.core.sequences import Subset, channels_for
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
-from glioma_hypergraph.fusion import FusionWeights
+from glioma_hypergraph.fusion import UNMEASURED, FusionWeights
 from glioma_hypergraph.network import path_of
 from monai.inferers import SliceInferer
 from torch import Tensor, nn
@@ -69,7 +69,7 @@ class FusingSliceInferer(SubsetInferer):
             yield subset, probabilities.logit(eps=1e-7), box
 
     def _probabilities(self, slices: Tensor, path: nn.Module) -> Tensor:
-        """Map ``(Z, X, Y)`` to ``(3, Z, X, Y)``."""
+        """Map ``(Z, X, Y)`` to ``(regions, Z, X, Y)``."""
         segment = self._segment_near_tumour if self.skip_slices else self._segment
         if not self.second_look:
             return segment(slices, path)
@@ -81,9 +81,10 @@ class FusingSliceInferer(SubsetInferer):
         return found.lerp_(padded[:, :-2].lerp(padded[:, 2:], 0.5), _NEIGHBOURS_SHARE)
 
     def _segment_near_tumour(self, slices: Tensor, path: nn.Module) -> Tensor:
-        found = slices.new_zeros(len(TUMOUR), *slices.shape)
         first = torch.arange(len(slices), device=slices.device) % 3 == min(len(slices) - 1, 1)
-        found[:, first] = self._segment(slices[first], path)
+        sampled = self._segment(slices[first], path)
+        found = slices.new_zeros(len(sampled), *slices.shape)
+        found[:, first] = sampled
         nearby = F.max_pool1d(found.amax(dim=(0, 2, 3))[None], 5, stride=1, padding=2)[0]
         if (second := (nearby > _SUSPECT) & ~first).any():
             found[:, second] = self._segment(slices[second], path)
@@ -96,12 +97,13 @@ class FusingSliceInferer(SubsetInferer):
         box = Box.union(boxes[sequence] for sequence in alone)
         if len(alone) == 1:
             return next(iter(alone.values())), box
-        total, weight = torch.zeros(2, len(TUMOUR), *box.shape)
+        regions = LabelSet.of_channels(len(next(iter(alone.values())))).regions
+        total, weight = torch.zeros(2, len(regions), *box.shape)
         for sequence, probabilities in alone.items():
             own = boxes[sequence]
             # A sequence that covers only part of the brain has no say in the rest.
             covers = (image[self.channels.index(sequence)][own.slices] != 0).cpu().float()
-            share = torch.tensor([self.fusion[sequence][region] for region in TUMOUR.regions])[:, None, None, None]
+            share = torch.tensor([self.fusion[sequence].get(name, UNMEASURED) for name in regions]).view(-1, 1, 1, 1)
             total[own.within(box)].addcmul_(probabilities, share * covers)
             weight[own.within(box)].addcmul_(share, covers)
         return total.div_(weight.clamp_(min=1e-30)), box

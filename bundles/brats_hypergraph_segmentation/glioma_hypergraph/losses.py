@@ -4,19 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from glioma_common.core.labels import TUMOUR
-from glioma_common.training.losses import RegionLoss, on_logits
+from glioma_common.core.labels import REGION_LABELS, UNKNOWN, LabelSet
+from glioma_common.training.losses import RegionLoss, known_only, on_logits
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 
 @dataclass
 class StageLogits:
-    """A step's logits: of the new sequence's slices, and of the replayed slices by this model and the frozen one."""
+    """A step's logits: of the new sequence's slices, and of the replayed slices by this model and the frozen one.
+
+    ``frozen_current``, the frozen model's for the new sequence's slices, stands in for what their outlines leave open.
+    """
 
     current: Tensor
     replayed: Tensor | None = None
     frozen: Tensor | None = None
+    frozen_current: Tensor | None = None
 
 
 def tversky(overlap: Tensor, predicted: Tensor, true: Tensor, alpha: float, beta: float, smooth: float) -> Tensor:
@@ -24,18 +28,31 @@ def tversky(overlap: Tensor, predicted: Tensor, true: Tensor, alpha: float, beta
     return (overlap + smooth) / (overlap + alpha * (predicted - overlap) + beta * (true - overlap) + smooth)
 
 
+def outlined_channels(logits: Tensor, outlined: Tensor) -> Tensor:
+    """Return ``(B, channels)``: whether the region of each of the logits' channels was outlined in that slice."""
+    regions = LabelSet.of_channels(logits.shape[1]).regions
+    return outlined[:, [list(REGION_LABELS).index(region) for region in regions]]
+
+
 def tac_loss(
-    queues: tuple[Tensor, Tensor], patients: tuple[Tensor, Tensor], alpha: float, beta: float, temperature: float
+    queues: tuple[Tensor, Tensor],
+    patients: tuple[Tensor, Tensor],
+    outlined: tuple[Tensor, Tensor],
+    alpha: float,
+    beta: float,
+    temperature: float,
 ) -> Tensor:
     """Contrast two queues of probabilities ``(S, regions, H, W)``; each prediction in either is an anchor.
 
     Its pairs are in the other queue and from other patients: positive in the same region, negative in another.
+    Only the predictions that ``outlined``, ``(S, regions)`` for each queue, flags take part.
     """
     first, second = (queue.flatten(0, 1).flatten(1) for queue in queues)
     regions = queues[0].shape[1]
     other_patients = (patients[0][:, None] != patients[1]).repeat_interleave(regions, 0).repeat_interleave(regions, 1)
     same_region = torch.eye(regions, dtype=torch.bool, device=first.device).repeat(len(queues[0]), len(queues[1]))
-    positive, negative = other_patients & same_region, other_patients & ~same_region
+    is_pair = other_patients & outlined[0].flatten()[:, None] & outlined[1].flatten()
+    positive, negative = is_pair & same_region, is_pair & ~same_region
     overlap, sums = first @ second.T, (first.sum(dim=1, keepdim=True), second.sum(dim=1)[None])
     terms = []
     for anchor_axis in (0, 1):
@@ -48,19 +65,21 @@ def tac_loss(
 
 
 def same_slice_tac_loss(
-    new: Tensor, old: Tensor, patients: Tensor, alpha: float, beta: float, temperature: float
+    new: Tensor, old: Tensor, patients: Tensor, outlined: Tensor, alpha: float, beta: float, temperature: float
 ) -> Tensor:
     """Contrast two models' probabilities ``(S, regions, H, W)`` for the same slices; each in ``new`` is an anchor.
 
     Its positive is the old model's for its slice and region, and its negatives are those for other patients.
+    Only the predictions that ``outlined``, ``(S, regions)``, flags take part.
     """
     first, second = (queue.flatten(0, 1).flatten(1) for queue in (new, old))
     sums = first.sum(dim=1, keepdim=True), second.sum(dim=1)[None]
     scores = tversky(first @ second.T, *sums, alpha, beta, smooth=1e-6) / temperature
     patients = patients.repeat_interleave(new.shape[1])
-    is_pair = (patients[:, None] != patients) | torch.eye(len(first), dtype=torch.bool, device=first.device)
+    negative = (patients[:, None] != patients) & outlined.flatten()
+    is_pair = negative | torch.eye(len(first), dtype=torch.bool, device=first.device)
     terms = scores.masked_fill(~is_pair, -torch.inf).logsumexp(dim=1) - scores.diagonal()
-    has_region = second.amax(dim=1) > 0.5  # an empty prediction is like no other, not even itself
+    has_region = outlined.flatten() & (second.amax(dim=1) > 0.5)  # an empty prediction is not even like itself
     return (terms * has_region).sum() / has_region.sum().clamp(min=1)
 
 
@@ -106,36 +125,43 @@ class IncrementalLoss(nn.Module):
     def needs_frozen_model(self) -> bool:
         return bool(self.tac_weight or self.distillation)
 
-    def intra(self, logits: Tensor, label: Tensor) -> Tensor:
+    def intra(self, logits: Tensor, label: Tensor, outlined: Tensor, stand_in: Tensor | None = None) -> Tensor:
         """Return L_DT + L_FT, each region over the whole batch, since many a slice has no tumour."""
-        logits, truth, axes = logits.float(), TUMOUR.masks(label[:, 0], dim=1).float(), (0, 2, 3)
+        targets = LabelSet.of_channels(logits.shape[1]).targets(label, outlined)
+        if stand_in is not None:
+            targets = torch.where(targets == UNKNOWN, stand_in > 0, targets)
+        logits, truth = known_only(logits.float(), targets)
         if self.supervised_loss:
             return self.supervised_loss(logits, truth)
-        predicted = logits.sigmoid()
+        predicted, axes = logits.sigmoid(), (0, 2, 3)
         sums = (predicted * truth).sum(axes), predicted.sum(axes), truth.sum(axes)
         error = (1 - tversky(*sums, self.alpha, self.beta, smooth=1.0)).clamp(min=1e-7)
         loss = (self.dice_weight * error + self.focal_weight * error**self.gamma).mean()
         return loss + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, truth)
 
     def forward(self, logits: StageLogits, batch: dict[str, Tensor]) -> Tensor:
-        loss = self.intra(logits.current, batch["label"])
+        loss = self.intra(logits.current, batch["label"], batch["outlined"], logits.frozen_current)
         if logits.replayed is not None:
             share = len(logits.replayed) / (len(logits.replayed) + len(logits.current))
-            loss = (1 - share) * loss + share * self.intra(logits.replayed, batch["replay_label"])
+            loss = (1 - share) * loss + share * self.intra(
+                logits.replayed, batch["replay_label"], batch["replay_outlined"]
+            )
         if logits.frozen is None:
             return loss
-        frozen = logits.frozen.float().sigmoid()
+        frozen, outlined = logits.frozen.float().sigmoid(), outlined_channels(logits.frozen, batch["replay_outlined"])
         if logits.replayed is not None and self.distillation:
-            loss = loss + self.distillation * F.binary_cross_entropy_with_logits(logits.replayed.float(), frozen)
+            known = outlined[:, :, None, None].float()
+            loss = loss + self.distillation * F.binary_cross_entropy_with_logits(logits.replayed.float(), frozen, known)
         if self.tac_weight and self.same_slice_pairs and logits.replayed is not None:
-            pairs = logits.replayed.float().sigmoid(), frozen, batch["replay_patient"]
+            pairs = logits.replayed.float().sigmoid(), frozen, batch["replay_patient"], outlined
             loss = loss + self.tac_weight * same_slice_tac_loss(*pairs, self.alpha, self.beta, self.temperature)
         elif self.tac_weight:
             # The balanced double queue. Batches are in random order, so their first S are a random draw.
             size = min(len(logits.current), len(frozen))
             queues = logits.current[:size].float().sigmoid(), frozen[:size]
             patients = batch["patient"][:size], batch["replay_patient"][:size]
-            loss = loss + self.tac_weight * tac_loss(queues, patients, self.alpha, self.beta, self.temperature)
+            flags = outlined_channels(logits.current, batch["outlined"])[:size], outlined[:size]
+            loss = loss + self.tac_weight * tac_loss(queues, patients, flags, self.alpha, self.beta, self.temperature)
         return loss
 
 

@@ -82,6 +82,10 @@ class ReplayMemory:
             SliceBuffer.keep(slices, kept, self.path(TRAINING, stage))
 
 
+def _facts(slices: Slices, indices: list[int]) -> dict[str, torch.Tensor]:
+    return {"patient": torch.tensor(slices.patient[indices]), "outlined": slices.outlined[indices]}
+
+
 def _total_losses(
     slices: Slices, network: nn.Module, frozen: nn.Module | None, buffers: list[Slices], loss: IncrementalLoss
 ) -> np.ndarray:
@@ -98,9 +102,9 @@ def _total_losses(
                 buffer = buffers[random.integers(len(buffers))]
                 drawn = [int(random.integers(len(buffer)))]
                 partner = frozen(buffer.read(drawn)[0].to(device))
-                partner_batch = {"replay_patient": torch.tensor(buffer.patient[drawn], device=device)}
+                partner_batch = {f"replay_{key}": value.to(device) for key, value in _facts(buffer, drawn).items()}
             for index, logits, label in zip(part, network(images), labels, strict=True):
-                patient = torch.tensor(slices.patient[[index]], device=device)
-                batch = {"label": label[None], "patient": patient, **partner_batch}
+                own = {key: value.to(device) for key, value in _facts(slices, [index]).items()}
+                batch = {"label": label[None], **own, **partner_batch}
                 losses[index] = loss(StageLogits(logits[None], frozen=partner), batch).item()
     return np.sum(gather(losses), axis=0)

@@ -6,9 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from glioma_common.core.labels import TUMOUR
+from glioma_common.core.labels import TUMOUR, TUMOUR_AND_CAVITY, LabelSet
 from glioma_hypergraph.hypergraph import HypergraphLayer
+from monai.networks import eval_mode
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+PRIOR_LOGIT = -3.0  # tumour is rare; starting from that saves the first hundreds of steps
 
 
 def conv_block(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
@@ -52,6 +56,7 @@ class CHSNet(nn.Module):
         light_decoder: add each skip connection and convolve once, instead of concatenating and convolving twice.
         hypergraph: false leaves a plain U-Net.
         mirror_edges: the hypergraphs also join each pixel to its mirror image along the first axis.
+        cavity: predict the resection cavity too, in a fourth channel.
         own_paths: the sequences that each have a copy of the network to themselves; see :func:`path_of`.
     """
 
@@ -63,11 +68,12 @@ class CHSNet(nn.Module):
         light_decoder: bool = True,
         hypergraph: bool = True,
         mirror_edges: bool = True,
+        cavity: bool = False,
         own_paths: Sequence[str] = (),
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         super().__init__()
-        self.architecture = {**arguments, "own_paths": []}
+        self.architecture = {**arguments, "cavity": False, "own_paths": []}
         if len(widths) != 5:
             raise ValueError(f"widths must give five levels, not {widths}.")
         self.stride = 16 * stem_stride
@@ -79,12 +85,23 @@ class CHSNet(nn.Module):
         )
         self.decoder = nn.ModuleList(DecoderLevel(*pair, light_decoder) for pair in pairwise(reversed(widths)))
         head = nn.Conv2d(widths[0], len(TUMOUR) * stem_stride**2, 3 if stem_stride > 1 else 1, padding="same")
-        # Tumour is rare; starting from that prior saves the first hundreds of steps.
-        nn.init.constant_(head.bias, -3.0)  # type: ignore[arg-type]
+        nn.init.constant_(head.bias, PRIOR_LOGIT)  # type: ignore[arg-type]
         self.head = nn.Sequential(head, nn.PixelShuffle(stem_stride))
         self.paths = nn.ModuleList()
+        if cavity:
+            self.add_cavity()
         for sequence in own_paths:
             self.add_path(sequence)
+
+    def add_cavity(self) -> None:
+        """Give every path a channel for the cavity, which finds none at first. The other channels stay as they are."""
+        for path in (module for module in self.modules() if isinstance(module, CHSNet)):
+            head: Any = path.head[0]
+            added = len(TUMOUR_AND_CAVITY) * self.architecture["stem_stride"] ** 2 - head.out_channels
+            head.weight = nn.Parameter(F.pad(head.weight, (0, 0, 0, 0, 0, 0, 0, added)))
+            head.bias = nn.Parameter(F.pad(head.bias, (0, added), value=PRIOR_LOGIT))
+            head.out_channels += added
+            path.architecture["cavity"] = True
 
     def add_path(self, sequence: str) -> None:
         """Give ``sequence`` a path of its own, which starts as a copy of the shared one."""
@@ -94,7 +111,10 @@ class CHSNet(nn.Module):
         self.architecture["own_paths"].append(sequence)
 
     def forward(self, image: Tensor) -> Tensor:
-        """Map slices ``(B, 1, H, W)`` to the logits ``(B, 3, H, W)`` of TC, WT and ET, by the shared path."""
+        """Map slices ``(B, 1, H, W)`` to the logits ``(B, 3, H, W)`` of TC, WT and ET, by the shared path.
+
+        With ``cavity``, the logits have a fourth channel.
+        """
         if not torch.jit.is_tracing() and (image.shape[2] % self.stride != 0 or image.shape[3] % self.stride != 0):
             raise ValueError(f"A slice's sides must be multiples of {self.stride}, not {image.shape[2:]}.")
         # One channel fits either memory layout; these strides say channels-last.
@@ -107,6 +127,19 @@ class CHSNet(nn.Module):
         for decoder_level in self.decoder:
             decoded = decoder_level(decoded, skips.pop())
         return self.head(decoded)
+
+
+def with_cavity(network: nn.Module, cavity: bool) -> nn.Module:
+    """Add the cavity's channel, if asked for, to a network that may hold an earlier model's weights."""
+    if cavity and isinstance(network, CHSNet):
+        network.add_cavity()
+    return network
+
+
+def predicted_labels(network: nn.Module, window: Sequence[int]) -> LabelSet:
+    """Tell by its output which regions any network predicts."""
+    with eval_mode(network):
+        return LabelSet.of_channels(network(next(network.parameters()).new_zeros(1, 1, *window)).shape[1])
 
 
 def own_paths(network: nn.Module) -> list[str]:

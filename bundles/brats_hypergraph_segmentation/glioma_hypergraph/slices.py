@@ -7,21 +7,26 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from glioma_common.core.labels import REGION_LABELS, TUMOUR_REGIONS, outlined_flags
 from glioma_common.storage.files import content_hash, read_tensors, require_format, write_tensors
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.training.cache import CachedCases
 from torch import Tensor
 from torch.nn import functional as F
 
-BUFFER_FORMAT = 1
+BUFFER_FORMAT = 2
 
 
 class Slices(ABC):
-    """Slices of ``sequence``, all of one size, with each one's ``patient`` (a hash) and whether it ``has_tumour``."""
+    """Slices of ``sequence``, all of one size.
+
+    Each has its ``patient`` (a hash), whether it ``has_tumour``, and a flag for each region that was ``outlined``.
+    """
 
     sequence: str
     patient: np.ndarray
     has_tumour: np.ndarray
+    outlined: Tensor
 
     @abstractmethod
     def read(self, indices: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -43,16 +48,17 @@ class CaseSlices(Slices):
     def __init__(self, cases: CachedCases, sequence: str, window: Sequence[int]) -> None:
         self.cases, self.sequence, self.window = cases, sequence, window
         self.channel = cases.scans[0].channels.index(sequence)
-        rows = []
+        rows, outlined = [], torch.zeros(len(cases), len(REGION_LABELS), dtype=torch.bool)
         for index, (case, scan) in enumerate(zip(cases.cases, cases.scans, strict=True)):
             if sequence in scan.sequences:
                 data = cases.read(index)
+                outlined[index] = data["outlined"]
                 patient = int(content_hash(case.patient_key or case.name)[:15], 16)
                 tumour = data["label"].numpy().any(axis=(0, 1))
                 levels = np.flatnonzero((data["image"][self.channel] != 0).numpy().any(axis=(0, 1)))
                 rows += [(index, level, patient, tumour[level]) for level in levels]
         self.case, self.level, self.patient, has_tumour = np.array(rows, dtype=np.int64).reshape(-1, 4).T
-        self.has_tumour = has_tumour.astype(bool)
+        self.has_tumour, self.outlined = has_tumour.astype(bool), outlined[self.case]
 
     def read(self, indices: Sequence[int]) -> tuple[Tensor, Tensor]:
         opened = {case: self.cases.read(case) for case in set(self.case[indices].tolist())}
@@ -74,6 +80,8 @@ class SliceBuffer(Slices):
         require_format(content, BUFFER_FORMAT, path)
         self.sequence, self.images, self.labels = content["sequence"], content["images"], content["labels"]
         self.patient, self.has_tumour = content["patient"].numpy(), content["has_tumour"].numpy()
+        in_format_1 = torch.tensor(outlined_flags(TUMOUR_REGIONS)).expand(len(self), -1)
+        self.outlined = content.get("outlined", in_format_1)
 
     @staticmethod
     @first_rank_only
@@ -87,6 +95,7 @@ class SliceBuffer(Slices):
             "labels": torch.cat(labels),
             "patient": torch.from_numpy(slices.patient[indices]),
             "has_tumour": torch.from_numpy(slices.has_tumour[indices]),
+            "outlined": slices.outlined[indices],
         }
         write_tensors(path, content)
 

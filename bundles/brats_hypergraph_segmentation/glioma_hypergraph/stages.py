@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
-from glioma_common.core.labels import TUMOUR_REGIONS
+from glioma_common.core.labels import CAVITY, REGION_LABELS, TUMOUR, TUMOUR_REGIONS
 from glioma_common.core.sequences import SEQUENCES, Subset, subset_name, subsets_of
 from glioma_common.errors import InputError, at_least, nearest
 from glioma_common.prediction.calibration import Outcome
@@ -24,12 +25,12 @@ from glioma_hypergraph.forgetting import (
     table_rows,
     write_table,
 )
-from glioma_hypergraph.fusion import NO_SAY, fusion_weights, harmed_regions
+from glioma_hypergraph.fusion import NO_SAY, UNMEASURED, fusion_weights, harmed_regions
 from glioma_hypergraph.memory import TRAINING, VALIDATION, ReplayMemory
-from glioma_hypergraph.network import CHSNet, own_paths, path_of
+from glioma_hypergraph.network import CHSNet, own_paths, path_of, predicted_labels
 from glioma_hypergraph.paths import start_new_path, without_idle_paths
 from glioma_hypergraph.plan import StagePlan, logger
-from glioma_hypergraph.slices import CaseSlices
+from glioma_hypergraph.slices import CaseSlices, Slices
 from ignite.engine import Events
 from torch import Tensor
 
@@ -73,7 +74,7 @@ class Stages:
         self.stage_start: dict[str, Tensor] = {}  # the previous model's weights
         self.best: dict[str, Any] = {}
         self.idle_stages: list[int] = []  # those that ended on the weights that they started from
-        self._prepared = -1
+        self.labels, self._prepared = TUMOUR, -1
 
     def attach(self, engine: Any) -> None:
         engine.add_event_handler(Events.STARTED, self._check)
@@ -97,7 +98,8 @@ class Stages:
             logger.warning("The stages after it were not run: %s.", ", ".join(later))
         return True
 
-    def _check(self) -> None:
+    def _check(self, trainer: Any) -> None:
+        self.labels = predicted_labels(trainer.network, self.description["window"])
         for sequence in self.plan.stages:
             for side, cases in (("training", self.training), ("validation", self.validation_slices)):
                 if not any(sequence in scan.sequences for scan in cases.scans):
@@ -106,6 +108,9 @@ class Stages:
                         f"No {side} case has {sequence}.{hint} Name the sequences to learn with --stages, "
                         "or give validation cases that have it with --val_dataset_dir."
                     )
+        label_maps = (self.training.read(index)["label"] for index in range(len(self.training)))
+        if not self.labels.has_cavity and any(CAVITY in labels for labels in label_maps):
+            logger.warning("The labels' resection cavities count as background. To learn them, give --cavity true.")
         if self.plan.previous:
             self.memory.copy_forward(self.plan.previous.folder, len(self.plan.earlier))
 
@@ -126,7 +131,7 @@ class Stages:
             peers = _on_one_path(network, learnt)
             batches, trainer.inferer.sequence = trainer.loader.batches, sequence
             batches.current = CaseSlices(self.training, sequence, window)
-            batches.buffers = [each for each in self.memory.buffers(TRAINING, len(before)) if each.sequence in peers]
+            batches.buffers = self._slices_to_replay(learnt, peers)
             own = ", on a path of its own. The other sequences stay exactly as they are" * (
                 sequence in own_paths(network)
             )
@@ -135,10 +140,21 @@ class Stages:
                 logger.warning(
                     "There is no replay buffer for %s, so much of that will be forgotten.", subset_name(lost)
                 )
-            if trainer.loss_function.needs_frozen_model:
+            outlined = set(compress(REGION_LABELS, batches.current.outlined.any(dim=0)))
+            trainer.inferer.holds_regions = sequence in before and not outlined.issuperset(TUMOUR_REGIONS)
+            if trainer.loss_function.needs_frozen_model or trainer.inferer.holds_regions:
                 frozen = copy.deepcopy(network).eval().requires_grad_(False)
                 frozen.load_state_dict(self.stage_start)
                 trainer.inferer.frozen = path_of(frozen, sequence)
+
+    def _slices_to_replay(self, learnt: Subset, peers: set[str]) -> list[Slices]:
+        """Open the buffers of ``peers``. One that has none is replayed from the training cases, if they have it."""
+        kept = [each for each in self.memory.buffers(TRAINING, len(learnt) - 1) if each.sequence in peers]
+        if not self.memory.share:
+            return kept
+        at_hand = {sequence for scan in self.training.scans for sequence in scan.sequences}
+        unkept = (peers & at_hand) - {learnt[-1]} - {buffer.sequence for buffer in kept}
+        return kept + [CaseSlices(self.training, sequence, self.description["window"]) for sequence in sorted(unkept)]
 
     def _end_epoch(self, trainer: Any) -> None:
         stage, epoch = divmod(trainer.state.epoch - 1, self.plan.epochs)
@@ -151,7 +167,8 @@ class Stages:
 
     def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
         outcomes = self._measure(network, learnt)
-        measured = {on: dice_by_sequence(found) for on, found in outcomes.items()}
+        labels = self.labels
+        measured = {on: dice_by_sequence(found, labels) for on, found in outcomes.items()}
         by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
         metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
         score, best = fmean(metrics.values()), self.best.get("score", -1)
@@ -160,12 +177,14 @@ class Stages:
             start = score if epoch == 0 else self.best.get("start")
             self.best = {"score": score, "start": start, "epoch": epoch, "measured": measured, "weights": weights}
             # Finding nothing scores 1 where there is nothing, which must not earn a say where there is something.
-            self.best["skill"] = {on: dice_by_sequence(found, where_present=True) for on, found in outcomes.items()}
+            self.best["skill"] = {
+                on: dice_by_sequence(found, labels, where_present=True) for on, found in outcomes.items()
+            }
         return metrics
 
     def _measure(self, network: Any, learnt: Subset) -> dict[str, list[Outcome]]:
         """Score each learnt sequence alone, on whole volumes where they are at hand, and on its kept slices."""
-        equal = {sequence: dict.fromkeys(TUMOUR_REGIONS, 1.0) for sequence in learnt}
+        equal = {sequence: dict.fromkeys(REGION_LABELS, 1.0) for sequence in learnt}
         self._validate(equal, lambda usable: [(sequence,) for sequence in usable])
         kept = self.memory.buffers(VALIDATION, len(learnt))
         return {VOLUMES: self._last_outcomes(), KEPT_SLICES: list(outcomes_on_slices(network, kept))}
@@ -198,6 +217,7 @@ class Stages:
         validation = self._validate_fused(learnt, is_changed=bool(changed))
         description = {
             **self.description,
+            "labels": self.labels.to_json(),
             "stages": learnt,
             "series_descriptions": self.plan.extras.descriptions,
             "fusion": self.fusion,
@@ -216,10 +236,13 @@ class Stages:
         skill = self.best.get("skill", self.best["measured"])
         # Weights compare sequences, so they come from one measure: the one that covers the most.
         scores = skill[KEPT_SLICES] | skill[VOLUMES] | max(skill.values(), key=len)
-        scores = {name: row for name, row in scores.items() if name in changed}
-        self.fusion = self.fusion | fusion_weights(scores, self.fusion_sharpness)
-        for name, row in scores.items():
-            if unseen := " or ".join(region for region in TUMOUR_REGIONS if region not in row):
+        for name in sorted(changed & scores.keys()):
+            outlined = {region for measure in self.best["measured"].values() for region in measure.get(name, ())}
+            # Where validation has no outline, nothing speaks against the earlier weight.
+            kept = {region: weight for region, weight in self.fusion.get(name, {}).items() if region not in outlined}
+            weights = fusion_weights(scores[name], self.labels.regions, self.fusion_sharpness) | kept
+            self.fusion = self.fusion | {name: weights}
+            if unseen := " or ".join(region for region in weights if region not in {*scores[name], *kept}):
                 logger.warning(
                     "No validation case of %s has %s, so there it serves only in want of others.", name, unseen
                 )
@@ -230,7 +253,9 @@ class Stages:
         is_on_trial = self.plan.previous and is_changed and (sequence not in SEQUENCES or sequence in learnt[:-1])
         if is_on_trial and (harmed := harmed_regions(sequence, self._last_outcomes())):
             logger.info("%s made %s worse, so it serves there only in want of others.", sequence, " and ".join(harmed))
-            least = {region: min(weights[region] for weights in self.fusion.values()) for region in harmed}
+            least = {
+                region: min(weights.get(region, UNMEASURED) for weights in self.fusion.values()) for region in harmed
+            }
             self.fusion[sequence] = self.fusion[sequence] | {region: NO_SAY * least[region] for region in harmed}
             validation = self._validate(self.fusion, subsets_of)
         return validation
