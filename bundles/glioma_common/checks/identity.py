@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, permutations
+from itertools import permutations
 
 import numpy as np
 from glioma_common.checks.classifier import CLASSES, OTHER, brain_slices, classify
@@ -45,9 +45,7 @@ def _check_roles(exam: Exam, scores: Scores) -> Iterator[Finding]:
     given = {each: sequence for sequence, each in exam.sequences.items() if sequence in SEQUENCES}
     if not given:
         return
-    # "No brain" says nothing about the sequence, so its probability is shared out evenly.
-    rows = np.array([scores[each] for each in given])
-    rows = np.logaddexp(rows[:, :-1], rows[:, -1:] - math.log(len(CLASSES) - 1))
+    rows = np.array([scores[each][:-1] for each in given])  # given that it is a brain; only their differences count
     roles = _most_likely_roles(given, rows)
     for (each, named), role, row in zip(given.items(), roles, rows, strict=True):
         seen = CLASSES[row.argmax()]
@@ -67,7 +65,6 @@ def _check_roles(exam: Exam, scores: Scores) -> Iterator[Finding]:
 
 def _most_likely_roles(given: dict[Acquisition, str], scores: np.ndarray) -> Sequence[str | None]:
     """Assign the roles together, each at most once. A file whose role is ``None`` is left out."""
-    names = list(given.values())
     odds: list[dict[str | None, float]] = []
     for row, (each, named) in zip(scores, given.items(), strict=True):
         unused = max(row[CLASSES.index(OTHER)], row.max() - AGAINST_LEAVING_OUT)
@@ -75,14 +72,15 @@ def _most_likely_roles(given: dict[Acquisition, str], scores: np.ndarray) -> Seq
         odds[-1][named] += AGAINST_A_NAME
         if each.is_guess:
             odds[-1]["t1" if named == "t1c" else "t1c"] += AGAINST_A_NAME - AGAINST_A_GUESS
-    pairs = list(combinations((index for index, each in enumerate(given) if not each.is_guess), 2))
+    named_surely = [None if each.is_guess else named for each, named in given.items()]
 
     def likelihood(roles: Sequence[str | None]) -> float:
-        # Swapping two names is one mistake, not two.
-        swaps = sum((roles[one], roles[other]) == (names[other], names[one]) for one, other in pairs)
-        return swaps * AGAINST_A_NAME + sum(row[role] for row, role in zip(odds, roles, strict=True))
+        total = sum(row[role] for row, role in zip(odds, roles, strict=True))
+        # T1 and T1c can look alike, so it matters that swapping their names is one mistake, not two.
+        is_swap = {("t1", "t1c"), ("t1c", "t1")} <= set(zip(named_surely, roles, strict=True))
+        return total + AGAINST_A_NAME if is_swap else total
 
-    return max(dict.fromkeys(permutations([*SEQUENCES, *[None] * len(names)], len(names))), key=likelihood)
+    return max(dict.fromkeys(permutations([*SEQUENCES, *[None] * len(given)], len(given))), key=likelihood)
 
 
 def _role_changed(each: Acquisition, named: str, role: str, is_trusted: bool) -> Finding:

@@ -98,6 +98,13 @@ def test_a_swap_is_noticed_though_the_contrast_is_faint(check, images):
     assert (files_used(data), codes_of(data)) == ("- t1c t1 -", ["swapped_sequence"] * 2)
 
 
+def test_a_phase_image_is_left_out_though_it_may_as_well_be_no_brain(check, real_data):
+    patient = Patient.read(*find_cases(real_data / "validation" / "Brats18_2013_3_1"))
+    t1 = phase(patient, patient)["t1"].get_fdata()[::2, ::2, ::2]
+    assert 0.3 < chance_of_no_brain(t1) < 0.7
+    assert files_used(check(t1=t1, t2=patient.values["t2"][::2, ::2, ::2])) == "- - - t2"
+
+
 def test_a_very_noisy_brain_is_used_with_a_warning(check, images):
     t1 = noisy(images["t1"], 0.4)
     assert chance_of_no_brain(t1) > 0.5
