@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from glioma_common.workflows.compare import compare_evaluations
 
-from helpers import cases_of, description, mask_of, rows, run, save
+from helpers import cases_of, description, mask_of, refused, rows, run, save
 from phantoms import phantom, write_phantom
 
 KINDS = {"whole": ("WT", [1, 2, 4]), "core": ("TC", [1, 4]), "enhancing": ("ET", [4])}
@@ -67,3 +67,14 @@ def test_a_model_that_saw_only_enhancing_outlines_says_nothing_of_the_rest(tmp_p
     row = cases_of(output)["p0"]
     assert set(np.unique(mask_of(output, "p0"))) == {0, 4}
     assert float(row["et_ml"]) > 0 and row["wt_ml"] == row["tc_ml"] == row["cavity_ml"] == ""
+
+
+def test_another_tools_binary_masks_need_their_region_named(tmp_path):
+    write_phantom(tmp_path / "in" / "p", 0, ("t1c", "seg"))
+    save(tmp_path / "masks" / "p.nii.gz", (phantom(0)["seg"] == 4).astype(np.uint8))
+    folders = {"dataset_dir": tmp_path / "in", "prediction_dir": tmp_path / "masks", "output_dir": tmp_path / "out"}
+    with refused("value 1 only", "--output_labels whole, core or enhancing"):
+        run("graph", "evaluation", **folders)
+    run("graph", "evaluation", output_labels="enhancing", **folders)
+    assert [(row["region"], float(row["dice"])) for row in rows(tmp_path / "out" / "metrics.csv")] == [("ET", 1)]
+    assert cases_of(tmp_path / "out")["p"]["wt_ml"] == ""

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from glioma_common.core.box import Box
@@ -69,17 +70,20 @@ class GraphInferer(SubsetInferer):
         device = next(network.parameters()).device
         for box, group in by_crop.items():
             crop = image[None, :, *box.slices].to(device, torch.float32)
-            logits = self.slide(crop, partial(self.predict_windows, network, group))
+            logits = self._slide(crop, network, group)
             for subset, subset_logits in zip(group, logits.chunk(len(group), dim=1), strict=True):
                 if self.second_look:
                     self._look_again(crop, network, subset, subset_logits)
                 yield subset, subset_logits[0], box
 
+    def _slide(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
+        return cast(Tensor, self.slide(image, partial(self.predict_windows, network, subsets)))
+
     def _look_again(self, crop: Tensor, network: nn.Module, subset: Subset, logits: Tensor) -> None:
         tumour = Box.around((logits[0].amax(dim=0) > 0).cpu().numpy(), margin=2)
         if tumour is not None:
             view = tumour.grown_to(self.window).within(Box.whole(tumour.grid_shape))
-            turned = self.slide(crop[view].flip(_AXIAL_PLANE), partial(self.predict_windows, network, [subset]))
+            turned = self._slide(crop[view].flip(_AXIAL_PLANE), network, [subset])
             logits[view].lerp_(turned.flip(_AXIAL_PLANE).to(logits.device), 0.5)
 
     def predict_windows(self, network: nn.Module, subsets: Sequence[Subset], windows: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ class FindingCode(StrEnum):
     UNUSED_CHANNEL = auto(), WARNING, True, "Say what the channel is with --channels."
     SEGMENTS_READ = auto(), NOTE, False, "If that is wrong, use --segments."
     MIXED_STUDIES = auto(), WARNING, True, "Check series.csv, and use --series_roles."
-    SINGLE_LABEL = auto(), WARNING, False, "For a whole tumour, give --labels whole. In a mask, use oedema's value."
+    SINGLE_LABEL = (auto(), WARNING, False, "For a whole tumour, give --labels whole, or --output_labels whole.")
     # Of the result
     NO_TUMOUR = auto(), NOTE, False, ""
     NO_T1C = auto(), NOTE, True, "Keep this case out of an analysis of enhancement."

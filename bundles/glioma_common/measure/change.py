@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.geometry import grid_of
-from glioma_common.core.labels import TUMOUR, in_region
+from glioma_common.core.labels import REGION_LABELS, TUMOUR
 from glioma_common.core.volume import Volume
 from glioma_common.measure.lesions import pieces_of
 from glioma_common.prediction.predictor import Prediction
@@ -35,7 +35,7 @@ def align_visits(earlier: MetaTensor, later: MetaTensor, channel: int) -> tuple[
 def count_new_lesions(earlier: Prediction, later: MetaTensor, placement: np.ndarray) -> int:
     """Count the pieces of ``later`` that lie in the earlier brain, and near nothing that was found there."""
     brain = earlier.prepared.image.as_tensor().numpy().any(axis=0)
-    found = [(in_region(earlier.labels.as_tensor()[0], "WT").numpy(), earlier.labels)]
+    found = [(np.isin(earlier.labels.as_tensor()[0].numpy(), REGION_LABELS["WT"]), earlier.labels)]
     if earlier.logits is not None:  # a speck that was just too small or too faint to keep is not new
         likeliest = earlier.logits.as_tensor()[: len(TUMOUR)].amax(dim=0).sigmoid()
         found.append(((likeliest > SUSPECTED).numpy(), earlier.logits))

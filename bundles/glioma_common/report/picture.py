@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 SIDE = 256  # pixels of a panel
+_BEST_FOR_CORE_AND_OEDEMA: list[list[str]] = [["t1c", "t1"], ["flair", "t2"]]
 # They can be told apart with colour blindness too.
 COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442", "RC": "#e58fff"}
 
@@ -43,12 +44,8 @@ def as_data_url(picture: Image.Image, quality: int = 72, optimize: bool = True) 
 def case_picture(case: PreparedCase, labels: MetaTensor) -> Image.Image:
     """Outline ``labels`` on the best sequence for the core, and in a fourth panel on the best for oedema."""
     scan = case.scan
-    shown: list[str] = [
-        sequence
-        for choices in (("t1c", "t1"), ("flair", "t2"))
-        if (sequence := next((choice for choice in choices if choice in scan.sequences), None))
-    ]
-    shown = [*shown, *(sequence for sequence in scan.sequences if sequence not in SEQUENCES)][:2]
+    pairs = ([name for name in pair if name in scan.sequences] for pair in _BEST_FOR_CORE_AND_OEDEMA)
+    shown = [*(names[0] for names in pairs if names), *(name for name in scan.sequences if name not in SEQUENCES)][:2]
     if shown[0] == "t1":
         shown.reverse()  # a plain T1 shows the least
     panels = [(plane, shown[0]) for plane in PLANES] + [(PLANES[0], sequence) for sequence in shown[1:]]

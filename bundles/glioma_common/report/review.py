@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from glioma_common.core.labels import CAVITY_REGION, REGION_LABELS
 from glioma_common.core.result import CaseResult
-from glioma_common.core.schemes import SCHEMES
+from glioma_common.core.schemes import ONE_REGION, SCHEMES
 from glioma_common.report.page import templates
 from glioma_common.report.picture import COLOURS
 from glioma_common.results.case_folder import VIEW_NAME
@@ -48,7 +48,8 @@ def _describe(result: CaseResult) -> dict[str, Any]:
 
 def write_colour_tables(folder: Path, scheme: str) -> None:
     regions = {labels[0]: region for region, labels in REGION_LABELS.items()}
-    labels = [(value, regions[label]) for value, label in SCHEMES[scheme].items() if label in regions]
+    by_value = SCHEMES.get(scheme) or {1: REGION_LABELS[ONE_REGION[scheme]][0]}
+    labels = [(value, regions[label]) for value, label in by_value.items() if label in regions]
     rgb = {region: " ".join(map(str, ImageColor.getrgb(colour))) for region, colour in COLOURS.items()}
     for_snap = [f'{value} {rgb[region]} 1 1 1 "{_LABEL_NAMES[region]}"' for value, region in labels]
     for_slicer = [f"{value} {_LABEL_NAMES[region]} {rgb[region]} 255" for value, region in labels]

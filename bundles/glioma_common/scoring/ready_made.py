@@ -4,14 +4,18 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from glioma_common.cases.layouts.published import role_by_name
 from glioma_common.cases.walk import image_files, walk
 from glioma_common.core.case import LABEL, MASK, Case, Source
-from glioma_common.core.schemes import SCHEMES
+from glioma_common.core.labels import CORE
+from glioma_common.core.schemes import ONE_REGION, SCHEMES
 from glioma_common.core.sequences import SEQUENCES
-from glioma_common.errors import one_of
+from glioma_common.errors import InputError, one_of
+from glioma_common.formats import read_source
 from glioma_common.results.record import CaseRecord, own_outputs
 from glioma_common.storage.paths import existing_path, stem
 
@@ -26,14 +30,14 @@ class ReadyMadeMasks:
     Args:
         prediction_dir: the folder.
         cases: the cases, which are given their masks.
-        scheme: the masks' label scheme.
+        scheme: the masks' label scheme, or the one region that they outline.
         is_scored: the cases' label maps are the truth, and so cannot be these masks.
     """
 
     def __init__(self, prediction_dir: object, cases: Sequence[Case], scheme: object, is_scored: bool = False) -> None:
         self.is_scored = is_scored
         self.folder = existing_path("prediction_dir", prediction_dir)
-        self.scheme = one_of("output_labels", scheme, SCHEMES)
+        self.scheme = one_of("output_labels", scheme, (*SCHEMES, *ONE_REGION))
         names = {case.name.casefold() for case in cases}
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for folder, paths in image_files(walk(self.folder)).items():
@@ -49,6 +53,22 @@ class ReadyMadeMasks:
                     logger.warning("Not used, since it is no case's mask: %s", path)
         for case in cases:
             self._give(case, self.paths.get(case.name.casefold(), []))
+        if SCHEMES.get(self.scheme, {}).get(1) == CORE and self._are_binary():
+            raise InputError(
+                f"The masks in {self.folder} have the value 1 only, and nothing says which region that outlines. "
+                "Give --output_labels whole, core or enhancing."
+            )
+
+    def _are_binary(self) -> bool:
+        """The first mask with another value settles it, so full label maps are not all read."""
+        found = False
+        for path in (path for paths in self.paths.values() for path in paths):
+            with suppress(InputError):  # reading the case reports it
+                file = read_source(Source(path))
+                if file.segments is not None or not np.isin(np.nan_to_num(file.values()).round(), (0, 1)).all():
+                    return False
+                found |= bool(file.values().any())
+        return found
 
     def _give(self, case: Case, paths: list[Path]) -> None:
         for path in paths:

@@ -49,7 +49,7 @@ class SegmentingEngine(CaseEvaluator):
         self, output_labels: object = "brats2018", ready_made: ReadyMadeMasks | None = None, **arguments: Any
     ) -> None:
         super().__init__(**arguments)
-        self.scheme = one_of("output_labels", output_labels, SCHEMES)
+        self.scheme = ready_made.scheme if ready_made else one_of("output_labels", output_labels, SCHEMES)
         self.models = [] if ready_made else self.predictor.models
         # No member's figures hold for an ensemble.
         self._only_model = self.models[0] if len(self.models) == 1 else None

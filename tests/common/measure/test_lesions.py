@@ -26,9 +26,8 @@ def world(axes, extent=90, centre=(0, 0, 0)):
 
 
 def lesions(depths, affine, midline=None, shows_enhancement=True):
-    return measure_lesions(
-        MetaTensor(depths[None].astype(np.uint8), affine=torch.tensor(affine)), midline, shows_enhancement
-    )
+    regions = ("WT", "TC", "ET") if shows_enhancement else ("WT", "TC")
+    return measure_lesions(MetaTensor(depths[None].astype(np.uint8), affine=torch.tensor(affine)), midline, regions)
 
 
 GRIDS = {
