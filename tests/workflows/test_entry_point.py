@@ -10,7 +10,7 @@ from fire.parser import DefaultParseValue
 from glioma_common.commands.configs import apply_overlay, overlay_between
 from glioma_common.commands.keys import read_paths
 from glioma_common.storage.paths import as_path
-from glioma_common.training import RunFolder
+from glioma_common.training import History, RunFolder
 from ignite.engine import Events
 from monai.bundle import ConfigParser, ConfigWorkflow
 
@@ -132,7 +132,7 @@ def stopped(few, tmp_path, monkeypatch):
     return settings
 
 
-def test_a_run_resumes_after_a_class_has_moved_and_with_no_other_settings(stopped, tmp_path):
+def test_a_run_resumes_after_a_class_has_moved_and_with_no_other_settings(stopped, tmp_path, monkeypatch):
     stored = (tmp_path / "run" / "run.json").read_text()
     assert json.loads(stored)["format_version"] == 3 and "glioma_" not in stored and "@" not in stored
     with refused("validate#inferer#overlap was 0.25, and is now the default"):
@@ -140,6 +140,7 @@ def test_a_run_resumes_after_a_class_has_moved_and_with_no_other_settings(stoppe
     with refused("augmentation#0#warp was"):
         run("graph", "training", **stopped, **{"train#augmentation#transforms#0#warp": 0.1})
     configs = copy_of_configs("graph", tmp_path, lambda text: text.replace("graph.GraphSeg", "graph.network.GraphSeg"))
+    monkeypatch.setattr("glioma_common.training.History", type("Curves", (History,), {}))
     run_files([configs / "train.json", configs / "debug.yaml"], bundle_root=configs.parent, **stopped)
     assert len(rows(tmp_path / "run" / "history.csv")) == 2
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from helpers import assert_same_weights, command, description, rows, run, succeed
+from helpers import assert_same_weights, command, config_files, description, rows, run, succeed
 from phantoms import write_phantom
 
 TORCHRUN = ("-m", "torch.distributed.run", "--nproc_per_node=2", "--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0")
@@ -51,7 +51,7 @@ def test_ranks_with_different_sequences_end_equal_and_resume(bundle, tmp_path):
     (tmp_path / "script.py").write_text(
         SCRIPT.replace("val_fraction=0.25", f"val_dataset_dir={str(tmp_path / 'val')!r}")
     )
-    configs = command(bundle, "training", overlays=["debug.yaml", "multi_gpu_train.yaml"])[-1]
+    configs = config_files(bundle, "training", ["debug.yaml", "multi_gpu_train.yaml"])
     printed = succeed(
         [sys.executable, *TORCHRUN, tmp_path / "script.py", configs, tmp_path / "data", tmp_path],
         env=os.environ | LOOPBACK,

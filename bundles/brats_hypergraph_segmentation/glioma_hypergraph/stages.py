@@ -51,6 +51,8 @@ class Stages:
         fusion_sharpness: the power of a sequence's Dice that is its fusion weight.
     """
 
+    checkpoint_key = "Stages"  # stays if the class is renamed
+
     def __init__(
         self,
         plan: StagePlan,

@@ -16,7 +16,7 @@ _ARCHITECTURE_0_1: dict[str, dict[str, Any]] = {
     },
     HYPERGRAPH: {"mirror_edges": False},
 }
-_ARCHITECTURE_0_2: dict[str, dict[str, Any]] = {GRAPH: {"cavity": False}, HYPERGRAPH: {}}
+_ARCHITECTURE_0_2: dict[str, dict[str, Any]] = {GRAPH: {"cavity": False}, HYPERGRAPH: {"cavity": False}}
 _SEGRESNET = {"in_channels": 4, "out_channels": 3, "norm": "batch"}
 
 _AUGMENT = "train#augmentation#transforms"
@@ -32,7 +32,7 @@ _TRAINING_0_2: dict[str, dict[str, Any]] = {
         f"{_AUGMENT}#11#prob": 0.0,
         f"{_AUGMENT}#12#prob": 0.0,
     },
-    HYPERGRAPH: {"cleanup": {}},
+    HYPERGRAPH: {"cavity": False, "cleanup": {}},
 }
 # On top of those. A run of 0.1.0 stored little more than what its user changed.
 _TRAINING_0_1: dict[str, dict[str, Any]] = {

@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 class History:
     """Records each epoch's loss, time and validation figures. It belongs after the handler that validates."""
 
+    checkpoint_key = "History"  # stays if the class is renamed
+
     def __init__(self, run_folder: RunFolder) -> None:
         self.run_folder = run_folder
         self.rows: list[dict[str, float]] = []

@@ -73,7 +73,9 @@ class ResumableTrainer(SupervisedTrainer):
         self.fix_statistics_after = fix_statistics_after
         self._first_rates = [group["lr"] for group in optimizer.param_groups]
         self._stateful = {
-            type(part).__name__: part for part in (*train_handlers, *schedulers) if hasattr(part, "state_dict")
+            getattr(part, "checkpoint_key", type(part).__name__): part
+            for part in (*train_handlers, *schedulers)
+            if hasattr(part, "state_dict")
         }
         device = torch.device(device)
         super().__init__(

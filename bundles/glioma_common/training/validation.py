@@ -68,6 +68,8 @@ class KeepBestModel:
         pretrained: the model that training started from, if any.
     """
 
+    checkpoint_key = "KeepBestModel"  # stays if the class is renamed
+
     def __init__(
         self,
         evaluator: CaseEvaluator,
