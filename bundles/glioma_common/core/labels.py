@@ -87,14 +87,11 @@ class LabelSet:
     def labels_from(self, scores: Tensor, threshold: float) -> Tensor:
         """Give each voxel of ``(regions, ...)`` the innermost region whose score is over ``threshold``.
 
-        The cavity lies outside the tumour, so it wins only where its score is the highest.
+        A voxel is cavity only if it is in no region of the tumour.
         """
         labels = torch.zeros(scores.shape[1:], dtype=torch.uint8)
-        for region in TUMOUR_REGIONS:
+        for region in (CAVITY_REGION, *TUMOUR_REGIONS) if self.has_cavity else TUMOUR_REGIONS:
             labels.masked_fill_(scores[self.channel(region)] > threshold, REGION_LABELS[region][0])
-        if self.has_cavity:
-            cavity = scores[self.channel(CAVITY_REGION)]
-            labels.masked_fill_((cavity > threshold) & (cavity >= scores.amax(dim=0)), CAVITY)
         return labels
 
     def to_json(self) -> dict[str, list[str]]:
