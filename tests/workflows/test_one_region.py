@@ -2,10 +2,17 @@
 
 import numpy as np
 import pytest
+from glioma_common.commands.calibrate import validation_config
+from glioma_common.commands.cli import main
+from glioma_common.core.labels import TUMOUR_AND_CAVITY
+from glioma_common.core.sequences import SEQUENCES
+from glioma_common.prediction.model import save_model
 from glioma_common.workflows.compare import compare_evaluations
 
 from helpers import cases_of, description, mask_of, refused, rows, run, save
-from phantoms import phantom, write_phantom
+from phantom_dicom import mr_series, write_files
+from phantoms import AFFINE, phantom, write_phantom
+from rule_network import RuleNetwork
 
 KINDS = {"whole": ("WT", [1, 2, 4]), "core": ("TC", [1, 4]), "enhancing": ("ET", [4])}
 
@@ -78,3 +85,73 @@ def test_another_tools_binary_masks_need_their_region_named(tmp_path):
     run("graph", "evaluation", output_labels="enhancing", **folders)
     assert [(row["region"], float(row["dice"])) for row in rows(tmp_path / "out" / "metrics.csv")] == [("ET", 1)]
     assert cases_of(tmp_path / "out")["p"]["wt_ml"] == ""
+
+
+def rule_model(folder, regions):
+    """Write a model whose masks follow thresholds, and which says that it has learnt ``regions``."""
+    architecture = {"class": "rule_network.RuleNetwork", "arguments": {}}
+    fixed = {"bundle": "brats_graph_segmentation", "spacing": [4.0] * 3, "window": [16] * 3, "sequences": SEQUENCES}
+    learnt = {"labels": TUMOUR_AND_CAVITY.to_json(), "trained_regions": regions}
+    save_model(folder, RuleNetwork().state_dict(), {"architecture": architecture, **fixed, **learnt})
+    return folder
+
+
+@pytest.fixture
+def run_on_one_case(tmp_path):
+    write_phantom(tmp_path / "in" / "p", 20, ("flair", "t1c"))
+
+    def run_on_one_case(run_id, output, **settings):
+        settings |= {"dataset_dir": tmp_path / "in", "output_dir": tmp_path / output}
+        run("graph", run_id, inferer={"_target_": "SimpleInferer"}, **settings)
+        return cases_of(tmp_path / output)["p"]
+
+    return run_on_one_case
+
+
+def test_a_mask_of_one_region_gains_no_other_when_it_is_read_again(run_on_one_case, tmp_path):
+    def regions(row):
+        return [column for column in ("wt_ml", "tc_ml", "et_ml") if row[column]]
+
+    model, path = rule_model(tmp_path / "core", ["TC"]), tmp_path / "out" / "p" / "p_seg.nii.gz"
+    assert regions(run_on_one_case("inference", "out", model_dir=model)) == ["tc_ml"]
+    assert regions(run_on_one_case("inference", "measured", prediction_dir=tmp_path / "out")) == ["tc_ml"]
+
+    mask = np.roll(mask_of(tmp_path / "out", "p"), 1, axis=0)
+    save(path, mask)
+    for each in (model, rule_model(tmp_path / "all", ["WT", "TC", "ET"])):
+        row = run_on_one_case("inference", "out", model_dir=each)
+        assert (row["mask_source"], regions(row)) == ("corrected", ["tc_ml"])
+    run_on_one_case("evaluation", "scores", model_dir=each, review_dir=tmp_path / "out", all_subsets=False)
+    assert [row["region"] for row in rows(tmp_path / "scores" / "metrics.csv")] == ["TC"]
+
+    save(path, np.where((mask == 0) & (phantom(20)["seg"] > 0), np.uint8(2), mask))
+    assert regions(run_on_one_case("inference", "out", model_dir=model)) == ["wt_ml", "tc_ml"]
+
+
+def test_a_member_of_an_ensemble_counts_only_in_the_regions_that_it_has_learnt(run_on_one_case, tmp_path):
+    full = rule_model(tmp_path / "all", ["WT", "TC", "ET"])
+    unsure = [rule_model(tmp_path / f"whole{index}", ["WT"]) for index in range(2)]
+    for folder in unsure:  # every logit is the opposite of the full model's
+        save_model(folder, RuleNetwork(-50.0).state_dict(), description(folder))
+    alone = run_on_one_case("inference", "alone", model_dir=full)
+    together = run_on_one_case("inference", "together", model_dir=list(map(str, [full, *unsure])))
+    assert float(alone["et_ml"]) > 0 and (together["tc_ml"], together["et_ml"]) == (alone["tc_ml"], alone["et_ml"])
+
+
+def test_provenance_does_not_name_a_table_that_lies_in_a_patients_export(tmp_path):
+    export = tmp_path / "Doe_Jane"
+    write_files(export, mr_series(phantom(20)["flair"].astype(np.int16), AFFINE, "FLAIR", 1))
+    (export / "dates.csv").write_text("patient,surgery_date\nP1,2024-01-09")
+    folders = {"dataset_dir": export, "patient_dates": export / "dates.csv", "output_dir": tmp_path / "out"}
+    run("graph", "inference", model_dir=rule_model(tmp_path / "model", ["WT"]), **folders)
+    assert "Doe_Jane" not in (tmp_path / "out" / "provenance.json").read_text()
+
+
+def test_calibrating_on_outlines_of_one_region(tmp_path, monkeypatch, capsys):
+    listed, model = write_list(tmp_path / "in", ["whole"] * 5), rule_model(tmp_path / "model", ["WT", "TC", "ET"])
+    options = ["--engine", "pytorch", "--skip_checks", "sequences", "--modalities", "flair"]
+    monkeypatch.setattr("sys.argv", list(map(str, ["", "calibrate", model, listed, tmp_path / "new", *options])))
+    main()
+    assert "WT: mean confidence" in capsys.readouterr().out
+    assert description(tmp_path / "new")["validation"]["calibration"].keys() == {"patients", "WT", "doubtful_below"}
+    assert validation_config(model, listed, {"trust_inputs": "false"})["trust_inputs"] is False

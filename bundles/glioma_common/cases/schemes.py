@@ -101,11 +101,10 @@ def _decide(case: Case, own: Values, examples: Mapping[Values, Path]) -> str:
         if kind or not own:
             return kind or scheme or "brats2018"  # no tumour, in any scheme
         if not (is_known and _fits(own, scheme) and own != {1}):
+            otherwise = f" If it is a full label map, give --labels {scheme}." if _fits(own, scheme) else ""
             raise InputError(
                 f"{path} has one value only, and nothing says which region that outlines. Give --labels whole, core "
-                "or enhancing, or say it in a list's labels column."
-                + f" If it is a full label map, give --labels {scheme}."
-                * _fits(own, scheme),
+                f"or enhancing, or say it in a list's labels column.{otherwise}",
                 path,
             )
     where = "in a list's labels column" if kind else "with --labels"

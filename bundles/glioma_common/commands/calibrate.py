@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from glioma_common.cases.schemes import settle_schemes
 from glioma_common.commands.bundles import bundle_of, locate_bundle
+from glioma_common.commands.keys import read_flags
 from glioma_common.errors import InputError
 from glioma_common.prediction.calibration import FEWEST_PATIENTS
 from glioma_common.prediction.model import save_model
@@ -20,6 +22,7 @@ def calibrate_model(model_dir: Path, dataset_dir: Path, output_dir: Path, settin
     too_few = InputError(f"A calibration needs {FEWEST_PATIENTS} labelled patients that the model was not trained on.")
     if len({case.patient for case in evaluator.cases.dataset.cases}) < FEWEST_PATIENTS:
         raise too_few
+    settle_schemes(evaluator.cases.dataset.cases)
     scorer = SubsetDice(model)
     scorer.attach(evaluator)
     scorer.validate(evaluator)
@@ -40,5 +43,7 @@ def validation_config(model_dir: Path, dataset_dir: Path, settings: dict[str, An
     del evaluator["ready_made"], evaluator["members"], evaluator["output_labels"]
     evaluator |= {"_target_": "glioma_common.prediction.CaseEvaluator", "all_subsets": True, "val_handlers": []}
     parser["dataset#data"] = "$[case for case in @cases if case.section == 'validation'] or @cases"
+    defaults = {key: parser[key] for key in settings}
     parser.update({"model_dir": model_dir, "dataset_dir": dataset_dir, "load#with_label": True, **settings})
+    read_flags(parser, defaults)
     return parser

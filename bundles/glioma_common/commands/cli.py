@@ -92,12 +92,11 @@ def _calibrate(arguments: argparse.Namespace, others: list[str]) -> None:
     from glioma_common.commands.calibrate import calibrate_model
 
     settings = segment.read_settings(others)
-    calibration = calibrate_model(arguments.model_dir, arguments.dataset_dir, arguments.output_dir, settings)[
-        "calibration"
-    ]
+    validation = calibrate_model(arguments.model_dir, arguments.dataset_dir, arguments.output_dir, settings)
     for region in ("WT", "TC", "ET"):
-        figures = calibration[region]["held_out"]
-        print(f"{region}: mean confidence {figures['confidence']:.2f}, mean Dice {figures['dice']:.2f}")
+        if region in validation["calibration"]:  # enough patients have an outline of it
+            figures = validation["calibration"][region]["held_out"]
+            print(f"{region}: mean confidence {figures['confidence']:.2f}, mean Dice {figures['dice']:.2f}")
     print(f"Use it with --model_dir {arguments.output_dir}")
 
 

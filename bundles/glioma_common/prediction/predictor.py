@@ -56,6 +56,10 @@ class Member:
     inferer: SubsetInferer
     model: Model | None = None
 
+    @property
+    def regions(self) -> tuple[str, ...]:
+        return self.model.regions if self.model else tuple(REGION_LABELS)
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -93,15 +97,16 @@ class Predictor:
         """Yield a prediction for each subset, in any order. They share the work on the sequences."""
         members = self.members_for(case)
         each = [self._logits(member, case, subsets, mirror_average) for member in members]
-        learnt = {region for member in members for region in (member.model.regions if member.model else REGION_LABELS)}
-        for subset, logits, box in each[0] if len(each) == 1 else _average(each, case.image.shape[1:]):
+        learnt = {region for member in members for region in member.regions}
+        for subset, logits, box in each[0] if len(each) == 1 else _average(members, each, case.image.shape[1:]):
             if logits.sum().isnan():
                 raise InputError(NOT_FINITE)
             logits, channels = logits.float().cpu(), LabelSet.of_channels(len(logits)).regions
-            if untrained := [channel for channel, region in enumerate(channels) if region not in learnt]:
-                logits = logits.index_fill(0, torch.tensor(untrained), NO_TUMOUR_LOGIT)
-            if case.case.is_before_surgery:
-                logits = without_cavity(logits)
+            untrained = torch.tensor([region not in learnt for region in channels]).view(-1, 1, 1, 1)
+            if untrained.any():
+                logits = logits.masked_fill(untrained, NO_TUMOUR_LOGIT)
+            if case.case.is_before_surgery:  # the cavity becomes core only if the model has learnt the core
+                logits = without_cavity(logits).masked_fill(untrained, NO_TUMOUR_LOGIT)
             placed = place(logits, box, grid_of(case.image))
             with torch.autocast(self.device.type, enabled=False):
                 data = apply_steps(self.postprocessing, {**case.data, "pred": placed, "subset": subset})
@@ -114,14 +119,17 @@ class Predictor:
             yield from predict_around_gaps(inferer, case.image.as_tensor(), member.network, subsets, case.scan.partial)
 
 
-def _average(members: Sequence[Logits], shape: Sequence[int]) -> Logits:
-    """Average each region's probability over the members that predict that region."""
+def _average(members: Sequence[Member], outputs: Sequence[Logits], shape: Sequence[int]) -> Logits:
+    """Average each region's probability over the members that have learnt that region."""
+    regions = TUMOUR_AND_CAVITY.regions
     totals: dict[Subset, Tensor] = {}
-    counts = torch.zeros(len(TUMOUR_AND_CAVITY), 1, 1, 1)
-    for member in members:
-        for subset, logits, box in member:
-            total = totals.setdefault(subset, torch.zeros(len(counts), *shape))
-            total[: len(logits), *box.slices] += logits.float().sigmoid().cpu()
-        counts[: len(logits)] += 1
+    counts, channels = torch.zeros(len(regions), 1, 1, 1), 0
+    for member, output in zip(members, outputs, strict=True):
+        learnt = torch.tensor([float(region in member.regions) for region in regions]).view_as(counts)
+        for subset, logits, box in output:
+            total = totals.setdefault(subset, torch.zeros(len(regions), *shape))
+            total[: len(logits), *box.slices] += logits.float().sigmoid().cpu() * learnt[: len(logits)]
+        counts[: len(logits)] += learnt[: len(logits)]
+        channels = max(channels, len(logits))
     for subset, total in totals.items():
-        yield subset, (total / counts)[: int(counts.count_nonzero())].logit_(eps=1e-7), Box.whole(shape)
+        yield subset, (total / counts.clamp(min=1))[:channels].logit_(eps=1e-7), Box.whole(shape)

@@ -6,7 +6,7 @@ import numpy as np
 from glioma_common.cases.schemes import scheme_for
 from glioma_common.core.case import LABEL, Case, Source
 from glioma_common.core.finding import Finding, FindingCode
-from glioma_common.core.labels import CAVITY, CAVITY_REGION, TUMOUR_REGIONS, LabelMap, regions_in_order
+from glioma_common.core.labels import CAVITY, CAVITY_REGION, REGION_LABELS, TUMOUR_REGIONS, LabelMap, regions_in_order
 from glioma_common.core.schemes import decode_labels, has_cavity
 from glioma_common.core.segments import merge_segments, segment_parts
 from glioma_common.core.volume import regrid
@@ -15,6 +15,7 @@ from glioma_common.formats import read_source
 from glioma_common.formats.cavity import cavity_file
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Exam
+from glioma_common.results.record import CaseRecord
 
 
 def add_label_map(exam: Exam, case: Case, role: str) -> list[Finding]:
@@ -26,6 +27,10 @@ def add_label_map(exam: Exam, case: Case, role: str) -> list[Finding]:
     else:
         labels, message = _from_segments(file, source, case)
         findings.append(FindingCode.SEGMENTS_READ.finding(message, file.path))
+    if learnt := CaseRecord.of_mask(source.locations[0]).regions:
+        # A model's mask says nothing of a region that it had not learnt, unless a person has drawn that since.
+        known = (name for name in labels.outlined if name in learnt or (labels.values == REGION_LABELS[name][0]).any())
+        labels = replace(labels, outlined=tuple(known))
     if CAVITY_REGION not in labels.outlined and (beside := cavity_file(case, role)):
         labels, exam.drawn[role] = _with_cavity(labels, file, read_source(beside))
     exam.label_maps[role] = labels
@@ -40,7 +45,7 @@ def _from_segments(file: ImageFile, source: Source, case: Case) -> tuple[LabelMa
         f"'{names[0]}' as {part.replace('ignore', 'no tumour')}" for names, part in zip(segments, parts, strict=True)
     )
     if source.scheme:  # an editor makes no segment of a label that the mask lacks
-        regions = (*labels.outlined, *TUMOUR_REGIONS, *[CAVITY_REGION] * has_cavity(source.scheme))
+        regions = (*labels.outlined, *(REGION_LABELS if has_cavity(source.scheme) else TUMOUR_REGIONS))
         return LabelMap(labels.values, regions_in_order(regions)), f"In {file.path.name}: {read_as}."
     if not labels.outlined:
         raise InputError(

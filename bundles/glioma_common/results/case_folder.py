@@ -14,9 +14,9 @@ from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.cavity import cavity_file
 from glioma_common.formats.hashes import case_hashes
-from glioma_common.results.record import RECORD_NAME, CaseRecord, own_outputs
+from glioma_common.results.record import RECORD_NAME, CaseRecord, is_named_as_mask, own_outputs
 from glioma_common.storage.files import atomic, file_hash
-from glioma_common.storage.paths import is_image, stem
+from glioma_common.storage.paths import is_image
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class CaseFolder:
         record, ours, cavity = self.record, own_outputs(self.path), self.image("cavity")
         if not record.mask_scheme:
             return []
-        masks = [path for path in sorted(self.path.glob("*")) if self._is_named_as_mask(path)]
+        masks = [path for path in sorted(self.path.glob("*")) if is_named_as_mask(path)]
         changed = [path for path in masks if path not in ours and _differs(path, record.label_hash)]
         if masks and not changed and not has_cavity(record.mask_scheme) and cavity.exists() and cavity not in ours:
             changed = masks[:1] if _differs(cavity, record.cavity_hash) else []
@@ -68,7 +68,7 @@ class CaseFolder:
             case.add(MASK, replace(source, drawn_on=drawn_on, findings=findings))
         known = {*record.files, *([] if has_cavity(record.mask_scheme or scheme) else [self.image("cavity").name])}
         for path in sorted(filter(is_image, self.path.glob("[!.]*"))):
-            if not (path.name in known or path.name.startswith((KEPT, OUTDATED)) or self._is_named_as_mask(path)):
+            if not (path.name in known or path.name.startswith((KEPT, OUTDATED)) or is_named_as_mask(path)):
                 advice = f"Save a correction as {self.image('seg').name}."
                 case.warn(FindingCode.UNUSED_FILE, f"{path.name} in its output folder was not used. {advice}")
 
@@ -119,9 +119,6 @@ class CaseFolder:
                 record.files[renamed.name] = record.files.pop(path.name)
         replace(record, key=None).write(folder / RECORD_NAME)
         logger.info("%s is now called %s.", old, name)
-
-    def _is_named_as_mask(self, path: Path) -> bool:
-        return is_image(path) and stem(path) in (f"{self.path.name}_seg", f"{self.path.name}_seg.seg")
 
     def _is_part_of_correction(self, path: Path) -> bool:
         return path == self.image("cavity") or any(path == source.path for source in self.corrections())

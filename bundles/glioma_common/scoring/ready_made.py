@@ -63,6 +63,8 @@ class ReadyMadeMasks:
         """The first mask with another value settles it, so full label maps are not all read."""
         found = False
         for path in (path for paths in self.paths.values() for path in paths):
+            if CaseRecord.of_mask(path).mask_scheme:  # this product wrote it, and recorded its scheme
+                return False
             with suppress(InputError):  # reading the case reports it
                 file = read_source(Source(path))
                 if file.segments is not None or not np.isin(np.nan_to_num(file.values()).round(), (0, 1)).all():

@@ -62,7 +62,7 @@ def run_cases(
     recipe |= {"version": __version__, "models": [[each.weights_sha256, each.description] for each in models]}
     stated = {**changed_settings, **settings}
     if any(case.series for case in cases):  # an export's folders are often named after patients
-        private = ("dataset_dir", "output_dir", "review_dir", "series_roles")
+        private = ("dataset_dir", "output_dir", "review_dir", "series_roles", "patient_dates")
         stated = {key: value for key, value in stated.items() if key not in private}
 
     with ExitStack() as cleanup:

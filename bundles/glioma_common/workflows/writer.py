@@ -109,6 +109,7 @@ class ResultWriter:
             voxels=list(prepared.scan.fingerprints.values()),
             scheme=scheme,
             correction_scheme=prepared.case.files[MASK].scheme if is_corrected else None,
+            regions=list(done.mask.regions),
             label_hash=hashes.get("seg"),
             cavity_hash=hashes.get("cavity"),
             result=result.to_record(),
