@@ -27,13 +27,8 @@ def peers(sequences: int, basic_nodes: int, virtual_nodes: int) -> Tensor:
 def dynamic_adjacency(adjacency: Tensor, present: Tensor, basic_nodes: int) -> Tensor:
     """Cut every edge that leaves a basic node of a missing sequence.
 
-    Args:
-        adjacency: ``(N, N)``, from :func:`full_adjacency`.
-        present: ``(B, sequences)`` booleans.
-        basic_nodes: the number of basic nodes in each sequence.
-
-    Returns:
-        ``(B, N, N)`` booleans.
+    ``adjacency`` is ``(N, N)``, from :func:`full_adjacency`. ``present`` is ``(B, sequences)`` booleans, and the result
+    ``(B, N, N)``.
     """
     virtual = torch.arange(adjacency.shape[0] // present.shape[1], device=present.device) >= basic_nodes
     sends = (present[:, :, None] | virtual).flatten(1)

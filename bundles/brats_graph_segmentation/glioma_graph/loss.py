@@ -74,8 +74,6 @@ class GraphLoss(nn.Module):
 
 def step_loss(loss: Callable) -> GraphLoss:
     """Take the config's ``loss``. Any other than a :class:`GraphLoss`, such as MONAI's, scores each decoder."""
-    return (
-        loss
-        if isinstance(loss, GraphLoss)
-        else GraphLoss(1.0, auxiliary=0.25, fill_in=0.1, decoder_loss=on_logits(loss))
-    )
+    if isinstance(loss, GraphLoss):
+        return loss
+    return GraphLoss(1.0, auxiliary=0.25, fill_in=0.1, decoder_loss=on_logits(loss))

@@ -122,7 +122,7 @@ class GraphSegmenter(nn.Module):
     def fill_in(self, features: list[list[Tensor]], present: Tensor, complete: bool = False) -> list[Tensor]:
         """Return each level's maps ``(B, 4 * C, X, Y, Z)``. A missing sequence's come from a graph, or else are 0.
 
-        The maps are ``features[sequence][level]``. Those that ``present``, ``(B, 4)``, does not mark have no say.
+        The maps are ``features[sequence][level]``. Those that ``present``, ``(B, 4)``, does not mark are ignored.
         ``complete`` promises that it marks all, which saves work.
         """
         filled = []

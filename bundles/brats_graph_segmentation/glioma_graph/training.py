@@ -29,10 +29,8 @@ class WindowBatches(SeededBatches):
     """Batches of ``image``, ``label``, ``outlined`` and ``available``: the sequences that each window's case has.
 
     Args:
-        cases: the training cases.
         batch_size: the windows in a batch, each of another case if there are enough.
         augmentation: cuts a window from a case, and changes it.
-        seed: see :class:`SeededBatches`.
         resection: simulates surgery on a case before its window is cut.
         small_windows: what the first steps take in the place of full windows.
         one_region_weight: how often a case with one outlined region is drawn, against one with all.
@@ -114,7 +112,9 @@ class SequenceDropout:
             filled = network.fill_in(features, kept)
             fused.append(network.fuse(filled))
             dropped = available & ~kept
-            for level in network.graph_levels() if dropped.any() else ():
+            if not dropped.any():
+                continue
+            for level in network.graph_levels():
                 real = torch.stack([levels[level].detach().movedim(1, -1) for levels in features], dim=1)
                 guessed = filled[level].movedim(1, -1).unflatten(-1, (len(features), -1)).movedim(-2, 1)
                 pairs.append((guessed[dropped], real[dropped]))

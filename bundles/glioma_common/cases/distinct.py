@@ -23,7 +23,8 @@ def tell_apart(cases: list[Case]) -> None:
     _date_listed_visits([case for case in cases if case.series])
     converted = {case.name.casefold() for case in cases if not case.series}
     for case in cases:
-        case.name += "_dicom" * bool(case.series and case.name.casefold() in converted)
+        if case.series and case.name.casefold() in converted:
+            case.name += "_dicom"
     _make_names_distinct(cases)
     _warn_of_shared_files(cases)
 

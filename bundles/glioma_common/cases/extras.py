@@ -68,13 +68,7 @@ def check_extra_name(name: str) -> str:
 def find_extras(
     sequences: Iterable[str], series_descriptions: object = None, stored: Mapping[str, str] | None = None
 ) -> Extras:
-    """Describe the extra ones among ``sequences``: as the setting says, else as ``stored``, else by their names.
-
-    Args:
-        sequences: those that a model knows or is to learn.
-        series_descriptions: the setting, such as ``adc=Apparent Diffusion,swi=SWI_Images``.
-        stored: the descriptions in ``model.json``.
-    """
+    """Describe the extra ones among ``sequences``: as the setting says, else as ``stored``, else by their names."""
     names = in_order(set(sequences).difference(SEQUENCES))
     given = {} if series_descriptions is None else _read_descriptions(series_descriptions)
     for name in given.keys() - names:

@@ -53,7 +53,6 @@ def find_cases(
     """Find the cases in a folder, a zip, a CSV or a MONAI datalist, and log the images that belong to none.
 
     Args:
-        dataset_dir: the folder or file.
         channels: the order of numbered or 4D channels, such as ``flair,t1,t1c,t2``.
         labels: the scheme of the label maps, or the one region that those with a single value outline.
         segments: which part of a tumour each segment is, if its name does not say so.
@@ -133,6 +132,6 @@ def _report_unused(paths: list[Path], exported: list[Case]) -> None:
         logger.warning(
             "%d label map%s could not be attached to a case, and will be neither trained on nor scored:%s",
             len(labels),
-            "s" * (len(labels) > 1),
+            "s" if len(labels) > 1 else "",
             "".join(f"\n  {shown[path]}" for path in labels),
         )

@@ -45,11 +45,9 @@ def _in_order(visits: list[Case]) -> tuple[list[Case], bool]:
     ranks = [_rank(case.visit) for case in visits]
     # Numbers order only names that are otherwise alike: week 4 and month 2 are not.
     is_known = all(ranks) and len(set(ranks)) == len(ranks) and len({rank[1] for rank in ranks if rank[0] == 1}) < 2
-    return (
-        ([visits[index] for index in sorted(range(len(ranks)), key=ranks.__getitem__)], True)
-        if is_known
-        else (visits, False)
-    )
+    if not is_known:
+        return visits, False
+    return [visits[index] for index in sorted(range(len(ranks)), key=ranks.__getitem__)], True
 
 
 def _rank(visit: str) -> tuple:

@@ -75,12 +75,8 @@ def _no_such_key(key: str, prefix: str, valid: Collection[str]) -> InputError:
 def read_flags(parser: ConfigParser, defaults: Mapping[str, Any]) -> None:
     """The runner passes ``--key false`` as text, which Python would take as true."""
     for key, default in defaults.items():
-        value = parser.get(key)
-        if (
-            (isinstance(default, bool) or key in _OTHER_FLAGS)
-            and not isinstance(value, bool | None)
-            and value != default
-        ):
+        value, is_flag = parser.get(key), isinstance(default, bool) or key in _OTHER_FLAGS
+        if is_flag and not isinstance(value, bool | None) and value != default:
             word = str(parser.get_parsed_content(key) if is_wiring(value) else value)
             if word.lower() not in _FLAGS:
                 raise InputError(f"--{key} must be true or false, not '{word}'.")

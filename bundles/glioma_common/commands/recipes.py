@@ -81,11 +81,8 @@ def follow_stored_settings(parser: ConfigParser, defaults: dict[str, Any], bundl
             parser.update({f"{loader}#earlier": None, "training_job#earlier": None})
             parser["training_job#inputs#starting weights"] = run["inputs"]["starting weights"]
             return
-    if (
-        start
-        and CLASS not in start.architecture
-        and _target(parser, "network_def#") == defaults["network_def"]["_target_"]
-    ):
+    is_own_network = _target(parser, "network_def#") == defaults["network_def"]["_target_"]
+    if start and CLASS not in start.architecture and is_own_network:
         _, lacking = earlier_defaults(defaults["bundle_name"], start.description.get("written_by", ""))
         parser.update(_left_alone(settings_of_model(start, parser.get()), changes.keys() - lacking))
 

@@ -20,7 +20,7 @@ folder for each case, with one to four NIfTI files, with or without the skull:
   IN/p1/p1_flair.nii.gz   IN/p1/p1_t1ce.nii.gz   IN/p2/p2_t2.nii.gz
 
 BIDS, nnU-Net and Decathlon folders and CSV lists work too. Afterwards, open
-OUT/report.html, and pass every mask in OUT/review.html. The tables of volumes,
+OUT/report.html, and review each mask in OUT/review.html. The tables of volumes,
 lesions, changes and DICOM series are in OUT/results.xlsx, and in CSV files.
 Repeat the command to do only the cases that are new or have changed.
 
@@ -52,9 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def segment(arguments: argparse.Namespace, others: Sequence[str]) -> None:
-    settings = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None} | read_settings(
-        others
-    )
+    settings = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None}
+    settings |= read_settings(others)
     if len(settings.get("model_dir", ())) == 1:
         (settings["model_dir"],) = settings["model_dir"]
     settings["dataset_dir"] = existing_path("dataset_dir", arguments.dataset_dir)

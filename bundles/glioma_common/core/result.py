@@ -17,7 +17,6 @@ class CaseResult:
     """A case's mask, figures and findings. A case that failed has only its findings.
 
     Attributes:
-        name: the case's name.
         patient: whose visit it is.
         sequences: the sequences that were used.
         findings: doubts and notes, or why the case failed.
@@ -67,11 +66,8 @@ class CaseResult:
     @property
     def status(self) -> str:
         """``ok``, ``warning``, ``failed``, or ``outdated`` for a case that has gone from the input."""
-        return (
-            "outdated"
-            if any(each.code == FindingCode.INPUT_GONE for each in self.findings)
-            else status_of(self.findings)
-        )
+        is_gone = any(each.code == FindingCode.INPUT_GONE for each in self.findings)
+        return "outdated" if is_gone else status_of(self.findings)
 
     @property
     def confidence(self) -> float | None:

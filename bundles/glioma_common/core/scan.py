@@ -12,7 +12,6 @@ class Scan:
     """A case once it has been read.
 
     Attributes:
-        name: the case's name.
         grid: the reference sequence's grid, where the mask belongs, with its axes in RAS order.
         file_grid: the same grid, with its axes in the file's order.
         header: the NIfTI header that gives written images that grid.

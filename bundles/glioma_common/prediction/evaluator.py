@@ -19,13 +19,9 @@ class CaseEvaluator(SupervisedEvaluator):
     """Predicts one case an iteration. ``MODEL_COMPLETED`` fires for each :class:`Prediction`, in ``state.output``.
 
     Args:
-        device: where the network runs.
-        val_data_loader: the cases.
-        network: the network.
         inferer: the bundle's inferer, or any of MONAI's.
         postprocessing: from the logits in ``pred`` to labels.
         all_subsets: predict every subset of a case's sequences, not only all of them together.
-        val_handlers: what receives the results.
         amp: mixed precision; by default on a GPU only.
         model: the stored model that ``network`` is of, if any.
         members: an ensemble, which predicts in the place of ``network``.

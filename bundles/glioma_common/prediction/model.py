@@ -39,13 +39,7 @@ def save_model(folder: Path, weights: Mapping[str, Tensor], description: Mapping
 
 
 class Model:
-    """A model folder that the named bundle wrote.
-
-    Args:
-        model_dir: the folder.
-        bundle: the name of the bundle that is to use it.
-        key: the setting that ``model_dir`` came from, for messages.
-    """
+    """A model folder that the named bundle wrote. ``key`` is the setting that gave the folder, for messages."""
 
     def __init__(self, model_dir: object, bundle: str, key: str = "model_dir") -> None:
         self.folder = existing_path(key, model_dir)

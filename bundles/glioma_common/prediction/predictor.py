@@ -65,11 +65,7 @@ class Member:
 class Predictor:
     """Predicts masks with one network, or with the mean probabilities of several.
 
-    Attributes:
-        members: the networks.
-        postprocessing: MONAI transforms, from the logits in ``pred`` to labels.
-        device: where the networks run.
-        amp: use mixed precision.
+    ``postprocessing`` is MONAI's transforms, from the logits in ``pred`` to labels. ``amp`` is mixed precision.
     """
 
     members: Sequence[Member]

@@ -1,10 +1,10 @@
 """Preparing many cases, of which any may fail."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, cast
 
 from glioma_common.cases.entries import as_case
 from glioma_common.core.case import Case
@@ -66,13 +66,9 @@ class CaseLoader:
 
     def __iter__(self) -> Iterator[PreparedCase | FailedCase]:
         with ThreadPoolExecutor(1) as reader:
-            ahead: deque[Future] = deque()
-            for index in self.indices:
-                ahead.append(reader.submit(self.dataset.__getitem__, index))
-                if len(ahead) > 1:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+            readings = (reader.submit(self.dataset.__getitem__, index) for index in self.indices)
+            for reading, _ in pairwise(chain(readings, [None])):  # taking a pair starts the next reading
+                yield cast(Future, reading).result()
 
 
 def with_progress(loader: CaseLoader) -> Iterator[PreparedCase | FailedCase]:

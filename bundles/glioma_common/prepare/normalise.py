@@ -9,20 +9,16 @@ from monai.transforms import MapTransform
 
 
 class NormalizeSequencesd(MapTransform):
-    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0.
-
-    Args:
-        trim_faded_edge: first trim the dark rim that resampling leaves.
-    """
+    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0."""
 
     def __init__(self, trim_faded_edge: bool = False) -> None:
         super().__init__("image")
-        self.faded_edge = trim_faded_edge
+        self.trim_faded_edge = trim_faded_edge
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"].clone()
         for channel in image.as_tensor().numpy():
-            if self.faded_edge:
+            if self.trim_faded_edge:
                 trim_faded_edge(channel)
             brain = channel != 0
             values = channel[brain]

@@ -58,7 +58,7 @@ def read_exam(case: Case, roles: Sequence[str]) -> tuple[Exam, list[Finding]]:
 
 
 def _read(source: Source) -> ImageFile | Finding:
-    """A damaged file fails its case, since the user can mend it. A damaged series is all that the archive has."""
+    """A damaged file fails its case, since the user can repair it. A damaged series is all that the archive has."""
     try:
         return read_source(source)
     except InputError as error:

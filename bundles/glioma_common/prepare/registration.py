@@ -24,7 +24,7 @@ def register(moving: Volume, fixed: Volume, moving_is_head: bool = False) -> Ite
     images = _itk_image(moving), _itk_image(fixed)
     brain = SimpleITK.Cast(SimpleITK.Abs(_itk_image(fixed, outline=True)) > 0.5, SimpleITK.sitkUInt8)
     centre = _upper_centre(fixed, 0)
-    apart = _upper_centre(moving, SCALP_MM * moving_is_head) - centre
+    apart = _upper_centre(moving, SCALP_MM if moving_is_head else 0) - centre
     for shift in (np.zeros(3), apart) if np.linalg.norm(apart) > 5 else (np.zeros(3),):
         if (found := _optimise(*images, brain, centre, shift)) is not None:
             yield found

@@ -27,15 +27,8 @@ def draw_lesions(mask: Prediction, lesions: Sequence[Lesion]) -> str:
         draw, pixels = ImageDraw.Draw(panels[-1]), (SIDE - 1) * (0.5 - (ends - middle)[:, :2] / span)
         for line in (pixels[:2], pixels[2:]):
             draw.line(line.ravel().tolist(), "#00ff9c", 2)
-        draw.text(
-            (5, SIDE - 5),
-            f"{lesion.number}: {lesion.long_mm:.0f} x {lesion.short_mm:.0f} mm",
-            "#00ff9c",
-            anchor="ld",
-            font_size=13,
-            stroke_width=2,
-            stroke_fill="black",
-        )
+        text = f"{lesion.number}: {lesion.long_mm:.0f} x {lesion.short_mm:.0f} mm"
+        draw.text((5, SIDE - 5), text, "#00ff9c", anchor="ld", font_size=13, stroke_width=2, stroke_fill="black")
     return _side_by_side(panels)
 
 

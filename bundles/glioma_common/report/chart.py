@@ -14,25 +14,15 @@ def chart(changes: Sequence[Change]) -> dict[str, Any]:
     has_days = all((change.days or 0) > 0 for change in changes)
     times = [0, *accumulate(change.days if has_days and change.days else 1 for change in changes)]
     places = [MARGIN + (WIDTH - 2 * MARGIN) * time / times[-1] for time in times]
-    pairs = [
-        (region, index, volumes)
-        for index, change in enumerate(changes)
-        for region, volumes in {
-            "WT": (change.from_wt_ml, change.to_wt_ml),
-            "ET": (change.from_et_ml, change.to_et_ml),
-        }.items()
-        if None not in volumes and change.new_lesions is not None
-    ]
-    top = max((volume or 0 for *_, volumes in pairs for volume in volumes), default=0) or 1
-    lines = [
-        {
-            "region": region,
-            "points": [
-                (places[index + end], HEIGHT - 25 - (HEIGHT - 45) * (ml or 0) / top, ml)
-                for end, ml in enumerate(volumes)
-            ],
-        }
-        for region, index, volumes in pairs
-    ]
+    pairs = []
+    for index, change in enumerate(changes):
+        volumes = {"WT": (change.from_wt_ml, change.to_wt_ml), "ET": (change.from_et_ml, change.to_et_ml)}
+        if change.new_lesions is not None:
+            pairs += [(region, index, both) for region, both in volumes.items() if None not in both]
+    top = max((volume or 0 for *_, both in pairs for volume in both), default=0) or 1
+    lines = []
+    for region, index, both in pairs:
+        heights = (HEIGHT - 25 - (HEIGHT - 45) * (ml or 0) / top for ml in both)
+        lines.append({"region": region, "points": list(zip(places[index : index + 2], heights, both, strict=True))})
     labels = [f"day {time}" if has_days else f"visit {time + 1}" for time in times]
     return {"width": WIDTH, "height": HEIGHT, "lines": lines, "ticks": list(zip(places, labels, strict=True))}

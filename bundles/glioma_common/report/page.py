@@ -38,23 +38,20 @@ def write_report(
     for number, case in enumerate(cases):
         case["anchor"] = f"case-{number}"
     patients = [list(own) for _, own in groupby(changes, key=lambda change: change.patient)]
-    page = (
-        templates()
-        .get_template("report.html.jinja")
-        .stream(
-            cases=cases,
-            patients=patients,
-            chart=chart,
-            worst=sorted((case for case in cases if "dice" in case), key=lambda case: case["dice"])[:WORST_CASES],
-            pictures=lambda case: CaseRecord.read(folder / case["case"]).pictures,
-            provenance=provenance,
-            subset_rows=subset_rows,
-            remarks=remarks,
-            table=table,
-            colours=COLOURS,
-            side=SIDE,
-            sequence_names=table.sequence_columns(row["modalities"] for row in subset_rows),
-        )
+    template = templates().get_template("report.html.jinja")
+    page = template.stream(
+        cases=cases,
+        patients=patients,
+        chart=chart,
+        worst=sorted((case for case in cases if "dice" in case), key=lambda case: case["dice"])[:WORST_CASES],
+        pictures=lambda case: CaseRecord.read(folder / case["case"]).pictures,
+        provenance=provenance,
+        subset_rows=subset_rows,
+        remarks=remarks,
+        table=table,
+        colours=COLOURS,
+        side=SIDE,
+        sequence_names=table.sequence_columns(row["modalities"] for row in subset_rows),
     )
     with atomic(folder / "report.html") as partial:
         page.dump(str(partial), encoding="utf-8", errors="backslashreplace")

@@ -13,7 +13,6 @@ from glioma_common.results.case_folder import VIEW_NAME, CaseFolder, make_room
 from glioma_common.results.record import RECORD_NAME, CaseRecord, own_outputs
 from glioma_common.results.verdicts import ACCEPT, CORRECT, Verdict, read_verdicts
 from glioma_common.storage.files import content_hash, file_hash
-from glioma_common.storage.lock import FolderLock
 from glioma_common.storage.paths import is_image
 
 SUMMARIES: tuple[str, ...] = (
@@ -26,7 +25,7 @@ MODEL_LABELLED = "Its label map is a model's, which a reviewer accepted as it wa
 
 class ResultStore:
     def __init__(self, path: Path) -> None:
-        self.path, self.lock = path, FolderLock(path)
+        self.path = path
         self.dataset = ""  # a hash of the path of this run's input
         self.verdicts: Mapping[str, Verdict] = {}
 
@@ -51,10 +50,10 @@ class ResultStore:
 
     def clear_summaries(self, scored: bool) -> None:
         """A run that is killed must not leave an earlier run's figures beside its own masks."""
-        make_room(self.path, SUMMARIES + SCORES * scored, own_outputs(self.path))
+        make_room(self.path, SUMMARIES + SCORES if scored else SUMMARIES, own_outputs(self.path))
 
     def record_summaries(self, scored: bool) -> None:
-        paths = (self.path / name for name in SUMMARIES + SCORES * scored)
+        paths = (self.path / name for name in (SUMMARIES + SCORES if scored else SUMMARIES))
         CaseRecord({path.name: file_hash(path) for path in paths if path.exists()}).write(self.path / RECORD_NAME)
 
     def has_results_of(self, case: Case) -> bool:

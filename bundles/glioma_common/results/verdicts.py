@@ -48,11 +48,8 @@ def read_verdicts(folder: Path) -> dict[str, Verdict]:
                 )
             if word and not row.get("mask version"):
                 raise InputError(f"{path}, line {line}, has no mask_version. Copy it from cases.csv.")
-            found.append(
-                Verdict(
-                    row.get("case", ""), word, *(row.get(key, "") for key in ("comment", "mask version", "reviewed at"))
-                )
-            )
+            details = (row.get(key, "") for key in ("comment", "mask version", "reviewed at"))
+            found.append(Verdict(row.get("case", ""), word, *details))
     return {verdict.mask_version: verdict for verdict in sorted(found, key=lambda verdict: verdict.reviewed_at)}
 
 

@@ -28,7 +28,6 @@ class ReadyMadeMasks:
     """The masks in ``prediction_dir``, each named after its case or lying in a folder that is.
 
     Args:
-        prediction_dir: the folder.
         cases: the cases, which are given their masks.
         scheme: the masks' label scheme, or the one region that they outline.
         is_scored: the cases' label maps are the truth, and so cannot be these masks.

@@ -37,7 +37,7 @@ def sequence_columns(row_names: Iterable[str]) -> dict[str, str]:
 
 def shown_regions(rows: Sequence[dict[str, Any]]) -> tuple[str, ...]:
     """The cavity is no tumour, so it is not in the mean. It follows that, if any case scores it."""
-    return (*TABLE_REGIONS, "mean", *[CAVITY_REGION] * (f"dice_{CAVITY_REGION}" in rows[-1]))
+    return (*TABLE_REGIONS, "mean", CAVITY_REGION) if f"dice_{CAVITY_REGION}" in rows[-1] else (*TABLE_REGIONS, "mean")
 
 
 def columns(rows: Sequence[dict[str, Any]]) -> list[str]:

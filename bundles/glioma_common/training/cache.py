@@ -31,9 +31,7 @@ class CachedCases(CaseDataset):
     Unlike MONAI's ``PersistentDataset``, it writes atomically and notices when an input's content changes.
 
     Args:
-        data: the cases.
         transform: their preprocessing, which must not be random.
-        cache_dir: where the files go.
         half: store images in half precision.
     """
 
@@ -58,9 +56,11 @@ class CachedCases(CaseDataset):
         found: dict[str, Any] = {name: scan for ranks_share in gather(own) for name, scan in ranks_share.items()}
         if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, Finding)]:
             raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
-        for scan in found.values() if rank() == 0 else ():
-            for finding in scan.findings:
-                logger.log(logging.INFO if finding.severity == NOTE else logging.WARNING, "%s: %s", scan.name, finding)
+        if rank() == 0:
+            for scan in found.values():
+                for finding in scan.findings:
+                    level = logging.INFO if finding.severity == NOTE else logging.WARNING
+                    logger.log(level, "%s: %s", scan.name, finding)
         return [found[case.name] for case in self.cases]
 
     def read(self, index: int) -> dict[str, Any]:

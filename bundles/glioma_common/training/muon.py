@@ -36,7 +36,6 @@ class Muon(torch.optim.AdamW):
 
     Args:
         params: the network's ``named_parameters()``.
-        lr: the learning rate.
         momentum: Nesterov momentum of the kernels.
         orthogonal: false gives plain AdamW.
         adamw: AdamW's other arguments. Its ``weight_decay`` holds for the kernels too.

@@ -32,10 +32,6 @@ class RandResection:
     The whole core is removed, or a ball that leaves residual tumour. The cavity holds fluid, and may hold blood or air.
     It may be open to the surface, and have an enhancing rim: a thin one is no tumour, as in BraTS 2024, and a thick
     one is.
-
-    Args:
-        prob: the share of cases.
-        spacing: the voxel size in mm.
     """
 
     def __init__(self, prob: float, spacing: Sequence[float]) -> None:

@@ -9,7 +9,6 @@ from glioma_common import __version__
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import save_model
 from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
-from glioma_common.storage.lock import FolderLock
 from glioma_common.storage.migrations import upgrade_run
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only
@@ -23,7 +22,6 @@ class RunFolder:
     """The folder that training writes to.
 
     Args:
-        output_dir: the folder.
         bundle_root: the bundle's own folder, which training never writes into.
         cache_dir: where preprocessed cases go and stay. By default they go in the run's folder until it finishes.
     """
@@ -34,7 +32,6 @@ class RunFolder:
             raise InputError(f"--output_dir: {self.path} is inside the bundle's folder. Choose one outside it.")
         self.cache_dir = self.path / "preprocessed_cache" if cache_dir is None else as_path("cache_dir", cache_dir)
         self._keeps_cache = cache_dir is not None
-        self._lock = FolderLock(self.path)
 
     def refuse_other_run(self, recipe: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
         """Raise unless the folder is free, or holds a run with this recipe and these inputs."""
@@ -46,13 +43,6 @@ class RunFolder:
             refuse_differences(self.path, run["inputs"], inputs)
         elif held := [file.name for name in ("model.*", "checkpoint*.pt") for file in self.path.glob(name)]:
             raise InputError(f"{self.path} already holds {held[0]} of another run. Choose another --output_dir.")
-
-    @first_rank_only
-    def lock(self) -> None:
-        self._lock.acquire()
-
-    def unlock(self) -> None:
-        self._lock.release()
 
     @first_rank_only
     def claim(self, recipe: Mapping[str, Any], inputs: Mapping[str, Any], split: Mapping[str, list[str]]) -> None:

@@ -29,22 +29,16 @@ class ResumableTrainer(SupervisedTrainer):
     """A trainer whose every step depends only on the seed, the step's number and its :meth:`snapshot`.
 
     Args:
-        device: where the network runs.
-        max_epochs: the number of epochs.
-        epoch_length: the steps in each.
-        train_data_loader: the batches.
-        network: the network.
+        epoch_length: the steps in each epoch.
         inferer: maps a batch and the network to predictions.
         loss_function: maps predictions and the batch to the loss.
         optimizer: the optimizer. Each step sets its rate to the first rate times ``schedule(step)``, unless one of
             the handlers schedules the rate.
-        schedule: see ``optimizer``.
         train_handlers: handlers; those that have a ``state_dict`` are part of the snapshot.
         max_gradient_norm: longer gradients are shortened to this.
         fix_statistics_after: from this step on, batch norm uses its running statistics, as it will in inference.
             The statistics of a small batch tell the network things that it cannot rely on later.
         amp: mixed precision, with the loss in float32; by default on a GPU only.
-        compile: use ``torch.compile``.
     """
 
     def __init__(
@@ -131,9 +125,10 @@ class ResumableTrainer(SupervisedTrainer):
         batch = {key: value.to(device, non_blocking=True) for key, value in batchdata.items()}
 
         self.network.train()
-        for module in self.network.modules() if step >= self.fix_statistics_after else ():
-            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-                module.eval()
+        if step >= self.fix_statistics_after:
+            for module in self.network.modules():
+                if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+                    module.eval()
         self.optimizer.zero_grad()
         with torch.autocast(device.type, self._half_type, enabled=self._mixed):
             prediction = self._pass(batch)

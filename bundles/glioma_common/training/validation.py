@@ -62,8 +62,6 @@ class KeepBestModel:
         evaluator: the validation engine.
         dice: its handler that scores.
         interval: epochs between validations.
-        run_folder: where ``model.pt`` and ``model.json`` go.
-        training: the training cases.
         description: the fixed entries of ``model.json``.
         pretrained: the model that training started from, if any.
     """

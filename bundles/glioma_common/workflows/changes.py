@@ -1,6 +1,7 @@
 """Comparing each patient's visits, on the sequences that both have."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -39,7 +40,9 @@ def compare_visits(
     by_name = {result.name: result for result in results if result.volumes}
     indices = {case.name: index for index, case in enumerate(dataset.cases)}
     prepared = lru_cache(2)(lambda name: dataset[indices[name]])  # a middle visit is in two pairs
-    earlier, current, changes = _cached(folder / CACHE_NAME), {}, []
+    earlier, current, changes = dict[str, Any](), {}, []
+    with suppress(InputError):
+        earlier = read_json(folder / CACHE_NAME)
     for pair, is_ordered in _pairs([case for case in dataset.cases if case.name in by_name]):
         key = content_hash([(case.name, keys[case.name]) for case in pair])
         current[key] = earlier.get(key) or asdict(_compare(engine, prepared, *(by_name[case.name] for case in pair)))
@@ -52,13 +55,6 @@ def compare_visits(
     if current or earlier:
         write_json(folder / CACHE_NAME, current)
     return changes
-
-
-def _cached(path: Path) -> dict[str, Any]:
-    try:
-        return read_json(path)
-    except InputError:
-        return {}
 
 
 def _pairs(cases: Sequence[Case]) -> Iterator[tuple[tuple[Case, Case], bool]]:
@@ -103,7 +99,7 @@ def _shared_sequences(first: Scan, second: Scan) -> Subset:
 
 def _measure(change: Change, masks: list[Prediction], shared: Subset, results: Sequence[CaseResult]) -> Change:
     shown = masks[0].prepared.scan.channels.index(in_order(shared, REFERENCE_ORDER)[0])
-    placement, fit = align_visits(masks[0].prepared.image, masks[1].prepared.image, shown)
+    placement, alignment_score = align_visits(masks[0].prepared.image, masks[1].prepared.image, shown)
     before, after = (volumes_ml(mask.labels, mask.regions) for mask in masks)
     change.modalities = subset_name(shared)
     if "WT" in before and "WT" in after:
@@ -112,7 +108,7 @@ def _measure(change: Change, masks: list[Prediction], shared: Subset, results: S
     if "t1c" in shared and all("ET" in result.volumes for result in results):
         change.from_et_ml, change.to_et_ml = before["ET"], after["ET"]
         change.et_change_pct = percent_change(before["ET"], after["ET"])
-    if fit < SAME_HEAD and "same_head" not in masks[0].prepared.scan.skipped_checks:
+    if alignment_score < SAME_HEAD and "same_head" not in masks[0].prepared.scan.skipped_checks:
         return _withheld(change, "The visits do not show the same head, or could not be aligned.")
     change.new_lesions = count_new_lesions(masks[0], masks[1].labels, placement)
     change.picture = draw_visits(masks, placement, shared)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from glioma_common import __version__
@@ -16,6 +15,7 @@ from glioma_common.report.series import series_rows
 from glioma_common.report.summaries import write_summaries
 from glioma_common.results.store import ResultStore
 from glioma_common.storage.files import content_hash, write_json
+from glioma_common.storage.lock import locked
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only, gather, join_ranks, rank, share_of, wait_for_all
 from glioma_common.workflows.changes import compare_visits
@@ -46,9 +46,6 @@ def run_cases(
 
     Args:
         evaluator: the engine, which has ``writer`` among its handlers.
-        writer: writes each case.
-        bundle: the bundle's name.
-        dataset_dir: where the cases came from.
         settings: the public settings, default or not.
         changed_settings: whatever else the user's options and overlays changed.
         config: every value of the config, by its id. A case that was done with others is done again.
@@ -65,9 +62,7 @@ def run_cases(
         private = ("dataset_dir", "output_dir", "review_dir", "series_roles", "patient_dates")
         stated = {key: value for key, value in stated.items() if key not in private}
 
-    with ExitStack() as cleanup:
-        first_rank_only(store.lock.acquire)()
-        cleanup.callback(store.lock.release)
+    with locked(store.path):
         store.load_verdicts()
         first_rank_only(store.follow_renamed)(cases)
         if models:

@@ -35,9 +35,7 @@ class BundleSegmenter:
     Args:
         model_dir: a training run's folder, or a list of several for an ensemble; by default the shipped weights.
         device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
-        settings: ``engine``, ``modalities``, ``channels``, ``output_labels``, ``registration``, ``skull_strip``,
-            ``trust_inputs``, ``skip_checks``, ``series_roles``, ``series_descriptions`` and ``patient_dates``, as on
-            the command line.
+        settings: further keys, as on the command line. docs/interface.md lists them.
     """
 
     bundle_root: str

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 from glioma_common.core.finding import FindingCode
 from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.model import Model
+from glioma_common.storage.lock import locked
 from glioma_common.storage.ranks import launched_ranks, rank, rank_count
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
@@ -42,10 +43,6 @@ def train_resumably(
     Resuming is here and not in ``trainer.run()``, so that a federated client keeps the global weights it was given.
 
     Args:
-        trainer: the engine.
-        run_folder: the run's folder.
-        training: the training cases.
-        validation: the validation cases.
         recipe: the settings that decide what the run learns.
         inputs: what else a resumed run must agree in, besides its cases, ranks and starting weights.
         earlier: the model that the run starts from, if any.
@@ -68,30 +65,27 @@ def train_resumably(
         if earlier and recipe[key] != getattr(earlier, key):
             raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
     run_folder.refuse_other_run(recipe, inputs)
-    with ExitStack() as cleanup:
-        run_folder.lock()
-        cleanup.callback(run_folder.unlock)
+    with locked(run_folder.path), ExitStack() as cleanup:
         if checkpoint := run_folder.load_checkpoint():
             trainer.restore(checkpoint)
             logger.info("Resuming after epoch %d of %d.", trainer.state.epoch, trainer.state.max_epochs)
         if trainer.state.epoch < trainer.state.max_epochs:
             check_training_data(training, validation, earlier)
             split = {"training": list(training.input_hashes), "validation": list(validation.input_hashes)}
-            # Claimed only after a step, so that a run that fails at once can be mended in place.
+            # Claimed only after a step, so that a run that fails at once can be repaired in place.
             trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: run_folder.save_checkpoint(trainer.snapshot()))
             trainer.add_event_handler(
                 Events.ITERATION_COMPLETED(once=1), lambda: run_folder.claim(recipe, inputs, split)
             )
-            for make_monitor in monitors if rank() == 0 else ():
-                monitor = make_monitor()
-                monitor.attach(trainer)
-                cleanup.callback(monitor.close)
-            _run_or_fall_back(trainer)
+            if rank() == 0:
+                for make_monitor in monitors:
+                    cleanup.enter_context(closing(make_monitor())).attach(trainer)
+            _run_keeping_best_weights(trainer)
         run_folder.remove_cache()
     logger.info("Training has finished. The best weights are in %s.", run_folder.path)
 
 
-def _run_or_fall_back(trainer: ResumableTrainer) -> None:
+def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
     """Fine-tuning that diverges still has a result: the best weights so far, which may be those it started from."""
     try:
         trainer.run()

@@ -36,16 +36,11 @@ logger = logging.getLogger(__name__)
 
 
 class ResultWriter:
-    """Writes a case's masks, pictures and record, in a thread while the next case is predicted.
-
-    Args:
-        output_dir: the folder to write to.
-        probabilities: write the regions' probabilities and the uncertainty too.
-    """
+    """Writes a case's masks, pictures and record, in a thread while the next case is predicted."""
 
     def __init__(self, output_dir: object, probabilities: bool = False) -> None:
         self.store = ResultStore(as_path("output_dir", output_dir))
-        self.probabilities = probabilities
+        self.probabilities = probabilities  # write these and the uncertainty too
         self.keys: dict[str, str] = {}  # what each case's result depends on
         self.input_hashes: dict[str, list[str]] = {}  # of its sequences
         self.results: dict[str, CaseResult] = {}  # without their images

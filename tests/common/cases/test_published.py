@@ -124,9 +124,9 @@ def test_a_name_gives_a_scheme_only_where_it_is_known(tmp_path, case, endings, s
 
 
 def test_paediatric_labels():
-    depths = decode_labels(np.arange(5), "brats_ped", "x").values
-    assert encode_labels(depths, "brats2018").tolist() == [0, 4, 1, 1, 2]
-    assert encode_labels(depths, "brats_ped").tolist() == [0, 1, 2, 2, 4]
+    label_values = decode_labels(np.arange(5), "brats_ped", "x").values
+    assert encode_labels(label_values, "brats2018").tolist() == [0, 4, 1, 1, 2]
+    assert encode_labels(label_values, "brats_ped").tolist() == [0, 1, 2, 2, 4]
 
 
 @pytest.mark.parametrize(
@@ -306,15 +306,15 @@ LISTED = {
 
 
 @pytest.mark.parametrize(
-    "content, depths", [(NNUNET_1, [0, 1, 2]), (NNUNET_2, [0, 3, 1]), (NNUNET_2 | LISTED, [0, 3, 1])]
+    "content, label_values", [(NNUNET_1, [0, 1, 2]), (NNUNET_2, [0, 3, 1]), (NNUNET_2 | LISTED, [0, 3, 1])]
 )
-def test_each_version_of_dataset_json(tmp_path, content, depths):
+def test_each_version_of_dataset_json(tmp_path, content, label_values):
     touch(tmp_path, "imagesTr/a_0000.nii.gz", "imagesTr/a_0001.nii.gz", "labelsTr/a.nii.gz")
     (tmp_path / "dataset.json").write_text(json.dumps(content))
     for root in (tmp_path, tmp_path / "dataset.json"):
         (case,) = find_cases(root)
         assert (case.name, case.files["flair"].path.name, case.problems) == ("a", "a_0001.nii.gz", {})
-        assert decode_labels(np.arange(3), case.scheme, "x").values.tolist() == depths
+        assert decode_labels(np.arange(3), case.scheme, "x").values.tolist() == label_values
 
 
 def test_patients_with_one_sequence_each_are_no_exam(tmp_path):

@@ -51,8 +51,8 @@ def test_an_oblique_image_keeps_its_world_positions():
 
 
 def test_labels_are_not_blended():
-    depths = np.zeros((1, *GRID.shape), np.uint8)
-    depths[:, 4:12, 2:8, 4:10] = 3
+    drawn = np.zeros((1, *GRID.shape), np.uint8)
+    drawn[:, 4:12, 2:8, 4:10] = 3
     finer = same_view(GRID, (40, 22, 32))
-    found = fill(resample_labels(place(depths, Box.whole(GRID.shape), GRID), finer), finer)
+    found = fill(resample_labels(place(drawn, Box.whole(GRID.shape), GRID), finer), finer)
     assert set(np.unique(found)) == {0, 3} and np.count_nonzero(found) == pytest.approx(8 * 288, rel=0.01)

@@ -25,9 +25,9 @@ def world(axes, extent=90, centre=(0, 0, 0)):
     return apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1)), affine
 
 
-def lesions(depths, affine, midline=None, shows_enhancement=True):
+def lesions(drawn, affine, midline=None, shows_enhancement=True):
     regions = ("WT", "TC", "ET") if shows_enhancement else ("WT", "TC")
-    return measure_lesions(MetaTensor(depths[None].astype(np.uint8), affine=torch.tensor(affine)), midline, regions)
+    return measure_lesions(MetaTensor(drawn[None].astype(np.uint8), affine=torch.tensor(affine)), midline, regions)
 
 
 GRIDS = {
@@ -66,16 +66,16 @@ def test_a_concave_lesions_diameters_lie_inside_it_and_a_cavity_is_not_measured(
 
 
 def test_what_is_measured_and_what_is_measurable():
-    depths = np.zeros((60, 60, 8))
-    depths[2:30, 2:30, 1:5], depths[5:13, 5:13, 2:4], depths[40:52, 40:52, 1], depths[40:50, 5:15, 3:6] = 1, 3, 3, 1
-    found = lesions(depths, np.diag([1, 1, 4, 1.0]))
+    drawn = np.zeros((60, 60, 8))
+    drawn[2:30, 2:30, 1:5], drawn[5:13, 5:13, 2:4], drawn[40:52, 40:52, 1], drawn[40:50, 5:15, 3:6] = 1, 3, 3, 1
+    found = lesions(drawn, np.diag([1, 1, 4, 1.0]))
     assert [(each.measured_on, each.measurable) for each in found] == [
         ("enhancing", True),
         ("whole", True),
         ("enhancing", False),
     ]
-    assert not lesions(depths, np.diag([1, 1, 6.5, 1]))[0].measurable
-    without_t1c = lesions(depths, np.diag([1, 1, 4, 1.0]), shows_enhancement=False)[0]
+    assert not lesions(drawn, np.diag([1, 1, 6.5, 1]))[0].measurable
+    without_t1c = lesions(drawn, np.diag([1, 1, 4, 1.0]), shows_enhancement=False)[0]
     assert (without_t1c.measured_on, without_t1c.et_ml) == ("whole", None) and without_t1c.long_mm > 38
 
 
@@ -141,17 +141,17 @@ def test_dates_as_spreadsheets_write_them():
 @pytest.mark.parametrize("slice_mm", [3, 4, 6.5])
 def test_two_slices_are_not_measured_as_one(slice_mm):
     x, y = np.ogrid[:40, :40]
-    depths = 3 * np.stack([np.hypot(x - 15, y - 20) < 10, np.hypot(x - 23, y - 20) < 10], axis=2)
-    assert lesions(depths, np.diag([1, 1, slice_mm, 1.0]))[0].long_mm == pytest.approx(20, abs=1)
+    drawn = 3 * np.stack([np.hypot(x - 15, y - 20) < 10, np.hypot(x - 23, y - 20) < 10], axis=2)
+    assert lesions(drawn, np.diag([1, 1, slice_mm, 1.0]))[0].long_mm == pytest.approx(20, abs=1)
 
 
 def test_a_rim_with_a_gap_is_measured_across_and_a_speck_adds_no_slice():
     x, y = np.ogrid[:50, :50]
     radius = np.hypot(x - 25, y - 25)
-    depths = np.ones((50, 50, 5))
-    depths[..., 0] = np.select([(radius < 17) | ((x == 25) & (y > 25) & (radius < 20)), radius < 20], [2, 3], 1)
-    depths[25, 25, 4] = 3
-    (lesion,) = lesions(depths, np.diag([1, 1, 5, 1.0]))
+    drawn = np.ones((50, 50, 5))
+    drawn[..., 0] = np.select([(radius < 17) | ((x == 25) & (y > 25) & (radius < 20)), radius < 20], [2, 3], 1)
+    drawn[25, 25, 4] = 3
+    (lesion,) = lesions(drawn, np.diag([1, 1, 5, 1.0]))
     assert (lesion.long_mm, lesion.short_mm) == pytest.approx((40, 40), abs=1) and not lesion.measurable
 
 

@@ -52,25 +52,25 @@ def test_regions_nest_and_small_pieces_are_removed_even_if_none_is_left(tmp_path
 
 
 def test_a_models_own_rules_clear_what_is_outside_the_brain_small_or_uncertain():
-    depths, image = torch.zeros(1, 40, 20, 20, dtype=torch.uint8), torch.ones(4, 40, 20, 20)
-    depths[0, :20], depths[0, 5:15, 5:15, 5:15], depths[0, 17, :3, 0], depths[0, 25:] = 1, 3, 3, 1
+    drawn, image = torch.zeros(1, 40, 20, 20, dtype=torch.uint8), torch.ones(4, 40, 20, 20)
+    drawn[0, :20], drawn[0, 5:15, 5:15, 5:15], drawn[0, 17, :3, 0], drawn[0, 25:] = 1, 3, 3, 1
     image[:, :2] = image[:, 9:11, 9:11, 9:11] = 0
     logits = torch.full((3, 40, 20, 20), 3.0)
     logits[:, 25:] = 0.2
-    data = {key: MetaTensor(values) for key, values in {"pred": depths, "image": image, "logits": logits}.items()}
+    data = {key: MetaTensor(values) for key, values in {"pred": drawn, "image": image, "logits": logits}.items()}
     rules = {"within_brain": True, "min_ml": {"ET": 0.05}, "min_certainty": {"WT": 0.6}}
-    wanted = depths.clone()
+    wanted = drawn.clone()
     wanted[0, :2], wanted[0, 17, :3, 0], wanted[0, 25:] = 0, 2, 0
     for step, result in (
         (RemoveSmallLesionsd(0.5, rules), wanted),
-        (RemoveSmallLesionsd(0, rules), depths),
-        (RemoveSmallLesionsd(0.5), depths),
+        (RemoveSmallLesionsd(0, rules), drawn),
+        (RemoveSmallLesionsd(0.5), drawn),
     ):
         assert torch.equal(step(data)["pred"].as_tensor(), result)
 
 
-@pytest.mark.parametrize(("subset", "depth"), [(("flair", "t1c"), 3), (("flair",), 2)])
-def test_unsure_enhancement_is_removed_only_where_it_is_a_guess(subset, depth):
+@pytest.mark.parametrize(("subset", "label"), [(("flair", "t1c"), 3), (("flair",), 2)])
+def test_unsure_enhancement_is_removed_only_where_it_is_a_guess(subset, label):
     data = {"pred": MetaTensor(torch.full((1, 9, 9, 9), 3, dtype=torch.uint8)), "subset": subset}
     step = RemoveSmallLesionsd(0.5, {"min_certainty": {"ET": 0.7}})
-    assert step({**data, "logits": MetaTensor(torch.full((3, 9, 9, 9), 0.2))})["pred"].unique().tolist() == [depth]
+    assert step({**data, "logits": MetaTensor(torch.full((3, 9, 9, 9), 0.2))})["pred"].unique().tolist() == [label]

@@ -69,8 +69,9 @@ def _fault(series: Series) -> InputError | None:
 
 def _prefer_drawn_labels(labels: list[SeriesUse]) -> None:
     automatic = [use for use in labels if "AUTOMATIC" in use.series.technique]
-    for use in automatic if len(automatic) < len(labels) else ():
-        use.role, use.reason = None, "It is an automatic segmentation, and there is another."
+    if len(automatic) < len(labels):
+        for use in automatic:
+            use.role, use.reason = None, "It is an automatic segmentation, and there is another."
 
 
 def _merit(series: Series) -> tuple:
@@ -106,4 +107,4 @@ def series_source(series: Series, is_guess: bool = False) -> Source:
 def reasons(uses: Sequence[SeriesUse]) -> str:
     """Say why the first few series have no role."""
     lines = [use.reason if use.is_faulty else f"In {use.series.name}: {use.reason}" for use in uses if not use.role]
-    return " ".join(lines[:10]) + f" There are {len(lines) - 10} more." * (len(lines) > 10)
+    return " ".join(lines[:10]) + (f" There are {len(lines) - 10} more." if len(lines) > 10 else "")

@@ -32,7 +32,8 @@ def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None], ex
         patient = patients[study]
         name = file_name(f"{patient}_{study.date}" if counts[patient.casefold()] > 1 and study.date else patient)
         taken[name.casefold()] += 1
-        name += f"_{taken[name.casefold()]}" * (taken[name.casefold()] > 1)
+        if (count := taken[name.casefold()]) > 1:
+            name += f"_{count}"
         cohort.append(Case(name, Path(study.uid), patient))
         add_series(cohort[-1], uses)
         if _mixes_repeated_studies(uses):

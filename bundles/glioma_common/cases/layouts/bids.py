@@ -78,11 +78,8 @@ def _role_of(path: Path) -> str | None:
     if role == "t1" and "ce" in entities:
         return "t1" if states_contrast(f"ce {entities['ce']}") is False else "t1c"
     others = [entities.get("acq", ""), entities.get("rec", ""), *(part for part in parts[1:] if "-" not in part)]
-    return (
-        "t1c"
-        if role == "t1" and states_contrast(re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=post|pre)", " ", " ".join(others)))
-        else role
-    )
+    words = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=post|pre)", " ", " ".join(others))
+    return "t1c" if role == "t1" and states_contrast(words) else role
 
 
 def _extra_role(path: Path, extras: Extras) -> str | None:
