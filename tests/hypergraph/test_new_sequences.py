@@ -141,7 +141,8 @@ def test_labels_without_a_core_do_not_wipe_it_from_the_fused_mask(bare, case, tm
         folder = tmp_path / "in" / f"n{seed}"
         save(folder / f"n{seed}_{name}.nii.gz", made_up("adc", 70 + seed))
         save(folder / f"n{seed}_seg.nii.gz", np.uint8(2) * (phantom(70 + seed)["seg"] > 0))
-    run("hypergraph", "training", dataset_dir=tmp_path / "in", previous_dir=bare, output_dir=tmp_path, stages=name)
+    settings = {"dataset_dir": tmp_path / "in", "labels": "brats2018", "stages": name}
+    run("hypergraph", "training", previous_dir=bare, output_dir=tmp_path, **settings)
     others = tuple(other for other in FOUR if other != name)
     found = probabilities(tmp_path, case, *(other for other in (*FOUR, "adc") if other in (*FOUR, name)))
     np.testing.assert_allclose(found[1:], probabilities(bare, case, *others)[1:], atol=1e-3)

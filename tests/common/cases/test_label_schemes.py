@@ -218,10 +218,10 @@ def test_a_cavity_is_no_sequence_and_no_label_map(tmp_path, caplog):
 @pytest.mark.parametrize("mask", ["a.nii.gz", "a/a_seg.nii.gz", "a/prediction.nii"])
 def test_a_cavity_beside_a_given_mask(tmp_path, mask, caplog):
     (case,) = find_cases(data_set(tmp_path / "in", a=()))
-    cavity = save(tmp_path / "masks" / mask, label_map(1)).with_name("a_cavity.nii.gz")
+    cavity = save(tmp_path / "masks" / mask, label_map(4)).with_name("a_cavity.nii.gz")
     save(cavity, label_map(1, 1))
     ReadyMadeMasks(tmp_path / "masks", [case], "brats2018")
-    assert read(case, "prediction") == ([CORE, CAVITY], f"{FULL} RC") and "Not used" not in caplog.text
+    assert read(case, "prediction") == ([ENHANCING, CAVITY], f"{FULL} RC") and "Not used" not in caplog.text
     save(cavity, label_map(1, 2))
     assert "a_cavity.nii.gz holds several values" in read(case, "prediction")
     save(cavity, label_map(1, 1), np.eye(4))

@@ -26,7 +26,7 @@ def test_a_marker_comes_back_at_the_same_world_position(tmp_path, seed):
     affine = nib.affines.from_matvec(turn * random.uniform(0.7, 3, 3), random.uniform(-90, 90, 3))
     image = nib.Nifti1Image(values, affine).as_reoriented(ORIENTATIONS[seed])
 
-    data = ResampleToSpacingd([1, 1, 1.5])(load(tmp_path, flair=image))
+    data = ResampleToSpacingd([1, 1, 1.5])(load(tmp_path, settings={"skip_checks": "sequences,size"}, flair=image))
     bright = (data["image"][:1] / data["image"].max()).repeat(3, 1, 1, 1)
     data = ToLabelsd()({**data, "pred": bright.logit(eps=1e-6)})
     labels = ToInputLayoutd()(data)["pred"][0].numpy()

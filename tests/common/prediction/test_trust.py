@@ -66,6 +66,6 @@ def test_mirror_images_are_turned_back_and_averaged():
 
 
 def test_the_threshold_of_doubt_parts_the_poor_masks_from_the_rest():
-    found = outcomes(8, lambda expected, _: expected)
+    found = outcomes(8, lambda expected, _: 2 * expected - 1)
     assert calibrate(found)["doubtful_below"] == pytest.approx(0.5, abs=0.02)
     assert weakest({"WT": 0.3, "TC": 0.9, "ET": 0.9}) == 0.3 and weakest({"WT": 0.9, "ET": 0.1}) == 0.5
