@@ -18,13 +18,16 @@ Phase = tuple[list[str], dict[str, Any]]  # the overlays and the settings
 _FULL_REPLAY = {"replay_share": 1, "val_replay_share": 0, "num_workers": 0}
 _LAST_STAGE = {"stages": "t1c", "tac": False, "train#batches#replayed": 0.625, **_FULL_REPLAY}
 _GENTLER = {"learning_rate": 0.005, "optimizer#weight_decay": 0.02}
+# On new patients the hypergraph network finds too little core and enhancing tumour, above all without T1c.
+_THRESHOLDS = {"t1c": {"TC": 0.3}} | {sequence: {"TC": 0.2, "ET": 0.3} for sequence in ("flair", "t1", "t2")}
+_FUSION = {"fusion_rules": {"core_within_tumour": True, "thresholds": _THRESHOLDS}}
 RECIPES: dict[str, list[Phase]] = {
     # A short run is too unsure for the rule on certainty, so it is no default.
     "graph": [([], {"val_interval": 100, "cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],
     "hypergraph": [
         (["ablations/same_slice_tac.yaml"], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
         ([], {"epochs": 130, "val_interval": 45, **_LAST_STAGE}),
-        ([], {"epochs": 170, "val_interval": 34, "seed": 1, **_GENTLER, **_LAST_STAGE}),
+        ([], {"epochs": 170, "val_interval": 34, "seed": 1, **_GENTLER, **_LAST_STAGE, **_FUSION}),
     ],
 }
 
@@ -32,7 +35,7 @@ RECIPES: dict[str, list[Phase]] = {
 def going_on(first: Path, latest: Path) -> dict[str, Any]:
     """Take the earlier stages and their buffers from the ``first`` run, and the weights from the ``latest``."""
     model = {"_target_": "glioma_common.prediction.model.Model", "model_dir": str(latest), "bundle": "@bundle_name"}
-    return {"previous_dir": first, "starting_network#earlier": model, "training#earlier": model}
+    return {"previous_dir": first, "starting_network#earlier": model, "training_job#earlier": model}
 
 
 def follow_recipe(bundle: str, patients: Path, runs: Path) -> None:

@@ -12,6 +12,8 @@ from glioma_hypergraph.slices import Slices
 from glioma_hypergraph.training import SliceBatches
 from monai.transforms import Compose
 
+from helpers import refused
+
 
 def full(count):
     return torch.tensor([[True, True, True, False]] * count)
@@ -162,6 +164,46 @@ def test_fusion_is_a_weighted_mean_of_learnt_sequences_where_they_have_brain():
     fused = FusingSliceInferer((4, 4), fusion)(image[None], network)[0].sigmoid()
     assert fused[:, 2, 2, 0].tolist() == pytest.approx([0.55, 0.725, 0.2], abs=1e-3)
     assert fused[:, 0, 2, 0].tolist() == pytest.approx([0.9] * 3)
+
+
+class ByIntensity(torch.nn.Module):
+    """Gives the pixels of value i the i-th of these probabilities of TC, WT and ET."""
+
+    def __init__(self, *probabilities):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.tensor([(0, 0, 0), *probabilities]).logit(1e-7))
+
+    def forward(self, slices):
+        return self.logits[slices[:, 0].long()].movedim(-1, 1)
+
+
+def fused(rules, *probabilities):
+    """Fuse FLAIR's probabilities with T1c's, which weighs three times as much, except in the whole tumour."""
+    fusion = {"flair": {"TC": 1, "WT": 3, "ET": 1}, "t1c": {"TC": 3, "WT": 1, "ET": 3}}
+    image = torch.tensor([1.0, 0, 2 * (len(probabilities) > 1), 0]).view(1, 4, 1, 1, 1).expand(-1, -1, 4, 4, 2)
+    inferer = FusingSliceInferer((4, 4), fusion, fusion_rules=rules)
+    return inferer(image, ByIntensity(*probabilities))[0, :, 1, 1, 0].sigmoid().tolist()
+
+
+def test_a_sequence_decides_on_the_core_only_as_far_as_it_sees_tumour():
+    rules, flair = {"core_within_tumour": True}, (0.9, 1.0, 0.0)
+    assert fused({}, flair, (0, 0, 0)) == pytest.approx([0.225, 0.75, 0], abs=1e-4)
+    assert fused(rules, flair, (0, 0, 0)) == pytest.approx([0.75 * 0.9, 0.75, 0], abs=1e-4)
+    assert fused(rules, flair, (0.1, 0.8, 0))[0] == pytest.approx(0.95 * (0.9 + 0.3) / (1 + 2.4), abs=1e-4)
+    assert fused(rules, (0, 0, 0), (0, 0, 0)) == pytest.approx([0, 0, 0], abs=1e-4)
+
+
+def test_a_threshold_becomes_one_half_and_a_subset_takes_the_weighted_mean():
+    rules = {"thresholds": {"flair": {"TC": 0.2}}}
+    assert fused(rules, (0.2, 0.2, 0.2)) == pytest.approx([0.5, 0.2, 0.2], abs=1e-4)
+    odds = 0.25 / 0.25 ** (1 / 4)
+    assert fused(rules, (0.2,) * 3, (0.2,) * 3) == pytest.approx([odds / (1 + odds), 0.2, 0.2], abs=1e-4)
+
+
+@pytest.mark.parametrize("rules", [{"threshold": {}}, {"thresholds": {"t1": {"TC": 20}}}])
+def test_a_slip_in_the_fusion_rules_is_refused(rules):
+    with refused("--fusion_rules"):
+        fused(rules)
 
 
 @torch.no_grad()

@@ -36,7 +36,7 @@ def test_one_table_has_every_key():
     for path in (bundle_path(bundle) / "configs" / name for bundle in BUNDLES for name in CONFIGS.values()):
         for key, default in json.loads(path.read_text()).items():
             is_plain = not isinstance(default, dict) and not re.search(r"[@$]|^brats_", str(default))
-            settings |= {key} if (is_plain and key != "_desc_") or key == "cleanup" else set()
+            settings |= {key} if (is_plain and key != "_desc_") or key in ("cleanup", "fusion_rules") else set()
     assert sorted(key for cell in listed for key in re.findall(r"\w+", cell)) == sorted(settings)
 
 

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
-from glioma_common.core.labels import regions_in_order
+from glioma_common.core.labels import TUMOUR_REGIONS, regions_in_order
+from glioma_common.errors import InputError, one_of
 from glioma_common.prediction.calibration import Outcome
 
 FusionWeights = Mapping[str, Mapping[str, float]]
@@ -24,6 +26,15 @@ def fusion_weights(dice: Mapping[str, float], regions: Sequence[str], sharpness:
         region: max(dice[region], LEAST_DICE) ** sharpness if region in dice else NO_SAY * LEAST_DICE**sharpness
         for region in regions
     }
+
+
+def checked_rules(rules: Mapping[str, Any]) -> Mapping[str, Any]:
+    for name in rules:
+        one_of("fusion_rules", name, ("core_within_tumour", "thresholds"))
+    for sequence, thresholds in rules.get("thresholds", {}).items():
+        if not all(region in TUMOUR_REGIONS and 0 < value < 1 for region, value in thresholds.items()):
+            raise InputError(f"--fusion_rules: {sequence} has {thresholds}. Give WT, TC or ET a value between 0 and 1.")
+    return rules
 
 
 def harmed_regions(sequence: str, outcomes: Sequence[Outcome]) -> list[str]:

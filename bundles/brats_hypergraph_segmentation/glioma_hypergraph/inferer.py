@@ -1,21 +1,24 @@
 """Predicting each sequence's slices, and fusing the sequences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import torch
 from glioma_common.core.box import Box
-from glioma_common.core.labels import LabelSet
+from glioma_common.core.labels import TUMOUR, LabelSet
 from glioma_common.core.sequences import Subset, channels_for
 from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import Runtime
-from glioma_hypergraph.fusion import UNMEASURED, FusionWeights
+from glioma_hypergraph.fusion import UNMEASURED, FusionWeights, checked_rules
 from glioma_hypergraph.network import path_of
 from monai.inferers import SliceInferer
+from scipy.special import logit
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_CORE, _WHOLE = TUMOUR.channel("TC"), TUMOUR.channel("WT")
 _SUSPECT = 0.3  # as a probability
 _NEIGHBOURS_SHARE = 0.4
 
@@ -32,9 +35,12 @@ class FusingSliceInferer(SubsetInferer):
         sequences: those that the images were prepared for, if more than ``fusion`` has.
         second_look: mirror every other slice, and average each with its neighbours, which evens out streaks.
         skip_slices: predict every third slice, and the others only beside one that may have tumour.
+        fusion_rules: with ``core_within_tumour``, each sequence decides on the core only as far as it sees tumour:
+            P(TC) = P(WT) · Σ w·P(TC) / Σ w·P(WT), with the core's weights. ``thresholds`` gives, by sequence and
+            region, the probability that is to become 0.5. A subset takes the weighted mean of their logits.
     """
 
-    model_settings = ("window", "fusion", "second_look", "skip_slices")
+    model_settings = ("window", "fusion", "fusion_rules", "second_look", "skip_slices")
 
     def __init__(
         self,
@@ -46,7 +52,9 @@ class FusingSliceInferer(SubsetInferer):
         sequences: Sequence[str] = (),
         second_look: bool = False,
         skip_slices: bool = False,
+        fusion_rules: Mapping[str, Any] | None = None,
     ) -> None:
+        self.fusion_rules = checked_rules(fusion_rules or {})
         self.run, self.second_look, self.skip_slices = runtime or Runtime(), second_look, skip_slices
         self.fusion, self.channels = fusion, channels_for([*fusion, *sequences])
         self.slide = SliceInferer(
@@ -66,7 +74,16 @@ class FusingSliceInferer(SubsetInferer):
             if not learnt:
                 raise ValueError(f"The model has learnt none of {', '.join(subset)}.")
             probabilities, box = self._fuse(learnt, boxes, image)
-            yield subset, probabilities.logit(eps=1e-7), box
+            logits = probabilities.logit(eps=1e-7)
+            for channel, region in enumerate(TUMOUR.regions):
+                if offset := self._threshold_logit(region, list(learnt)):
+                    logits[channel] -= offset
+            yield subset, logits, box
+
+    def _threshold_logit(self, region: str, sequences: list[str]) -> float:
+        by_sequence = self.fusion_rules.get("thresholds", {})
+        thresholds = [by_sequence.get(sequence, {}).get(region, 0.5) for sequence in sequences]
+        return fmean(logit(thresholds), [self.fusion[sequence][region] for sequence in sequences])
 
     def _probabilities(self, slices: Tensor, path: nn.Module) -> Tensor:
         """Map ``(Z, X, Y)`` to ``(regions, Z, X, Y)``."""
@@ -98,12 +115,22 @@ class FusingSliceInferer(SubsetInferer):
         if len(alone) == 1:
             return next(iter(alone.values())), box
         regions = LabelSet.of_channels(len(next(iter(alone.values())))).regions
-        total, weight = torch.zeros(2, len(regions), *box.shape)
+        # Slice after slice in memory, as the probabilities are, which makes the sums faster.
+        total, weight = torch.zeros(2, len(regions), box.shape[2], *box.shape[:2]).movedim(2, -1)
+        core_within_tumour = self.fusion_rules.get("core_within_tumour")
+        tumour_seen = torch.zeros_like(total[_CORE])  # by the sequences that decide on the core
         for sequence, probabilities in alone.items():
             own = boxes[sequence]
             # A sequence that covers only part of the brain has no say in the rest.
-            covers = (image[self.channels.index(sequence)][own.slices] != 0).cpu().float()
-            share = torch.tensor([self.fusion[sequence].get(name, UNMEASURED) for name in regions]).view(-1, 1, 1, 1)
-            total[own.within(box)].addcmul_(probabilities, share * covers)
-            weight[own.within(box)].addcmul_(share, covers)
-        return total.div_(weight.clamp_(min=1e-30)), box
+            covers = torch.empty_like(probabilities[0]).copy_(image[self.channels.index(sequence)][own.slices] != 0)
+            for channel, region in enumerate(regions):
+                share = self.fusion[sequence].get(region, UNMEASURED)
+                total[channel][own.within(box)].addcmul_(probabilities[channel], covers, value=share)
+                weight[channel][own.within(box)].add_(covers, alpha=share)
+            if core_within_tumour:
+                seen = probabilities[_WHOLE].maximum(probabilities[_CORE])
+                tumour_seen[own.within(box)].addcmul_(seen, covers, value=self.fusion[sequence]["TC"])
+        total.div_(weight.clamp_(min=1e-30))
+        if core_within_tumour:
+            total[_CORE].mul_(total[_WHOLE]).div_(tumour_seen.div_(weight[_CORE]).clamp_(min=1e-4))
+        return total.contiguous(), box

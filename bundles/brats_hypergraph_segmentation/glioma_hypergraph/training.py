@@ -19,36 +19,24 @@ _KEYS = ("image", "label", "outlined", "patient")
 class RandSliceViewd(Randomizable, Transform):
     """Cut a view of ``size`` from a slice, and in the share ``warp`` of draws also turn and zoom it.
 
-    It moves as far as the slice leaves room, and at least by up to ``shift`` pixels. ``elastic`` is how far the warped
-    views are also bent, as a standard deviation in pixels.
+    It moves as far as the slice leaves room, and at least by up to ``shift`` pixels.
     """
 
     def __init__(
-        self,
-        size: Sequence[int],
-        *,
-        warp: float = 0.5,
-        degrees: float = 25,
-        zoom: float = 1.3,
-        shift: int = 8,
-        elastic: float = 0.0,
+        self, size: Sequence[int], *, warp: float = 0.5, degrees: float = 25, zoom: float = 1.3, shift: int = 8
     ) -> None:
         self.size, self.warp, self.degrees, self.zoom, self.shift = np.array(size), warp, degrees, zoom, shift
-        self.elastic = elastic
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         shape = np.array(data["image"].shape[1:])
         matrix = np.eye(2)
-        if is_warped := self.R.rand() < self.warp:
+        if self.R.rand() < self.warp:
             angle = np.radians(self.R.uniform(-self.degrees, self.degrees))
             matrix = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
             matrix *= self.zoom ** self.R.uniform(-1, 1)
         shift = np.rint(self.R.uniform(-1, 1, 2) * np.maximum((shape - self.size) / 2, self.shift))
         theta = np.c_[(matrix * self.size / shape[:, None])[:, ::-1], 2 * shift / shape][::-1]  # axes count backwards
         grid = F.affine_grid(torch.tensor(theta.copy()).float()[None], [1, 1, *self.size.tolist()], align_corners=False)
-        if is_warped and self.elastic:
-            knots = torch.from_numpy(self.R.normal(0, self.elastic, (1, 8, 8, 2)) * 2 / shape[::-1]).float()
-            grid += F.interpolate(knots.movedim(-1, 1), self.size.tolist(), mode="bilinear").movedim(1, -1)
         image = F.grid_sample(data["image"][None], grid, align_corners=False)[0]
         label = F.grid_sample(data["label"][None].float(), grid, mode="nearest", align_corners=False)[0]
         return {"image": image, "label": label.to(torch.uint8)}

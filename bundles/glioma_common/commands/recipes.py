@@ -29,6 +29,7 @@ _PARTS = {
     "handlers": "train#handlers",
     "trainer": "train#trainer",
     "cleanup": "cleanup",
+    "fusion_rules": "fusion_rules",
 }
 # These change where and how fast a run goes. Data, weights and stages count by their content, among the run's inputs.
 _FREE_KEYS = (
@@ -37,7 +38,7 @@ _FREE_KEYS = (
     *("previous_dir", "pretrained_dir", "stages", *RUNNER_KEYS, *TRACKING_KEYS),
     "skip_checks",  # so that a run can go on past a check that is newer than it
 )
-_MODEL_SETTINGS = ("spacing", "window", "second_look", "skip_slices", "trim_faded_edge", "cleanup")
+_MODEL_SETTINGS = ("spacing", "window", "second_look", "skip_slices", "trim_faded_edge", "cleanup", "fusion_rules")
 
 
 def recipe_of(parser: ConfigParser, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -66,6 +66,7 @@ class Model:
         self.regions = regions_in_order({*trained} & {*self.labels.regions})
         self.series_descriptions: dict[str, str] = self.description.get("series_descriptions", {})
         self.fusion: dict[str, dict[str, float]] = self.description.get("fusion", {})
+        self.fusion_rules: dict[str, Any] = self.description.get("fusion_rules", {})
         self.second_look: bool = self.description["second_look"]
         self.skip_slices: bool = self.description.get("skip_slices", False)
         self.trim_faded_edge: bool = self.description["trim_faded_edge"]
