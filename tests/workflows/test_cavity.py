@@ -5,6 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 from glioma_common.core.labels import TUMOUR_AND_CAVITY
+from glioma_common.prediction.model import Model, save_model
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -121,6 +122,20 @@ def test_the_seg_has_the_cavity(segment, tmp_path):
     path, mask = output / "P1" / "P1_seg.dcm", nib.load(output / "P1" / "P1_seg.nii.gz")
     assert pydicom.dcmread(path).SegmentSequence[3].SegmentLabel == "Resection cavity"
     assert np.array_equal(read_with_dcmqi(path, mask, tmp_path) == 4, CAVITY) and complaints_about(path) == []
+
+
+def test_the_seg_of_a_model_of_the_whole_tumour_names_that(graph_run, tmp_path):
+    model = Model(graph_run, "brats_graph_segmentation")
+    save_model(tmp_path / "model", model.weights, model.description | {"trained_regions": ["WT"]})
+    write_files(tmp_path / "export", mr_series(BEFORE["flair"], AFFINE, "FLAIR", 1))
+    run_by_rule("inference", tmp_path / "model", dataset_dir=tmp_path / "export", output_dir=tmp_path / "out")
+    seg = pydicom.dcmread(tmp_path / "out" / "P1" / "P1_seg.dcm")
+    (segment,) = seg.SegmentSequence
+    assert (segment.SegmentLabel, segment.SegmentedPropertyTypeCodeSequence[0].CodeValue) == (
+        "Whole tumour",
+        "108369006",
+    )
+    assert seg.pixel_array.sum() == np.count_nonzero(mask_of(tmp_path / "out", "P1")) > 0
 
 
 def test_a_doubtful_mask_is_not_ok_until_it_is_corrected(segment):

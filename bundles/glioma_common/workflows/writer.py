@@ -142,7 +142,9 @@ def _dicom_seg(done: Segmented) -> Any:
 
     try:
         estimated = (ENHANCING,) if "ET_estimate" in result.volumes else ()
-        return make_seg(on_file_grid(done.mask), series, estimated, result.mask_source == "corrected")
+        return make_seg(
+            on_file_grid(done.mask), done.mask.regions, series, estimated, result.mask_source == "corrected"
+        )
     except Exception as error:  # highdicom refuses headers in many ways
         cause = redact(cause_of(error), series.study.identifiers)
         result.findings.append(

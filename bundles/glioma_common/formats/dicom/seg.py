@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 from glioma_common import __version__
 from glioma_common.core.grid import LPS_TO_RAS
-from glioma_common.core.labels import CAVITY, CORE, ENHANCING, OEDEMA
+from glioma_common.core.labels import CAVITY, CAVITY_REGION, CORE, ENHANCING, OEDEMA, REGION_LABELS, REGION_NAMES
 from glioma_common.core.series import Series, redact
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import Opener, cause_of, files_hash
@@ -52,8 +52,11 @@ def read_seg(series: Series) -> ImageFile:
     return replace(file, segments=names, frame_of_reference=series.frame_of_reference)
 
 
-def make_seg(labels: np.ndarray, series: Series, estimated: Collection[int], is_corrected: bool) -> pydicom.Dataset:
-    """Make a SEG in the study of ``series``, of ``labels`` on its grid. Those in ``estimated`` are named so."""
+def make_seg(
+    labels: np.ndarray, regions: Collection[str], series: Series, estimated: Collection[int], is_corrected: bool
+) -> pydicom.Dataset:
+    """Make a SEG in the study of ``series``, of a mask of ``regions``. The labels in ``estimated`` are named so."""
+    shown = _segments_of(regions, has_cavity=bool((labels == CAVITY).any()))
     stack = arrange(series)
     frames = [copies[0] for copies in stack.slices]
     sources, world = [], series.frame_of_reference or highdicom.UID()
@@ -62,7 +65,8 @@ def make_seg(labels: np.ndarray, series: Series, estimated: Collection[int], is_
             with open_file(file) as stream:
                 sources.append(_completed(read_header(stream), world, stack.grid.spacing[2]))
     sources[0].decode()  # the SEG takes its names from this one, in any character set, and writes them as UTF-8
-    numbers = np.array([0, *(list(SEGMENTS).index(label) + 1 for label in sorted(SEGMENTS))], np.uint8)[labels.T]
+    numbers = np.array([[0, *shown].index(label) if label in shown else 0 for label in range(CAVITY + 1)], np.uint8)
+    numbers = numbers[labels.T]
     if len(sources) == 1:  # an enhanced file, whose frames have an order of their own and may hold other echoes
         in_file_order = np.zeros((int(sources[0].NumberOfFrames), *numbers.shape[1:]), np.uint8)
         in_file_order[[frame.index for frame in frames]] = numbers
@@ -79,8 +83,7 @@ def make_seg(labels: np.ndarray, series: Series, estimated: Collection[int], is_
             anatomic_regions=[codes.SCT.Brain],
             display_color=highdicom.color.CIELabColor.from_rgb(*colour),
         )
-        for number, (label, (name, code, colour)) in enumerate(SEGMENTS.items(), start=1)
-        if label != CAVITY or (labels == CAVITY).any()
+        for number, (label, (name, code, colour)) in enumerate(shown.items(), start=1)
     ]
     return highdicom.seg.Segmentation(
         sources,
@@ -100,6 +103,16 @@ def make_seg(labels: np.ndarray, series: Series, estimated: Collection[int], is_
         series_description=f"Tumour, {'corrected' if is_corrected else 'automatic'}, for research only",
         specific_character_set="ISO_IR 192",
     )
+
+
+def _segments_of(regions: Collection[str], has_cavity: bool) -> dict[int, tuple[str, Code, tuple[int, int, int]]]:
+    """A label stands for its whole region if the mask does not tell the region inside that apart."""
+    labels = {REGION_LABELS[region][0] for region in regions if region != CAVITY_REGION or has_cavity}
+    segments = {label: segment for label, segment in SEGMENTS.items() if label in labels}
+    for label, region, inner in ((OEDEMA, "WT", "TC"), (CORE, "TC", "ET")):
+        if region in regions and inner not in regions:
+            segments[label] = (REGION_NAMES[region].capitalize(), codes.SCT.Neoplasm, SEGMENTS[label][2])
+    return segments
 
 
 def _completed(image: pydicom.Dataset, frame_of_reference: str, slice_mm: float) -> pydicom.Dataset:
