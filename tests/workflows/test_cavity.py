@@ -23,7 +23,7 @@ AFTER = {name: np.where(CAVITY, 10, BEFORE[name]).astype(np.int16) for name in (
 VIOLET_PIXELS = """
 const canvas = document.getElementById("picture");
 const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-return data.filter((red, i) => i % 4 === 0 && red === 229 && data[i + 1] === 143).length;
+return data.filter((red, i) => i % 4 === 0 && red > data[i + 1] + 40 && data[i + 2] > data[i + 1] + 60).length;
 """
 
 

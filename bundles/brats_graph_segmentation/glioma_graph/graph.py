@@ -70,7 +70,7 @@ class VirtualNodeGraph(nn.Module):
         self.register_buffer("edge_bias", peer_bias * peers(sequences, channels, virtual_nodes), persistent=False)
 
     def is_larger_than(self, maps: Tensor) -> bool:
-        return maps.shape[-3:].numel() < self.node_shape[2]
+        return maps.shape[2] * maps.shape[3] * maps.shape[4] < self.node_shape[2]
 
     def forward(self, maps: Tensor, present: Tensor) -> Tensor:
         """Update ``maps`` of shape ``(B, sequences, C, *spatial)``; ``present`` is ``(B, sequences)`` booleans."""

@@ -90,7 +90,7 @@ class Stages:
         for name, value in state.items():
             setattr(self, name, value)
 
-    def fall_back(self, trainer: Any) -> bool:
+    def log_best_against_start(self, trainer: Any) -> bool:
         """End a stage that has diverged on its best weights, if it started from a learnt sequence."""
         stage = (trainer.state.epoch - 1) // self.plan.epochs
         if self.best.get("start") is None:

@@ -52,6 +52,8 @@ def split_cases(
     cases: list[Case] = find_cases(dataset_dir, **reading)
     if not cases:
         return Split([], [])
+    if val_dataset_dir is not None and (folds is not None or fold is not None):
+        raise InputError("--folds takes its validation patients from --dataset_dir. Leave --val_dataset_dir out.")
     apart = find_cases(val_dataset_dir, **reading, key="val_dataset_dir")
     add_patient_dates([*cases, *apart], patient_dates)
     if review_dir is not None:
@@ -65,8 +67,6 @@ def split_cases(
     if unknown := [case.problems["split"] for case in cases if "split" in case.problems]:
         raise InputError(unknown[0])
     if folds is not None or fold is not None:
-        if val_dataset_dir is not None:
-            raise InputError("--folds takes its validation patients from --dataset_dir. Leave --val_dataset_dir out.")
         return _divide(training + validation, _deal(training + validation, folds, fold, seed))
     if val_dataset_dir is not None:
         settle_schemes(apart)

@@ -34,7 +34,7 @@ def align_visits(earlier: MetaTensor, later: MetaTensor, channel: int) -> tuple[
 
 def count_new_lesions(earlier: Prediction, later: MetaTensor, placement: np.ndarray) -> int:
     """Count the pieces of ``later`` that lie in the earlier brain, and near nothing that was found there."""
-    brain = earlier.prepared.image.as_tensor().numpy().any(axis=0)
+    brain = earlier.prepared.image.as_tensor().ne(0).any(dim=0).numpy()
     found = [(np.isin(earlier.labels.as_tensor()[0].numpy(), REGION_LABELS["WT"]), earlier.labels)]
     if earlier.logits is not None:  # a speck that was just too small or too faint to keep is not new
         likeliest = earlier.logits.as_tensor()[: len(TUMOUR)].amax(dim=0).sigmoid()

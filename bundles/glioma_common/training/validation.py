@@ -88,7 +88,7 @@ class KeepBestModel:
         if self.pretrained:
             engine.add_event_handler(Events.EPOCH_STARTED, self._validate_start, self.pretrained)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
-        engine.add_event_handler(Events.COMPLETED, self.fall_back)
+        engine.add_event_handler(Events.COMPLETED, self.log_best_against_start)
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "best_epoch": self.best_epoch, "start": self.start}
@@ -96,7 +96,7 @@ class KeepBestModel:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.best, self.best_epoch, self.start = state["best"], state.get("best_epoch", 0), state.get("start")
 
-    def fall_back(self, trainer: Any) -> bool:
+    def log_best_against_start(self, trainer: Any) -> bool:
         """Say how the weights in the run's folder compare with those that it started from, if it did from any."""
         if self.start is not None:
             logger.info(compare_with_start(self.start, self.best, self.best_epoch))

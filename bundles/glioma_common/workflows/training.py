@@ -90,7 +90,9 @@ def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
     try:
         trainer.run()
     except DivergedError as error:
-        if not any(part.fall_back(trainer) for part in trainer.handlers if hasattr(part, "fall_back")):
+        if not any(
+            part.log_best_against_start(trainer) for part in trainer.handlers if hasattr(part, "log_best_against_start")
+        ):
             raise
         logger.warning("%s", error)
 
