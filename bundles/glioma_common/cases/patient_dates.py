@@ -65,7 +65,7 @@ def _known_columns(row: list[str]) -> int:
 
 def _dates_in(table: Sequence[tuple[int, Row]], path: Path) -> dict[int, list[tuple[str, date]]]:
     """Return each line's dates with their columns. They are read together, since one may show the order of all."""
-    for heading in {heading for _, row in table for heading, _ in row if not _column(heading)}:
+    for heading in {name for _, row in table for name, _ in row if not _column(name)}:
         if "date" in heading.lower() and (hint := nearest(heading, _DATES)):
             logger.warning("%s: the column '%s' was not used.%s", path, heading, hint)
     cells = [

@@ -11,11 +11,13 @@ from typing import TypeVar
 Owner = TypeVar("Owner")
 
 
+def _with_subclasses(kind: type) -> list[type]:
+    return [kind, *(each for subclass in kind.__subclasses__() for each in _with_subclasses(subclass))]
+
+
 def find_owner(kind: type[Owner], owns: Callable[[dict], bool]) -> Owner | None:
     """Return the live object of this kind whose attributes satisfy ``owns``."""
     gc.unfreeze()  # frozen objects are not listed
-    kinds = [kind]
-    for each in kinds:
-        kinds += each.__subclasses__()
+    kinds = _with_subclasses(kind)
     # Every instance refers to its class.
     return next((found for found in gc.get_referrers(*kinds) if type(found) in kinds and owns(vars(found))), None)
