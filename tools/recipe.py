@@ -23,7 +23,7 @@ _THRESHOLDS = {"t1c": {"TC": 0.3}} | {sequence: {"TC": 0.2, "ET": 0.3} for seque
 _FUSION = {"fusion_rules": {"core_within_tumour": True, "thresholds": _THRESHOLDS}}
 RECIPES: dict[str, list[Phase]] = {
     # A short run is too unsure for the rule on certainty, so it is no default.
-    "graph": [([], {"val_interval": 100, "cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],
+    "graph": [([], {"cleanup#min_certainty": {"TC": 0.6, "ET": 0.7}})],
     "hypergraph": [
         (["ablations/same_slice_tac.yaml"], {"stages": "t1,t2,flair", "epochs": 5, **_FULL_REPLAY}),
         ([], {"epochs": 130, "val_interval": 45, **_LAST_STAGE}),

@@ -1,8 +1,6 @@
 # The published size and recipe, for a GPU. With 199 training cases, an epoch sees each about once.
 spacing: [1.0, 1.0, 1.0]
 window: [128, 128, 128]
-small_window_share: 0
-cavity: false
 virtual_nodes: 32
 second_look: false
 network_def#widths: [8, 16, 32, 64, 128]
@@ -28,7 +26,6 @@ learning_rate: 0.0002
 optimizer#orthogonal: false  # which makes Muon AdamW,
 optimizer#weight_decay: 0.0  # and that Adam
 schedule#warmup: 0.0
-schedule#hold: 0.0
 loss#cross_entropy: 0.0
 loss#auxiliary: 1.0
 loss#fill_in: 0.0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from glioma_common.core.finding import FindingCode
-from glioma_common.core.labels import regions_in_order
+from glioma_common.core.labels import CAVITY_REGION, regions_in_order
 from glioma_common.core.sequences import in_order
 from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
@@ -85,6 +85,7 @@ class KeepBestModel:
         self.start: float | None = None  # the starting weights' Dice
 
     def attach(self, engine: Any) -> None:
+        engine.add_event_handler(Events.COMPLETED, self._warn_of_unlearnt_cavities)
         if self.pretrained:
             engine.add_event_handler(Events.EPOCH_STARTED, self._validate_start, self.pretrained)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
@@ -101,6 +102,10 @@ class KeepBestModel:
         if self.start is not None:
             logger.info(compare_with_start(self.start, self.best, self.best_epoch))
         return self.start is not None
+
+    def _warn_of_unlearnt_cavities(self) -> None:
+        if not self.dice.labels.has_cavity and any(CAVITY_REGION in scan.outlined for scan in self.training.scans):
+            logger.warning("The labels' resection cavities counted as background. To learn them, give --cavity true.")
 
     def _validate_start(self, trainer: Any, pretrained: Model) -> None:
         if trainer.state.iteration:
