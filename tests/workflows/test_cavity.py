@@ -29,19 +29,18 @@ return data.filter((red, i) => i % 4 === 0 && red > data[i + 1] + 40 && data[i +
 
 @pytest.fixture
 def segment(graph_run, tmp_path):
+    model = Model(graph_run, "brats_graph_segmentation")
+    with_cavity = {"labels": TUMOUR_AND_CAVITY.to_json(), "trained_regions": TUMOUR_AND_CAVITY.regions}
+    save_model(tmp_path / "model", model.weights, model.description | with_cavity)
     for name, values in AFTER.items():
         save(tmp_path / "in" / "p" / f"p_{name}.nii.gz", values)
 
     def segment(run_id="inference", output="out", **settings):
-        run_by_rule(run_id, graph_run, **{"dataset_dir": tmp_path / "in", "output_dir": tmp_path / output} | settings)
+        folders = {"dataset_dir": tmp_path / "in", "output_dir": tmp_path / output}
+        run_by_rule(run_id, tmp_path / "model", **folders | settings)
         return tmp_path / output
 
     return segment
-
-
-def test_a_trained_model_says_that_it_knows_the_cavity(graph_run):
-    assert description(graph_run)["labels"] == TUMOUR_AND_CAVITY.to_json()
-    assert description(graph_run)["trained_regions"] == ["WT", "TC", "ET", "RC"]
 
 
 def test_the_cavity_is_no_tumour_and_has_a_file_a_volume_and_an_outline(segment):
@@ -156,3 +155,4 @@ def test_the_overlay_for_surgery_trains_on_small_and_then_full_windows(few, tmp_
     overlays = ["after_surgery.yaml", "debug.yaml"]
     run("graph", "training", overlays=overlays, dataset_dir=few, output_dir=tmp_path, **settings)
     assert description(tmp_path)["labels"] == TUMOUR_AND_CAVITY.to_json()
+    assert description(tmp_path)["trained_regions"] == ["WT", "TC", "ET", "RC"]

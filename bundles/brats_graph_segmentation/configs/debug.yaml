@@ -1,7 +1,6 @@
 # A tiny network on coarse voxels, which shows in seconds that a folder and a set-up work.
 spacing: [4.0, 4.0, 4.0]
 window: [32, 32, 32]
-cavity: true
 virtual_nodes: 4
 network_def#widths: [8, 8, 16]
 network_def#convolutions: [1, 1, 1]
