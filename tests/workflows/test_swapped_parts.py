@@ -94,8 +94,8 @@ def test_a_config_that_was_edited_in_place_is_noticed(graph_run, few, case, tmp_
 
     settings = {"bundle_root": configs.parent, "dataset_dir": few, "output_dir": tmp_path / "run", **BRIEF}
     run_files([configs / "train.json", configs / "debug.yaml"], modalities="t2", **settings)
-    edit("train.json", '"weight_decay": 0.06', '"weight_decay": 0.5')
-    with refused("optimizer#weight_decay was 0.06, and is now 0.5"):
+    edit("train.json", '"weight_decay": 0.05', '"weight_decay": 0.5')
+    with refused("optimizer#weight_decay was 0.05, and is now 0.5"):
         run_files([configs / "train.json", configs / "debug.yaml"], modalities="t2", **settings)
 
 
@@ -154,7 +154,7 @@ def test_monais_network_loss_inferer_and_normalisation_train_and_segment(cohort,
     inferer = {"_target_": "SlidingWindowInferer", "roi_size": [32, 32, 32], "overlap": 0.1}
     parts = {"network_def": UNET, "loss": {"_target_": "DiceLoss", "sigmoid": True}, "validate#inferer": inferer}
     overlays = ["debug.yaml", *overlay(tmp_path, {**parts, "prepare_labelled#1": normalise})]
-    settings = {"epochs": 1, "steps_per_epoch": 90, "subsets_per_step": 1, "modalities": "flair,t1c"}
+    settings = {"epochs": 1, "steps_per_epoch": 150, "subsets_per_step": 1, "modalities": "flair,t1c"}
     run("graph", "training", overlays=overlays, dataset_dir=cohort / "train", output_dir=tmp_path / "run", **settings)
     assert description(tmp_path / "run")["validation"]["subsets"]["flair+t1c"]["WT"] > 0.7
 
