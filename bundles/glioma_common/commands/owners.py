@@ -12,7 +12,8 @@ Owner = TypeVar("Owner")
 
 
 def _with_subclasses(kind: type) -> list[type]:
-    return [kind, *(each for subclass in kind.__subclasses__() for each in _with_subclasses(subclass))]
+    subclasses: list[type] = kind.__subclasses__()
+    return [kind, *(each for subclass in subclasses for each in _with_subclasses(subclass))]
 
 
 def find_owner(kind: type[Owner], owns: Callable[[dict], bool]) -> Owner | None:
