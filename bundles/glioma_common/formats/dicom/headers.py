@@ -16,7 +16,7 @@ from glioma_common.formats.dicom.files import Opener, cause_of, inflated_size, s
 from glioma_common.formats.dicom.grouping import Group, group_slices
 from glioma_common.formats.dicom.slice_header import Slice, slices_of
 from glioma_common.formats.dicom.tags import derived_uid, is_uid
-from tqdm import tqdm
+from glioma_common.progress import progress
 
 logger = logging.getLogger(__name__)
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)  # its messages quote patients' names
@@ -32,7 +32,7 @@ def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
     """Return the series that the files hold, in an order that does not depend on the files' names."""
     slices, unreadable = [], {}
     with closing(Opener()) as open_file:
-        for file in tqdm(files, desc="Sorting DICOM files", unit="file", delay=1, mininterval=0.5):
+        for file in progress(files, "Sorting DICOM files", "file"):
             try:
                 slices += _read_slices(file, open_file)
             except Exception as error:  # pydicom, zipfile and the system each have their own
