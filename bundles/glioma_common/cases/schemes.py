@@ -15,6 +15,7 @@ from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.nifti import ImageFile
+from glioma_common.progress import progress
 from glioma_common.results.record import CaseRecord
 from glioma_common.storage.paths import stem
 
@@ -46,9 +47,8 @@ def settle_schemes(cases: Sequence[Case]) -> None:
     open_cases = [case for case in cases if LABEL in case.files and _is_open(case)]
     data_sets: dict[tuple, list[tuple[Case, Values]]] = defaultdict(list)
     with ThreadPoolExecutor(4) as pool:
-        for case, values in zip(
-            open_cases, pool.map(read_values, (case.files[LABEL] for case in open_cases)), strict=True
-        ):
+        found = pool.map(read_values, (case.files[LABEL] for case in open_cases))
+        for case, values in zip(progress(open_cases, "Reading the label maps"), found, strict=True):
             if values is not None:
                 data_sets[case.scheme, case.scheme_from].append((case, values))
     for members in data_sets.values():

@@ -19,6 +19,7 @@ from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.case import Case
 from glioma_common.errors import InputError, at_least
 from glioma_common.formats import read_source
+from glioma_common.progress import progress
 from glioma_common.results.record import is_study
 from glioma_common.storage.files import content_hash, read_json
 from glioma_common.storage.paths import as_path
@@ -159,7 +160,7 @@ def _shuffled_patients(cases: list[Case], seed: int) -> list[set[str]]:
     people = DisjointSet(map(person, cases))
     holders: dict[str, str] = {}
     with ThreadPoolExecutor(4) as pool:
-        for case, images in zip(cases, pool.map(_image_hashes, cases), strict=True):
+        for case, images in zip(progress(cases, "Looking for copies"), pool.map(_image_hashes, cases), strict=True):
             for image in images:
                 people.merge(holders.setdefault(image, person(case)), person(case))
     groups = sorted(people.subsets(), key=lambda group: content_hash([seed, min(group)]))

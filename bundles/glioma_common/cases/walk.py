@@ -6,6 +6,7 @@ from pathlib import Path
 
 from glioma_common.cases.names import is_nifti
 from glioma_common.formats.cavity import is_cavity_file
+from glioma_common.progress import progress
 from glioma_common.storage.paths import is_image, stem
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ def walk(root: Path) -> dict[Path, list[Path]]:
     def leads_back(link: Path) -> bool:
         return link.is_symlink() and link.resolve() in {parent.resolve() for parent in link.parents}
 
-    for name, children, files in os.walk(root, followlinks=True, onerror=refuse):
+    for name, children, files in progress(os.walk(root, followlinks=True, onerror=refuse), "Searching", "folder"):
         folder = Path(name)
         children[:] = sorted(
             child

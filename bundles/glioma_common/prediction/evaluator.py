@@ -11,6 +11,8 @@ from glioma_common.prediction.model import Model
 from glioma_common.prediction.predictor import NOT_FINITE, Member, Predictor
 from glioma_common.prepare.dataset import CaseLoader
 from glioma_common.prepare.prepared import FailedCase
+from glioma_common.progress import progress_bar
+from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedEvaluator
 from torch import nn
 
@@ -52,12 +54,16 @@ class CaseEvaluator(SupervisedEvaluator):
             device, val_data_loader, network, inferer=inferer, val_handlers=val_handlers, amp=amp, decollate=False
         )
 
-    def run_on(self, indices: Sequence[int]) -> None:
-        """Run on these cases of the dataset only."""
+    def run_on(self, indices: Sequence[int], step: str = "Validating") -> None:
+        """Run on these cases of the dataset only, with a progress bar that is named ``step``."""
         self.cases.indices = indices
         self.state.epoch_length = len(indices)
         if indices:
-            self.run()
+            with (
+                progress_bar(step, len(indices)) as advance,
+                self.add_event_handler(Events.ITERATION_COMPLETED, advance),
+            ):
+                self.run()
 
     def _iteration(self, engine: SupervisedEvaluator, prepared: Any) -> Any:
         try:

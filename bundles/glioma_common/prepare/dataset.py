@@ -13,7 +13,6 @@ from glioma_common.errors import DiskFullError, InputError
 from glioma_common.prepare.prepared import FailedCase, PreparedCase
 from monai.data import Dataset
 from monai.transforms import Compose
-from tqdm import tqdm
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +68,3 @@ class CaseLoader:
             readings = (reader.submit(self.dataset.__getitem__, index) for index in self.indices)
             for reading, _ in pairwise(chain(readings, [None])):  # taking a pair starts the next reading
                 yield cast(Future, reading).result()
-
-
-def with_progress(loader: CaseLoader) -> Iterator[PreparedCase | FailedCase]:
-    yield from tqdm(loader, desc="Checking cases", unit="case", disable=None, leave=False)

@@ -13,6 +13,7 @@ from glioma_common.core.sequences import in_order
 from glioma_common.formats import read_source
 from glioma_common.formats.foreground import foreground
 from glioma_common.formats.hashes import UNREADABLE, case_hashes, input_hash
+from glioma_common.progress import progress
 from glioma_common.results.record import RECORD_NAME, CaseRecord
 from glioma_common.results.store import ResultStore
 from glioma_common.storage.files import content_hash
@@ -71,7 +72,9 @@ def find_in_study(
 
     def pair(images_of: Callable[[Arrival], set[str]]) -> None:
         candidates = []
-        for arrival in (each for each in arrivals if free and each not in found):
+        for arrival in progress(
+            [each for each in arrivals if free and each not in found], "Finding cases in the study"
+        ):
             images = images_of(arrival)
             for name in free & set().union(*map(by_image.__getitem__, images)):
                 is_taken = name in namesakes and namesakes[name].files & set(records[name].inputs)

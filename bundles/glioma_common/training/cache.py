@@ -14,8 +14,9 @@ from glioma_common.core.grid import Grid
 from glioma_common.core.scan import Scan
 from glioma_common.errors import InputError
 from glioma_common.formats.hashes import input_hash, training_hash
-from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+from glioma_common.prepare.dataset import CaseDataset, CaseLoader
 from glioma_common.prepare.prepared import AUXILIARY, FailedCase
+from glioma_common.progress import progress
 from glioma_common.storage.files import content_hash, read_tensors, write_tensors
 from glioma_common.storage.ranks import gather, rank, share_of
 from monai.data import MetaTensor
@@ -46,12 +47,12 @@ class CachedCases(CaseDataset):
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
-        return {case.name: training_hash(case) for case in self.cases}
+        return {case.name: training_hash(case) for case in progress(self.cases, "Reading checksums")}
 
     @cached_property
     def scans(self) -> list[Scan]:
         """Read every case, which fills the cache, and raise all their faults at once."""
-        share = with_progress(CaseLoader(self, share_of(range(len(self)))))
+        share = progress(CaseLoader(self, share_of(range(len(self)))), "Preparing the cases")
         own = {each.case.name: each.error if isinstance(each, FailedCase) else each.scan for each in share}
         found: dict[str, Any] = {name: scan for ranks_share in gather(own) for name, scan in ranks_share.items()}
         if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, Finding)]:

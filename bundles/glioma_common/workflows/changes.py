@@ -12,6 +12,7 @@ from glioma_common.core.sequences import subset_name
 from glioma_common.core.timeline import PatientCourse
 from glioma_common.errors import InputError
 from glioma_common.measure.response import percent_change
+from glioma_common.progress import progress
 from glioma_common.results.stored_case import StoredCase
 from glioma_common.workflows.visits.endpoints import patient_row
 from glioma_common.workflows.visits.pairs import Pairs
@@ -26,7 +27,7 @@ def compare_visits(cases: Sequence[StoredCase], segment_again: SegmentAgain | No
     for stored in cases:
         if stored.result.status != "outdated":
             patients[stored.case.patient_key or stored.case.name].append(stored)
-    return [follow_patient(own, segment_again) for own in patients.values()]
+    return [follow_patient(own, segment_again) for own in progress(patients.values(), "Comparing visits", "patient")]
 
 
 def follow_patient(cases: Sequence[StoredCase], segment_again: SegmentAgain | None = None) -> PatientCourse:

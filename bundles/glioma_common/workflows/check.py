@@ -8,8 +8,9 @@ from glioma_common.core.case import LABEL, Case, role_of
 from glioma_common.core.finding import status_of
 from glioma_common.core.sequences import is_sequence
 from glioma_common.errors import InputError
-from glioma_common.prepare.dataset import CaseDataset, CaseLoader, with_progress
+from glioma_common.prepare.dataset import CaseDataset, CaseLoader
 from glioma_common.prepare.prepared import FailedCase
+from glioma_common.progress import progress
 from glioma_common.report.series import final_roles
 from tqdm import tqdm
 
@@ -22,7 +23,7 @@ def check_cases(cases: Sequence[Case], load: Callable, patient_dates: object = N
     if getattr(load, "with_label", False):
         settle_schemes(cases)
     failed = 0
-    for each in with_progress(CaseLoader(CaseDataset(cases, load))):
+    for each in progress(CaseLoader(CaseDataset(cases, load)), "Checking"):
         case = each.case
         findings = [*case.findings, each.error] if isinstance(each, FailedCase) else each.scan.findings
         lines = [f"{case.name}: {status_of(findings)}"]

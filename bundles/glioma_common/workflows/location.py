@@ -24,6 +24,7 @@ from glioma_common.location.lobes import labels_in_mni, locate_lesions, mni_imag
 from glioma_common.location.registration import register_to_template
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import failure
+from glioma_common.progress import progress
 from glioma_common.report.heat_map import HEAT_MAP_IMAGE, HEAT_MAP_PICTURE, draw_heat_map
 from glioma_common.results.case_folder import CaseFolder, make_room
 from glioma_common.results.store import ResultStore
@@ -45,7 +46,7 @@ def add_locations(store: ResultStore, study: StudyResults, cases: Sequence[Store
     if is_wanted:
         require_atlas()
     found: dict[str, StoredLocation] = {}
-    for stored in cases:
+    for stored in progress(cases, "Placing lesions in the atlas") if is_wanted else cases:
         if is_wanted and stored.result.lesions:
             found[stored.result.name] = _locate_safely(stored)
         else:

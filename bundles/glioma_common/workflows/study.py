@@ -12,6 +12,7 @@ from glioma_common.core.study import StudyResults
 from glioma_common.errors import InputError
 from glioma_common.location.atlas import require_atlas
 from glioma_common.prepare.dataset import failure
+from glioma_common.progress import progress, working_on
 from glioma_common.report.methods import write_methods
 from glioma_common.report.review import write_colour_tables, write_review
 from glioma_common.report.summaries import write_summaries
@@ -35,7 +36,7 @@ def current_cases(store: ResultStore) -> list[StoredCase]:
     open_study(store)
     study, cases = store.record, []
     scored_cases = None if study.scored_cases is None else set(study.scored_cases)
-    for stored in store.cases():
+    for stored in progress(store.cases(), "Measuring corrected masks"):
         is_stale = stored.result.volumes and stored.record.recipe != study.recipe
         if scored_cases is not None and (stored.result.name not in scored_cases or is_stale):
             stored = stored.as_outdated("It is no part of the latest evaluation.")
@@ -51,7 +52,7 @@ def write_study(
 ) -> StudyResults:
     """Write the tables and pages. ``failures`` are listed too, where not even their records could be written."""
     open_study(store)
-    with store.replacing_summaries() as in_use:
+    with working_on("Writing the tables and pages"), store.replacing_summaries() as in_use:
         cases, record, verdicts = current_cases(store), store.record, read_verdicts(store.path)
         by_name = {each.name: each for each in (*_unreadable(store, cases), *failures)}
         by_name |= {each.result.name: each.result for each in cases}

@@ -9,6 +9,7 @@ from glioma_common.core.case import Case
 from glioma_common.core.finding import FindingCode
 from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.model import Model
+from glioma_common.progress import progress_bar
 from glioma_common.storage.lock import locked, remove_partial_files
 from glioma_common.storage.ranks import first_rank_only, launched_ranks, rank, rank_count
 from glioma_common.training.cache import CachedCases
@@ -97,7 +98,11 @@ def train_resumably(
 def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
     """Fine-tuning that diverges still has a result: the best weights so far, which may be those it started from."""
     try:
-        trainer.run()
+        with (
+            progress_bar("Training", trainer.state.max_epochs, "epoch", initial=trainer.state.epoch) as advance,
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, advance),
+        ):
+            trainer.run()
     except DivergedError as error:
         if not any(
             part.log_best_against_start(trainer) for part in trainer.handlers if hasattr(part, "log_best_against_start")
