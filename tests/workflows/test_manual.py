@@ -5,6 +5,7 @@ import shlex
 from glioma_common.commands import cli
 from glioma_common.commands.keys import COMPUTED_SETTINGS
 from glioma_common.core.finding import FindingCode
+from glioma_common.results.store import ResultStore
 
 from helpers import BUNDLES, CONFIGS, ROOT, bundle_path, cases_of, rows, save
 from phantom_dicom import mr_series, write_files
@@ -39,14 +40,32 @@ def test_one_table_has_every_key():
     assert sorted(key for cell in listed for key in re.findall(r"\w+", cell)) == sorted(settings)
 
 
+def commands_in(page):
+    blocks = (ROOT / page).read_text().split("```")[1::2]
+    lines = re.findall(r"^glioma-bundles .*", "".join(blocks), re.MULTILINE)
+    return [tuple(shlex.split(line, comments=True)) for line in lines]
+
+
+def dates_table_in(page):
+    return re.search(r"```csv\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_readmes_study_is_a_part_of_the_walk_through():
+    assert {words[1] for words in commands_in("README.md")} == {"segment", "review", "report", "train"}
+    assert set(commands_in("README.md")) <= set(commands_in("docs/walkthrough.md"))
+    assert dates_table_in("README.md") == dates_table_in("docs/walkthrough.md")
+
+
 def test_the_walk_through_runs_on_phantoms(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("glioma_common.commands.short.keep_freed_memory", lambda: None)
     for seed, folder in enumerate((*["export"] * 4, "new_export")):
         write_files(tmp_path / folder, mr_series(phantom(seed)["flair"], AFFINE, "Ax FLAIR", PatientID=f"P{seed}"))
 
-    def type_in(line):
-        words = shlex.split(line)
+    (tmp_path / "dates.csv").write_text(dates_table_in("docs/walkthrough.md"))
+
+    def type_in(command):
+        words = list(command)
         if words[1] == "review":  # it serves until it is stopped; the files below stand for the reviewer
             return
         words += [] if words[1] in ("compare", "report") else ["--skip_checks", "sequences"]
@@ -55,18 +74,18 @@ def test_the_walk_through_runs_on_phantoms(tmp_path, monkeypatch):
         monkeypatch.setattr("sys.argv", words)
         cli.main()
 
-    blocks = re.findall(r"```\n(.*?)```", (ROOT / "docs" / "walkthrough.md").read_text(), re.DOTALL)
-    first, *others = "".join(blocks).replace("\\\n", "").splitlines()
+    first, *others = commands_in("docs/walkthrough.md")
     type_in(first)
     for seed in (0, 2, 3):
         save(tmp_path / "results" / f"P{seed}" / f"P{seed}_seg.nii.gz", phantom(seed)["seg"])
     version = cases_of(tmp_path / "results")["P1"]["mask_version"]
     (tmp_path / "results" / "review.csv").write_text(f"case,verdict,mask_version\nP1,accept,{version}\n")
-    for line in others:
-        type_in(line)
+    for command in others:
+        type_in(command)
 
     reviewed = [(row["mask_source"], row["review"]) for row in cases_of(tmp_path / "results").values()]
     assert reviewed == [("corrected", ""), ("model", "accept"), ("corrected", ""), ("corrected", "")]
+    assert ResultStore(tmp_path / "results").record.patient_dates["p1"] == ["2024-01-31", "2024-04-15"]
     methods = (tmp_path / "results" / "methods.md").read_text(encoding="utf-8")
     assert "3 were corrected by hand and 1 was accepted" in methods and "as shipped with the bundle" in methods
     assert [row["dice"] for row in rows(tmp_path / "before" / "metrics.csv") if row["case"] == "P1"] == ["1.0"] * 3
