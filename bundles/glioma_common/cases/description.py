@@ -47,15 +47,14 @@ def describe(content: Any, given: Description) -> Description:
     if not isinstance(content, dict):
         return given
     labels, names = content.get("labels"), content.get("channel_names", content.get("modality"))
-    described = (
-        replace(given, scheme=_described_scheme(labels), describes_labels=True) if isinstance(labels, dict) else given
-    )
+    if isinstance(labels, dict):
+        given = replace(given, scheme=_described_scheme(labels), describes_labels=True)
     if given.channels or not isinstance(names, dict) or names.keys() != {str(index) for index in range(len(names))}:
-        return described
+        return given
     roles = [(name, given.extras.read_name(name).role) for name in (str(names[key]) for key in sorted(names, key=int))]
     channels = tuple(str(role) if is_sequence(role) else SKIP for _, role in roles)
     skipped = tuple(name for name, role in roles if not is_sequence(role))
-    return replace(described, channels=channels, skipped=skipped) if len(skipped) < len(roles) else described
+    return replace(given, channels=channels, skipped=skipped) if len(skipped) < len(roles) else given
 
 
 def description_near(folder: Path, root: Path, given: Description) -> Description:

@@ -15,11 +15,9 @@ from glioma_common.cases.listed import IMAGE, listed_case
 from glioma_common.cases.names import read_name
 from glioma_common.cases.schemes import propose_scheme
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
-from glioma_common.core.sequences import SEQUENCES, SKIP, Subset, is_sequence
+from glioma_common.core.sequences import SKIP, Subset, is_sequence
 from glioma_common.errors import InputError
 from glioma_common.storage.paths import stem
-
-ENTRY_KEYS = ("case", "patient", IMAGE, *SEQUENCES, LABEL, BRAIN_MASK)
 
 
 def as_entries(cases: Sequence[Case], cohort: Sequence[Case]) -> list[dict[str, Any]]:
@@ -52,15 +50,11 @@ def as_case(entry: Case | Mapping[str, Any], channels: Subset | None = None, ext
     image = entry.get(IMAGE)
     if isinstance(image, np.ndarray | torch.Tensor):
         return _case_in_memory(image, channels or extras.channels)
-    if isinstance(image, str | PathLike) and not is_sequence(
-        extras.read_name(stem(Path(image)), Path(image).parent.name).role
-    ):
+    path = Path(image) if isinstance(image, str | PathLike) else None
+    if path and not is_sequence(extras.read_name(stem(path), path.parent.name).role):
         channels = channels or extras.channels
-    fields = [
-        (key, value)
-        for key, value in entry.items()
-        if key in (*ENTRY_KEYS, *extras.descriptions) or read_name(key).role == LABEL
-    ]
+    known = ("case", "patient", IMAGE, *extras.channels, LABEL, BRAIN_MASK)
+    fields = [(key, value) for key, value in entry.items() if key in known or read_name(key).role == LABEL]
     case = listed_case(fields, Path.cwd(), Description(channels, extras=extras), "An entry", SeriesAt())
     propose_scheme(case, None)
     return case

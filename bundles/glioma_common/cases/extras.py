@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from glioma_common.cases.names import Reading, is_other_image, read_name, tidy, words
+from glioma_common.cases.names import OTHER_IMAGE, Reading, read_name, tidy, words
 from glioma_common.core.sequences import SEQUENCES, Subset, channels_for, in_order, is_sequence
 from glioma_common.errors import InputError, nearest
 
@@ -39,7 +39,7 @@ class Extras:
         if not found or (plain.role and not is_sequence(plain.role)) or _OUTLINE.search(own):
             return plain
         end, role = max(found, key=lambda each: each[0])
-        if read_name(own[end:]).role or is_other_image(own[end:]):  # the patient PET_1's FLAIR, or SWI's phase
+        if read_name(own[end:]).role or OTHER_IMAGE.search(own[end:]):  # the patient PET_1's FLAIR, or SWI's phase
             return plain
         rest = own
         for extra in longest_first:

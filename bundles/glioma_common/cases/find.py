@@ -7,6 +7,7 @@ from pathlib import Path
 
 from glioma_common.cases.description import Description, parse_channels
 from glioma_common.cases.dicom.beside import add_files_beside, unnamed_source
+from glioma_common.cases.dicom.chosen import SeriesChoices
 from glioma_common.cases.dicom.export import add_exported_cases
 from glioma_common.cases.dicom.roles import reasons
 from glioma_common.cases.distinct import tell_apart
@@ -108,7 +109,8 @@ def _search(root: Path, given: Description, series_roles: object, same_head: Sam
         listing[folder] = [path for path in paths if path not in ours and not is_passed_over(path, root)]
     images = image_files(listing)
     converted = _converted_cases(images, root, given, same_head)
-    cases = add_exported_cases(converted, listing, root, series_roles, given.extras)
+    choices = series_roles if isinstance(series_roles, SeriesChoices) else SeriesChoices(series_roles)
+    cases = add_exported_cases(converted, listing, root, choices, given.extras)
     exported, paths = [case for case in cases if case.series], list(chain(*images.values()))
     add_files_beside(exported, unused(paths, cases))
     _report_unused(unused([*paths, *filter(is_cavity_file, chain(*listing.values()))], cases), exported)
@@ -139,9 +141,6 @@ def _report_unused(paths: list[Path], exported: list[Case]) -> None:
     for path in sorted(set(paths) - set(labels)):
         logger.warning("Not used, since its name fits no sequence of a case: %s", shown[path])
     if labels:
-        logger.warning(
-            "%d label map%s could not be attached to a case, and will be neither trained on nor scored:%s",
-            len(labels),
-            "s" if len(labels) > 1 else "",
-            "".join(f"\n  {shown[path]}" for path in labels),
-        )
+        count = f"{len(labels)} label map{'s' if len(labels) > 1 else ''}"
+        names = "".join(f"\n  {shown[path]}" for path in labels)
+        logger.warning("%s could not be attached to a case, and will be neither trained on nor scored:%s", count, names)

@@ -44,9 +44,7 @@ def gather_series_folders(images: dict[Path, list[Path]], root: Path, extras: Ex
     gathered: dict[Path, Names] = defaultdict(dict)
     for folder, paths in images.items():
         names = {path: stem(path) for path in paths}
-        lifted = (
-            _in_series_folder(folder, names, len(beside[folder.parent]) > 1, extras) if folder in sequences else None
-        )
+        lifted = folder in sequences and _in_series_folder(folder, names, len(beside[folder.parent]) > 1, extras)
         gathered[folder.parent if lifted else folder] |= lifted or names
     return gathered
 

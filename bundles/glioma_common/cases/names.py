@@ -22,7 +22,7 @@ _AGENT = (
 )
 _BRAIN_MASK = words(r"(?:brain|bet) mask|mask brain")
 _LABEL = words("(?:(?:tumou?r|lesion) )?(?:d?seg|segm|segmentations?|labels?)|(?:brain )?(?:tumou?r|lesion) mask|truth")
-_OTHER_IMAGE = words(
+OTHER_IMAGE = words(
     r"masks?|roi\d*|t[12] (?:star|map|rho)w?|t2\*|t2 (?:gre|ffe)|hemo|adc|dwi|swi|phase|subtraction|sub$"
     r"|mip|minip|pred(?:iction)?|pve|synthseg|(?<=_)(?:ph|phmag|real|imaginary|i\d{5})$"  # dcm2niix's endings
     r"|^(?:i?y|biasfield)(?=_)"  # SPM's fields
@@ -80,10 +80,6 @@ def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
-def is_other_image(name: str) -> bool:
-    return bool(_OTHER_IMAGE.search(name))
-
-
 def has_scanner_words(name: str) -> bool:
     return bool(_SCANNER.search(_RUN_TOGETHER.sub(r"_\g<0>", name)))
 
@@ -115,7 +111,7 @@ def _find_role(name: str) -> tuple[str | None, str]:
     for role, pattern in ((BRAIN_MASK, _BRAIN_MASK), (LABEL, _LABEL)):
         if pattern.search(rest):
             return role, pattern.sub("_", rest)
-    if not found or _OTHER_IMAGE.search(name):
+    if not found or OTHER_IMAGE.search(name):
         return None, name
     before, _, after = rest.partition("\0")
     before, contrast_before = _CONTRAST.subn("_", before)

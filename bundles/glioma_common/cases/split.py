@@ -1,16 +1,13 @@
 """Which patients train and which validate."""
 
-import hashlib
 import logging
 import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from glioma_common.cases.dicom.chosen import SeriesChoices
 from glioma_common.cases.find import find_cases
 from glioma_common.cases.patient_dates import add_patient_dates
@@ -18,8 +15,8 @@ from glioma_common.cases.reviewed import reviewed_cases
 from glioma_common.cases.schemes import settle_schemes
 from glioma_common.core.case import Case
 from glioma_common.errors import InputError, at_least
-from glioma_common.formats import read_source
 from glioma_common.progress import progress
+from glioma_common.results.matching import Arrival
 from glioma_common.results.record import is_study
 from glioma_common.storage.files import content_hash, read_json
 from glioma_common.storage.paths import as_path
@@ -74,9 +71,8 @@ def split_cases(
         apart = reviewed_cases(apart, val_dataset_dir)
     settle_schemes(cases)
     training = [case for case in cases if case.section == "training"]
-    _refuse_shared_patients(
-        training, [case for case in cases if case.section == "test" and case.is_patient_stated], "test"
-    )
+    test = [case for case in cases if case.section == "test" and case.is_patient_stated]
+    _refuse_shared_patients(training, test, "test")
     validation: list[Case] = [case for case in cases if case.section == "validation"]
     if unknown := [case.problems["split"] for case in cases if "split" in case.problems]:
         raise InputError(unknown[0])
@@ -160,7 +156,8 @@ def _shuffled_patients(cases: list[Case], seed: int) -> list[set[str]]:
     people = DisjointSet(map(person, cases))
     holders: dict[str, str] = {}
     with ThreadPoolExecutor(4) as pool:
-        for case, images in zip(progress(cases, "Looking for copies"), pool.map(_image_hashes, cases), strict=True):
+        found = pool.map(lambda case: Arrival(case).voxels(case.sequences), cases)
+        for case, images in zip(progress(cases, "Looking for copies"), found, strict=True):
             for image in images:
                 people.merge(holders.setdefault(image, person(case)), person(case))
     groups = sorted(people.subsets(), key=lambda group: content_hash([seed, min(group)]))
@@ -173,17 +170,6 @@ def _shuffled_patients(cases: list[Case], seed: int) -> list[set[str]]:
     for case in cases:
         names[people[person(case)]].add(case.name)
     return [names[people[min(group)]] for group in groups]
-
-
-def _image_hashes(case: Case) -> list[str]:
-    """Hash a sample of each sequence's voxels, which a renamed or recompressed copy shares."""
-    hashes = []
-    for source in (case.files[sequence] for sequence in case.sequences):
-        with suppress(InputError):  # the check before training reports it
-            sample = read_source(source).volume(source.channel, source.channels)[::3, ::3, ::3].astype(np.float32)
-            if np.ptp(sample):  # a blank that stands for a missing sequence is nobody's
-                hashes.append(hashlib.sha256(sample.tobytes()).hexdigest())
-    return hashes
 
 
 def _refuse_shared_patients(training: list[Case], validation: list[Case], side: str = "validation") -> None:

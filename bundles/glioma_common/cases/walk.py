@@ -26,11 +26,8 @@ def walk(root: Path) -> dict[Path, list[Path]]:
 
     for name, children, files in progress(os.walk(root, followlinks=True, onerror=refuse), "Searching", "folder"):
         folder = Path(name)
-        children[:] = sorted(
-            child
-            for child in children
-            if not (child.startswith(".") or child == "__MACOSX" or leads_back(folder / child))
-        )
+        visible = (child for child in children if not child.startswith(".") and child != "__MACOSX")
+        children[:] = sorted(child for child in visible if not leads_back(folder / child))
         folders[folder] = [folder / file for file in sorted(files) if not file.startswith(".")]
     return folders
 

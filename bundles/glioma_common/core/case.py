@@ -1,7 +1,7 @@
 """One visit of one patient."""
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -163,6 +163,4 @@ class Case:
 class Cohort(list[Case]):
     """The cases that an input holds. ``other_series`` are of its DICOM visits that have no MR, and so are no case."""
 
-    def __init__(self, cases: Iterable[Case] = ()) -> None:
-        super().__init__(cases)
-        self.other_series: list[SeriesUse] = []
+    other_series: Sequence[SeriesUse] = ()

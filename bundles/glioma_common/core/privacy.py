@@ -85,9 +85,8 @@ def _pattern(word: str) -> re.Pattern[str]:
     if len(latin) < 2:
         return re.compile("(?!)")
     # Chinese gives a capital to each syllable, and there may be a space before it.
-    parts = (
-        re.split(r"(?<=[a-z])(?=[A-Z])", latin) if word.isalpha() or not word.isascii() else re.split(r"[\W_]+", word)
-    )
+    is_name = word.isalpha() or not word.isascii()
+    parts = re.split(r"(?<=[a-z])(?=[A-Z])", latin) if is_name else re.split(r"[\W_]+", word)
     letters = r"[\W_]?".join(map(_any_spelling, parts))
     start, end = _WORD_START if len(parts[0]) <= _SHORT else "", _WORD_END if len(parts[-1]) <= _SHORT else ""
     return re.compile(f"{start}(?i:{letters}){end}")
@@ -111,11 +110,9 @@ def _any_date(year: str, month: str, day: str) -> str:
     is_dummy = len(year) == 4 and (year + month + day <= _LAST_DUMMY_DATE or year + month + day == _DUMMY_DATE)
     y = year if is_dummy else f"(?:{year[:-2] or '19|20'})?{year[-2:]}"
     m, d = (f"0?{int(number)}" for number in (month, day))
-    gap, word, ordinal = (
-        r"(?:[\W_]{1,2}|[a-z]{2,5} ?)",
-        r"[\W_]*(?:[a-z]{1,12}[\W_]+){0,3}[a-z]{1,12}[\W_]*",
-        "[a-z]{0,2}",
-    )
+    gap = r"(?:[\W_]{1,2}|[a-z]{2,5} ?)"
+    word = r"[\W_]*(?:[a-z]{1,12}[\W_]+){0,3}[a-z]{1,12}[\W_]*"
+    ordinal = "[a-z]{0,2}"
     named = rf"(?:{_MONTHS[min(int(month), 12) - 1]})[a-z]*[\W_]*"
     together = [y + month + day, day + month + y, month + day + y]
     apart = [gap.join(order) for order in ((y, m, d), (d, m, y), (m, d, y))]

@@ -79,8 +79,7 @@ class CaseResult:
     @property
     def status(self) -> str:
         """``ok``, ``warning``, ``failed``, or ``outdated`` for a case whose results no longer count."""
-        is_gone = any(each.code == FindingCode.INPUT_GONE for each in self.findings)
-        return "outdated" if is_gone else status_of(self.findings)
+        return "outdated" if self.has_finding(FindingCode.INPUT_GONE) else status_of(self.findings)
 
     @property
     def confidence(self) -> float | None:

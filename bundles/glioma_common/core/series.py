@@ -51,6 +51,14 @@ class Study:
         return {*name_words(self.name, self.patient_id), self.birth_date, *self.known_elsewhere} - {""}
 
     @property
+    def family_name(self) -> str:
+        return self.name.partition("^")[0].strip().casefold()
+
+    @property
+    def is_anonymous(self) -> bool:
+        return bool(PLACEHOLDER.fullmatch(self.patient_id) and PLACEHOLDER.fullmatch(self.family_name))
+
+    @property
     def identifiers(self) -> set[str]:
         return self.personal | ({self.accession} if len(self.accession) > 1 else set())
 

@@ -146,8 +146,8 @@ class CaseFolder:
         record = self.record
         ours = sorted(path for path in own_outputs(self.path) if not path.name.startswith("."))
         ours = [path for path in ours if path in only or not only]
-        if record.correction_scheme is None and self.corrections():  # an unchanged mask or cavity is a part of it
-            ours = [path for path in ours if not self._is_part_of_correction(path)]
+        if record.correction_scheme is None and (corrected := [source.path for source in self.corrections()]):
+            ours = [path for path in ours if path not in (*corrected, self.image("cavity"))]  # parts of the correction
         names = {path: f"{OUTDATED}{path.name.removeprefix(OUTDATED)}" for path in ours}
         if names:
             files = record.files | {new: record.files[path.name] for path, new in names.items()}
@@ -179,9 +179,6 @@ class CaseFolder:
         files = {renamed(name): digest for name, digest in record.files.items()}
         measured = {renamed(name): digest for name, digest in record.measured.items()}
         replace(record, name=new, files=files, measured=measured, result=result).write(self.path / RECORD_NAME)
-
-    def _is_part_of_correction(self, path: Path) -> bool:
-        return path == self.image("cavity") or any(path == source.path for source in self.corrections())
 
 
 def _differs(path: Path, label_hash: str | None) -> bool:

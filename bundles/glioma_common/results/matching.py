@@ -2,11 +2,11 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 
 from glioma_common.core.case import Case
 from glioma_common.core.sequences import in_order
@@ -24,6 +24,7 @@ class Arrival:
     """A case of the input. Its files are read only as far as finding it needs, and only once."""
 
     case: Case
+    _fingerprints: dict[str, str | None] = field(default_factory=dict)
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -33,21 +34,17 @@ class Arrival:
     def files(self) -> set[str]:
         return {self.hashes[key] for key in self.case.candidates} - {UNREADABLE}
 
-    @cached_property
-    def first_voxels(self) -> set[str]:
-        return self._fingerprints(in_order(self.case.sequences, ("t1c", "flair"))[:1])
-
-    @cached_property
-    def all_voxels(self) -> set[str]:
-        return self._fingerprints(self.case.candidates)
-
-    def _fingerprints(self, sequences: Sequence[str]) -> set[str]:
-        found = set()
-        for source in map(self.case.files.__getitem__, sequences):
+    def fingerprint(self, key: str) -> str | None:
+        """Hash the voxels of one of its files, unless that is blank or cannot be read."""
+        if key not in self._fingerprints:
+            source, self._fingerprints[key] = self.case.files[key], None
             with suppress(Exception):  # reading the case reports it
-                volume = foreground(read_source(source), source.channel, source.channels)
-                found |= {source.fingerprint or volume.fingerprint()} if volume else set()
-        return found
+                if volume := foreground(read_source(source), source.channel, source.channels):
+                    self._fingerprints[key] = source.fingerprint or volume.fingerprint()
+        return self._fingerprints[key]
+
+    def voxels(self, keys: Iterable[str]) -> set[str]:
+        return set(filter(None, map(self.fingerprint, keys)))
 
 
 def find_in_study(
@@ -95,14 +92,15 @@ def find_in_study(
 
     def voxels(arrival: Arrival) -> set[str]:
         """A file that was packed or anonymised anew has the same voxels. Only a likely case is read in full."""
-        is_likely = not hints.isdisjoint((arrival.case.name, content_hash(arrival.case.folder), arrival.case.patient))
-        return arrival.all_voxels if is_likely else arrival.first_voxels
+        case = arrival.case
+        is_likely = not hints.isdisjoint((case.name, content_hash(case.folder), case.patient))
+        return arrival.voxels(case.candidates if is_likely else in_order(case.sequences, ("t1c", "flair"))[:1])
 
     pair(voxels)
     for arrival in (each for each in arrivals if by_place and each not in found and each.case.name in free):
-        record = records[arrival.case.name]
-        if record.source == content_hash(arrival.case.folder) and not (record.voxels and arrival.all_voxels):
-            found[arrival] = arrival.case.name  # one of the two cannot be read, so only their place can tell
+        case, record = arrival.case, records[arrival.case.name]
+        if record.source == content_hash(case.folder) and not (record.voxels and arrival.voxels(case.candidates)):
+            found[arrival] = case.name  # one of the two cannot be read, so only their place can tell
     return found
 
 
@@ -127,9 +125,8 @@ def place_in_study(store: ResultStore, arrivals: Sequence[Arrival], others: Sequ
         records = store.records()
         found = find_in_study(arrivals, records, others)
         moving = {name: each for each, name in found.items() if not _keeps_name(each.case, name, scored)}
-        taken = {path.name.casefold() for path in store.path.iterdir()} | {
-            each.case.name.casefold() for each in (*arrivals, *others)
-        }
+        taken = {path.name.casefold() for path in store.path.iterdir()}
+        taken |= {each.case.name.casefold() for each in (*arrivals, *others)}
         in_the_way = _folders_in_the_way(store, records, {each.case.name for each in moving.values()})
         staying = {name.casefold(): name for name in records.keys() - moving.keys() | in_the_way}
         if scored:
@@ -171,11 +168,7 @@ def _keeps_name(case: Case, stored_name: str, scored: bool) -> bool:
 
 
 def _free_name(name: str, date: str, taken: set[str]) -> str:
-    def choices() -> Iterator[str]:
-        if date and date not in name:
-            yield f"{name}_{date}"
-        yield from (f"{name}_{number}" for number in count(2))
-
-    free = next(choice for choice in choices() if choice.casefold() not in taken)
+    endings = chain([date] if date and date not in name else [], count(2))
+    free = next(f"{name}_{ending}" for ending in endings if f"{name}_{ending}".casefold() not in taken)
     taken.add(free.casefold())
     return free

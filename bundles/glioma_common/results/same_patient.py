@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import pydicom
 from glioma_common.core.case import Case
-from glioma_common.core.privacy import PLACEHOLDER
 from glioma_common.results.store import ResultStore
 
 
@@ -22,10 +21,8 @@ def join_known_patients(store: ResultStore, cases: Sequence[Case]) -> None:
                 known.setdefault(person, []).append((str(seg.PatientBirthDate or ""), stored.result.patient))
     for case in unnamed:
         study = case.series[0].series.study
-        if PLACEHOLDER.fullmatch(study.patient_id) and PLACEHOLDER.fullmatch(study.name.partition("^")[0].strip()):
-            continue
         for birth_date, patient in known.get(_person(study.patient_id, study.name), ()):
-            if birth_date in ("", study.birth_date):
+            if not study.is_anonymous and birth_date in ("", study.birth_date):
                 case.name, case.patient = case.name.replace(case.patient, patient, 1), patient
                 break
 

@@ -14,13 +14,12 @@ from glioma_common.errors import InputError, nearest
 from glioma_common.results.verdict_times import read_times
 from glioma_common.storage.files import atomic
 from glioma_common.storage.lock import waiting_lock
-from glioma_common.storage.tables import plain_heading, read_table
+from glioma_common.storage.tables import as_typed, plain_heading, read_table, without_formula
 
 logger = logging.getLogger(__name__)
 
 COLUMNS = tuple(column.name for column in fields(Verdict))
 _NEEDED = {"case", "verdict", "mask version"}
-_FORMULA = tuple("=+-@")
 _END_OF_MINUTE = "59.999Z"
 
 
@@ -40,7 +39,7 @@ def read_verdicts(folder: Path) -> list[Verdict]:
 
 def log_verdict(folder: Path, verdict: Verdict, replaces: str = "") -> None:
     """Add a row to the log. ``replaces`` is the time of the reviewer's row whose comment this one continues."""
-    new = [_as_cell(value) for value in astuple(verdict)]
+    new = ["yes" if value is True else without_formula(value or "") for value in astuple(verdict)]
     same = [COLUMNS.index(column) for column in ("case", "mask_version", "reviewer")]
     time = COLUMNS.index("reviewed_at")
 
@@ -75,7 +74,7 @@ def _read_file(path: Path) -> list[Verdict]:
         logger.warning("Not read as verdicts: %s", error)
         return []
     plain = cache(plain_heading)
-    rows = {line: {plain(heading): _as_typed(cell) for heading, cell in cells} for line, cells in table}
+    rows = {line: {plain(heading): as_typed(cell) for heading, cell in cells} for line, cells in table}
     rows = {line: row for line, row in rows.items() if any(map(row.get, ("verdict", "comment", "mask version")))}
     times = read_times([row.get("reviewed at", "") for row in rows.values()], path)
     return [_verdict(row, time, f"{path}, line {line}") for (line, row), time in zip(rows.items(), times, strict=True)]
@@ -105,14 +104,3 @@ def _to_the_minute(row: Verdict) -> Verdict:
 
 def _is_header(row: list[str]) -> int:
     return int(_NEEDED.issubset(map(plain_heading, row)))
-
-
-def _as_cell(value: str | bool) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, bool):
-        return "yes" if value else ""
-    return f"'{value}" if value.lstrip().startswith(_FORMULA) else value
-
-
-def _as_typed(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA) else cell

@@ -80,7 +80,13 @@ def write_workbook(path: Path, tables: Mapping[str, Table]) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 5)
-    # A spreadsheet would run such text as a formula.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+    return without_formula(value) if isinstance(value, str) else value
+
+
+def without_formula(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula. :func:`as_typed` takes it away again."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def as_typed(cell: str) -> str:
+    return cell[1:] if cell == without_formula(cell[1:]) else cell

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glioma_common.cases.names import read_name
 from glioma_common.core.case import BRAIN_MASK, LABEL, Case, Source
-from glioma_common.core.series import redact
+from glioma_common.core.privacy import redact
 from glioma_common.storage.paths import stem
 
 

@@ -49,12 +49,6 @@ class SeriesChoices:
         return {key: role for key, role in {**earlier, **self._given}.items() if role != AUTO}
 
 
-def read_series_roles(series_roles: object, found: Sequence[Series], extras: Extras) -> dict[Series, str | None]:
-    """Return the roles that the user has given, in :class:`SeriesChoices` or in the table that the setting names."""
-    choices = series_roles if isinstance(series_roles, SeriesChoices) else SeriesChoices(series_roles)
-    return choices.roles_of(found, extras)
-
-
 def _read_table(series_roles: object, found: Sequence[Series], extras: Extras) -> dict[Series, str | None]:
     """A row with no role says that its series is not to be used."""
     if series_roles is None:

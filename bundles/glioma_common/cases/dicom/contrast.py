@@ -1,27 +1,19 @@
 """Which of a visit's series seem to be from after the contrast agent. Descriptions and tags give only hints."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 from glioma_common.cases.dicom.kinds import spaced
 from glioma_common.cases.names import states_contrast
+from glioma_common.core.case import SeriesUse
 from glioma_common.core.series import Series
 
 NOT, POSSIBLY, PROBABLY = range(3)
 AT_ONCE_S = 600  # from the start of one FLAIR to the start of its repeat
 
 
-@dataclass(frozen=True)
-class Contrast:
-    """A guess stands only until the image has been looked at."""
-
-    role: str
-    reason: str
-
-
-def settle_contrast(weighted: Sequence[Series]) -> dict[Series, Contrast]:
-    """Give each of the T1-weighted series, of which the best comes first, the role ``t1`` or ``t1c``."""
+def settle_contrast(weighted: Sequence[Series]) -> dict[Series, SeriesUse]:
+    """Guess ``t1`` or ``t1c`` for each T1-weighted series, of which the best comes first. The images decide later."""
     stated = {series: states_contrast(spaced(series.description)) for series in weighted}
     # Some scanners tag every series of an exam in which an agent was given.
     tags_tell = len(weighted) == 1 or len({series.has_contrast_tag for series in weighted}) > 1
@@ -29,25 +21,24 @@ def settle_contrast(weighted: Sequence[Series]) -> dict[Series, Contrast]:
     settled = {}
     for series in weighted:
         if (given := stated[series]) is not None:
-            settled[series] = Contrast(_role(given), f"Its description suggests {'' if given else 'no '}contrast.")
+            reason = f"Its description suggests {'' if given else 'no '}contrast."
         elif tags_tell and (series.has_contrast_tag or True not in stated.values()):
             given = series.has_contrast_tag
-            settled[series] = Contrast(_role(given), f"It has {'a' if given else 'no'} contrast tag.")
+            reason = f"It has {'a' if given else 'no'} contrast tag."
         else:
             given = injection is not None and _when(series) >= injection
-            settled[series] = Contrast(_role(given), f"It is of the {'later' if given else 'earlier'} T1 series.")
+            reason = f"It is of the {'later' if given else 'earlier'} T1 series."
+        settled[series] = SeriesUse(series, "t1c" if given else "t1", reason, is_guess=True)
     return settled
 
 
-def chance_of_contrast(flairs: Sequence[Series], weighted: Mapping[Series, Contrast]) -> dict[Series, int]:
+def chance_of_contrast(flairs: Sequence[Series], weighted: Mapping[Series, SeriesUse]) -> dict[Series, int]:
     """Say of each FLAIR whether the agent was given between the first one and it: not, possibly or probably."""
     first = min(flairs, key=_when)
     is_first_plain = not states_contrast(spaced(first.description))
 
     def chance(flair: Series) -> int:
-        between = {
-            contrast.role for series, contrast in weighted.items() if _when(first) < _when(series) < _when(flair)
-        }
+        between = {use.role for series, use in weighted.items() if _when(first) < _when(series) < _when(flair)}
         is_stated = flair.description != first.description and (
             states_contrast(spaced(flair.description)) or _is_marked_as_the_t1c(flair, first, weighted)
         )
@@ -60,10 +51,10 @@ def chance_of_contrast(flairs: Sequence[Series], weighted: Mapping[Series, Contr
     return {flair: chance(flair) for flair in flairs}
 
 
-def _is_marked_as_the_t1c(flair: Series, first: Series, weighted: Mapping[Series, Contrast]) -> bool:
+def _is_marked_as_the_t1c(flair: Series, first: Series, weighted: Mapping[Series, SeriesUse]) -> bool:
     """Tell whether its description adds to the first one's what only the T1c's has too, in whichever language."""
     mark = flair.description.replace(first.description, "").strip(" _-")
-    marked = {contrast.role for series, contrast in weighted.items() if mark in series.description}
+    marked = {use.role for series, use in weighted.items() if mark in series.description}
     return len(mark) > 1 and marked == {"t1c"}
 
 
@@ -81,7 +72,3 @@ def _when(series: Series) -> tuple[int, int]:
     """Return the second of the day, and the series' number for where that is not known."""
     digits = series.time.ljust(6, "0") if series.time.isdigit() else "000000"
     return 3600 * int(digits[:2]) + 60 * int(digits[2:4]) + int(digits[4:]), series.number
-
-
-def _role(has_contrast: bool) -> str:
-    return "t1c" if has_contrast else "t1"

@@ -2,13 +2,15 @@
 
 import logging
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
-from glioma_common.cases.dicom.chosen import read_series_roles
+from glioma_common.cases.dicom.chosen import SeriesChoices
 from glioma_common.cases.dicom.visits import dicom_cases
 from glioma_common.cases.extras import Extras
 from glioma_common.core.case import WHOLE_CASE, Case, Cohort, SeriesUse
-from glioma_common.core.series import DicomFile, redact
+from glioma_common.core.privacy import redact
+from glioma_common.core.series import DicomFile
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import candidate_files
 from glioma_common.formats.dicom.headers import sort_into_series
@@ -19,15 +21,13 @@ _CONVERTED = "Its visit was read from the converted images beside it."
 
 
 def add_exported_cases(
-    converted: list[Case], listing: dict[Path, list[Path]], root: Path, roles: object, extras: Extras
+    converted: list[Case], listing: dict[Path, list[Path]], root: Path, choices: SeriesChoices, extras: Extras
 ) -> Cohort:
     """Return the DICOM cases and the ``converted`` ones. A visit that is there in both forms counts once."""
     sources = root / "sourcedata" if converted else None  # BIDS keeps what it was made from there
     files: list[DicomFile] = []
     faults = {}
-    for path in (
-        path for folder, paths in listing.items() if sources not in (folder, *folder.parents) for path in paths
-    ):
+    for path in chain(*(paths for folder, paths in listing.items() if sources not in (folder, *folder.parents))):
         try:
             files += candidate_files([path])
         except InputError as error:
@@ -35,7 +35,7 @@ def add_exported_cases(
                 raise
             faults[path] = str(error)
     found = sort_into_series(files)
-    cases = _each_visit_once(dicom_cases(found, read_series_roles(roles, found, extras), extras), converted)
+    cases = _each_visit_once(dicom_cases(found, choices.roles_of(found, extras), extras), converted)
     identifiers = {word for series in found for word in series.study.identifiers} if faults else ()
     for number, (path, fault) in enumerate(faults.items(), start=1):
         logger.warning("Not used: %s", redact(fault.replace(str(path), path.name), identifiers))

@@ -1,10 +1,9 @@
 """What kind of image a series is, by its description, its image type and its timings."""
 
 import re
-from dataclasses import dataclass
 
 from glioma_common.cases.names import read_name, words
-from glioma_common.core.case import LABEL
+from glioma_common.core.case import LABEL, SeriesUse
 from glioma_common.core.series import Series
 from pydicom.uid import UID, SegmentationStorage
 
@@ -44,40 +43,31 @@ _T1_PROTOCOL = words("mp rage|mpr|f?spgr|bravo|tfe|vibe|lava|thrive")
 _PROTON_DENSITY = words("pdw?")
 
 
-@dataclass(frozen=True)
-class Kind:
-    """``role`` is ``flair``, ``t2``, ``label``, ``t1`` with or without contrast, or ``None`` if it is passed over."""
-
-    role: str | None
-    reason: str
-    is_faulty: bool = False  # a tag that cannot be read might have given it a role
-
-
 def spaced(description: str) -> str:
     """Part the words that protocols run together, as in ``AxT2FLAIR`` or ``sT1W``."""
     return re.sub(r"t[12](?!\d)w?|flair|(?<=[a-z])[23]d", r" \g<0> ", description, flags=re.IGNORECASE)
 
 
-def kind_of(series: Series) -> Kind:
+def kind_of(series: Series) -> SeriesUse:
+    """Propose the role ``flair``, ``t2``, ``label``, ``t1`` with or without contrast, or none."""
     if series.modality == "SEG" or series.sop_class.startswith(SegmentationStorage):
-        return Kind(LABEL, "A segmentation.")
+        return SeriesUse(series, LABEL, "A segmentation.")
     if other := _other_kind(series):
-        return Kind(None, f"It is {other}.")
+        return SeriesUse(series, None, f"It is {other}.")
     described, timed = _by_description(spaced(series.description)), _by_timings(series)
     # A description is of the whole protocol, and is typed by hand. These timings leave no doubt.
     overruled = (described, timed) in {("t2", "flair"), ("t2", "pd"), ("t2", "t2*"), ("flair", "t1"), ("pd", "t2")}
     role = timed if overruled or described is None else described
     timings = f"TR {series.repetition_ms:g} ms, TE {series.echo_ms:g} ms, TI {series.inversion_ms:g} ms"
     if role is None and (faulty := sorted(tag for tag in series.unreadable if "Time" in tag)):
-        return Kind(
-            None, f"Nothing tells what {series.name} is, since its {' and '.join(faulty)} cannot be read.", True
-        )
+        reason = f"Nothing tells what {series.name} is, since its {' and '.join(faulty)} cannot be read."
+        return SeriesUse(series, None, reason, is_faulty=True)
     if role is None:
-        return Kind(None, "Neither its description nor its timings tell what it is.")
+        return SeriesUse(series, None, "Neither its description nor its timings tell what it is.")
     reason = "its description" if role == described else f"its timings ({timings})"
     if role in ("pd", "t2*", "stir"):
-        return Kind(None, f"It is {'proton density' if role == 'pd' else role.upper()}, by {reason}.")
-    return Kind(role, f"{role.upper()} by {reason}.")
+        return SeriesUse(series, None, f"It is {'proton density' if role == 'pd' else role.upper()}, by {reason}.")
+    return SeriesUse(series, role, f"{role.upper()} by {reason}.")
 
 
 def is_by_product(series: Series, wanted: str) -> bool:

@@ -1,6 +1,7 @@
 """Choosing one series of a visit for each role."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from glioma_common.cases.dicom.contrast import NOT, PROBABLY, chance_of_contrast, settle_contrast
@@ -22,10 +23,7 @@ _REFORMAT = words("reformat(?:ted)?|rfmt|recon")
 
 def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None], extras: Extras) -> list[SeriesUse]:
     """Say of each series which role it takes, or why none. The user's roles in ``overruled`` stand."""
-    kinds = {series: kind_of(series) for series in visit}
-    uses = {
-        series: SeriesUse(series, kind.role, kind.reason, is_faulty=kind.is_faulty) for series, kind in kinds.items()
-    }
+    uses = {series: kind_of(series) for series in visit}
     for use in described_uses(visit, extras):
         if use.role or not uses[use.series].role:
             uses[use.series] = use
@@ -34,17 +32,13 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None], e
         if (count := series.slice_count) < MIN_SLICES:
             uses[series] = SeriesUse(series, None, f"It has only {count} slice{'s' * (count != 1)}.")
     weighted = settle_contrast([series for series in images if uses[series].role == "t1"])
-    for series, contrast in weighted.items():
-        uses[series] = SeriesUse(series, contrast.role, f"{uses[series].reason} {contrast.reason}", is_guess=True)
+    for series, guess in weighted.items():
+        uses[series] = replace(guess, reason=f"{uses[series].reason} {guess.reason}")
     if flairs := [series for series in images if uses[series].role == "flair"]:
         chances = chance_of_contrast(flairs, weighted)
         images.sort(key=lambda series: _merit(series, chances.get(series, NOT)), reverse=True)
     # A faulty series has no role in series.csv either, and is still to be reported.
-    overruled = {
-        series: overruled[series]
-        for series in visit
-        if series in overruled and (overruled[series] or not _fault(series))
-    }
+    overruled = {each: overruled[each] for each in visit if each in overruled and (overruled[each] or not _fault(each))}
     for series in overruled:
         if overruled[series] or uses[series].role:
             uses[series] = SeriesUse(series, overruled[series], "As the list says.", is_chosen=True)

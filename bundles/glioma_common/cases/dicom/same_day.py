@@ -27,20 +27,20 @@ def exams_of_one_day(found: Sequence[Series]) -> list[list[Series]]:
 
 def _belong_together(first: list[Series], second: list[Series]) -> bool:
     """A second study may add the series after contrast, or repeat one. If it has more of the same, it is an exam."""
-    roles = {series: role for series in (*first, *second) if (role := kind_of(series).role) in SEQUENCES}
-    kinds = [{roles[series] for series in study if series in roles} for study in (first, second)]
-    if not all(kinds):
+    one, other = _sequences_in(first), _sequences_in(second)
+    if not (one and other):
         return True
     if first[0].study.date.endswith("0101"):  # what anonymisers leave of a date, so it joins nothing by itself
         frames = [{series.frame_of_reference for series in study} for study in (first, second)]
-        return bool(frames[0] & frames[1] - {""}) and kinds[0].isdisjoint(kinds[1])
-    own = [_with_contrast({series: roles[series] for series in study if series in roles}) for study in (first, second)]
-    return min(map(len, own)) == 1 or own[0] & own[1] <= {"t1"}
+        both_have_t1 = one & {"t1", "t1c"} and other & {"t1", "t1c"}
+        return bool(frames[0] & frames[1] - {""}) and one.isdisjoint(other) and not both_have_t1
+    return len(one) == 1 or len(other) == 1 or one & other <= {"t1"}
 
 
-def _with_contrast(roles: dict[Series, str]) -> set[str]:
-    weighted = settle_contrast([series for series, role in roles.items() if role == "t1"])
-    return {weighted[series].role if series in weighted else role for series, role in roles.items()}
+def _sequences_in(study: list[Series]) -> set[str | None]:
+    uses = {series: kind_of(series) for series in study}
+    uses |= settle_contrast([series for series in study if uses[series].role == "t1"])
+    return {use.role for use in uses.values() if use.role in SEQUENCES}
 
 
 def mixes_repeated_studies(uses: Sequence[SeriesUse]) -> bool:

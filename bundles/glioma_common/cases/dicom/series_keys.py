@@ -36,14 +36,10 @@ def find_keys(found: Sequence[Series], keys: Collection[str]) -> dict[Series, st
         layout, _, pixels = key.partition("/")[2].partition("/")
         if pixels:
             unmatched[layout][pixels] = key
-    for series in found:
-        if (
-            unmatched
-            and series not in matched
-            and (alike := unmatched.get(_layout(series)))
-            and (key := alike.get(_pixels(series)))
-        ):
-            matched[series] = key
+    if unmatched:
+        for series in (series for series in found if series not in matched):
+            if (alike := unmatched.get(_layout(series))) and (key := alike.get(_pixels(series))):
+                matched[series] = key
     return matched
 
 

@@ -9,7 +9,6 @@ from glioma_common.cases.dicom.same_day import exams_of_one_day, mixes_repeated_
 from glioma_common.cases.extras import Extras
 from glioma_common.core.case import Case, Cohort
 from glioma_common.core.finding import FindingCode
-from glioma_common.core.privacy import PLACEHOLDER
 from glioma_common.core.series import Series, Study
 from glioma_common.storage.files import content_hash
 from glioma_common.storage.paths import safe_name
@@ -25,7 +24,7 @@ def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None], ex
     for visit, study in zip(visits, studies, strict=True):
         uses = choose_roles(visit, overruled, extras)
         if study is None:
-            cohort.other_series += uses
+            cohort.other_series = [*cohort.other_series, *uses]
             continue
         patient = patients[study]
         name = safe_name(f"{patient}_{study.date}" if counts[patient.casefold()] > 1 and study.date else patient)
@@ -50,21 +49,16 @@ def _patients(studies: Sequence[Study]) -> dict[Study, str]:
     first: dict[tuple, Study] = {}
     patients = {}
     for study in sorted(set(studies), key=lambda study: (study.date, study.uid)):
-        is_nobody = PLACEHOLDER.fullmatch(study.patient_id) and PLACEHOLDER.fullmatch(_family_name(study))
-        person = (study.uid,) if is_nobody else (study.patient_id, study.name.casefold().strip("^ "), study.birth_date)
-        patients[study] = patient_of(first.setdefault(person, study))
+        person = study.patient_id, study.name.casefold().strip("^ "), study.birth_date
+        patients[study] = patient_of(first.setdefault((study.uid,) if study.is_anonymous else person, study))
     return patients
-
-
-def _family_name(study: Study) -> str:
-    return study.name.partition("^")[0].strip().casefold()
 
 
 def _visits(found: Sequence[Series], patients: dict[Study, str]) -> list[list[Series]]:
     def day_of(study: Study) -> tuple[str, ...]:
         # Two people can share an ID by mistake, and anonymisers give every study a date such as 1900.
         day = study.date if "1970" < study.date[:4] < "3000" else study.uid
-        return patients[study], study.birth_date, _family_name(study), day
+        return patients[study], study.birth_date, study.family_name, day
 
     days: dict[tuple, list[Series]] = defaultdict(list)
     first: dict[tuple[str, str], Study] = {}  # a study's files may disagree about its date

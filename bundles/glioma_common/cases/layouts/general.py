@@ -124,11 +124,8 @@ class Layout:
         for group in groups.values():
             alone = len(groups) == 1 and (not is_root or is_own_folder or _named_after(folder_name, group))
             # A flat images/ that holds one case so far is not that case's own folder.
-            alone &= (
-                not is_plain_folder(folder_name)
-                or is_own_folder
-                or any(_named_after(above, group) for above in folder.parts[-3:])
-            )
+            if is_plain_folder(folder_name) and not is_own_folder:
+                alone &= any(_named_after(above, group) for above in folder.parts[-3:])
             name = folder_name if alone else _shared_name(group) or folder_name
             candidates = [Candidate(path, names[path], reading) for path, reading in group.items()]
             case = make_case(name, folder if name == folder_name else folder / name, candidates)
@@ -160,9 +157,8 @@ def _has_series_numbers(names: Names, readings: Group) -> bool:
     if len(roles) < 2 or None in numbers or len(numbers) < len(numbered) or len(numbers) > MOST_SERIES:
         return False
     # dcm2niix can put the date or the patient's number into every name.
-    if len({tuple(re.findall(r"\d{5,8}", name)[:1]) for name in images}) > 1 or any(
-        without_visit(each.rest) != each.rest for each in images.values()
-    ):
+    dates_or_patients = {tuple(re.findall(r"\d{5,8}", name)[:1]) for name in images}
+    if len(dates_or_patients) > 1 or any(without_visit(each.rest) != each.rest for each in images.values()):
         return False
     return 2 * sum(map(has_scanner_words, images)) >= len(images)
 
