@@ -16,6 +16,22 @@ class DicomFile:
 
 
 @dataclass(frozen=True, slots=True)
+class Instance:
+    """What a file's header says of the file itself, so that the header is parsed only once.
+
+    The attributes that describe the pixels begin ``pixels_at`` bytes into the file, if that is known.
+    """
+
+    series_uid: str = ""
+    sop_class: str = ""
+    uid: str = ""
+    number: float = 0
+    is_enhanced: bool = False
+    transfer_syntax: str = ""
+    pixels_at: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Frame:
     """One slice: frame ``index`` of its file, with its first pixel at ``position``, in LPS millimetres.
 
@@ -28,6 +44,7 @@ class Frame:
     moment: tuple[str, ...]
     slope: float | None
     intercept: float | None
+    instance: Instance = field(default=Instance(), repr=False, compare=False)
 
 
 @dataclass(frozen=True, order=True)
