@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-import torch
 from glioma_common.errors import DiskFullError, InputError
 
 _in_use: ContextVar[list[Path] | None] = ContextVar("in_use", default=None)
@@ -100,11 +99,15 @@ def read_json(path: Path) -> Any:
 
 
 def write_tensors(path: Path, content: object) -> None:
+    import torch  # slow to import, and --help uses this module
+
     with atomic(path) as partial, partial.open("wb") as stream:
         torch.save(content, stream)
 
 
 def read_tensors(path: Path, *, mmap: bool = False) -> Any:
+    import torch
+
     try:
         return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except Exception as error:  # damaged archives fail in many ways
