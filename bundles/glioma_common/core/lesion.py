@@ -88,3 +88,4 @@ class Change:
     to_et_ml: float | None = None
     message: str = ""
     picture: str = field(default="", repr=False)  # a data URL
+    placement: list[list[float]] | None = field(default=None, repr=False)  # maps positions to the earlier visit's

@@ -25,6 +25,10 @@ def display_name(sequence: str) -> str:
     return _DISPLAY_NAMES.get(sequence, sequence.upper())
 
 
+def display_names(sequences: Iterable[str]) -> str:
+    return " + ".join(map(display_name, sequences))
+
+
 def in_order(sequences: Iterable[str], first: Sequence[str] = SEQUENCES) -> Subset:
     """Return the sequences, each once: those of ``first`` in its order, and then the others by name."""
     present = set(sequences)

@@ -25,7 +25,9 @@ def apply_steps(transform: Callable | None, data: Any) -> Any:
 
 
 def failure(error: Exception) -> Finding:
-    """Say why a case failed. An error that no input explains is also logged in full."""
+    """Say why a case failed. An error that no input explains is logged in full, and a full disk ends the run."""
+    if isinstance(error, DiskFullError):
+        raise error
     if isinstance(error, InputError):
         return error.code.finding(str(error), error.file, ERROR)
     logger.error("Unexpected error", exc_info=error)
@@ -43,8 +45,6 @@ class CaseDataset(Dataset):
         case = self.cases[index]
         try:
             return PreparedCase.from_data(case, self.prepare(case))
-        except DiskFullError:
-            raise
         except Exception as error:  # one bad case costs no other
             return FailedCase(case, failure(error))
 

@@ -14,7 +14,7 @@ from glioma_common.core.finding import WARNING, Finding, FindingCode
 from glioma_common.core.result import CaseResult
 from glioma_common.core.series import Series, redact
 from glioma_common.core.verdict import ACCEPT, Verdict
-from glioma_common.errors import DiskFullError, InputError
+from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.dicom.files import cause_of
 from glioma_common.formats.nifti import image_like
@@ -76,8 +76,6 @@ class ResultWriter:
         result = done.result
         try:
             self._write_files(done, scheme)
-        except DiskFullError:
-            raise
         except Exception as error:  # one bad case costs no other
             self._note_failure(done.mask.prepared.case, failure(error), is_input_at_fault=False)
             return
