@@ -15,7 +15,6 @@ from glioma_common.location.atlas import template
 from glioma_common.prepare.registration import itk_image, mutual_information_method, upper_centre
 from nibabel.affines import from_matvec
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 SPACING_MM = 4  # the tumour is masked out with a margin of one such voxel
 START_PITCHES = (0, -25, 25)  # degrees; heads differ most in how far the chin is raised
@@ -93,6 +92,7 @@ def _template_image() -> tuple[Any, np.ndarray]:
 
 def _start(centre: np.ndarray, pitch: float, rise: float = 0, turn: float = 0) -> Any:
     import SimpleITK  # slow to import
+    from scipy.spatial.transform import Rotation
 
     rotation = Rotation.from_euler("xz", [pitch, turn], degrees=True).as_quat()
     shift = _template_image()[1] - centre + (0, 0, rise / UNIT_MM)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Self
 
 import numpy as np
+import scipy  # which imports its slow parts on first use
 from glioma_common.core.geometry import grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.lesion import Nodule
@@ -13,7 +14,6 @@ from glioma_common.measure.lesions import number_voxels
 from monai.data import MetaTensor
 from nibabel.affines import apply_affine
 from scipy import ndimage
-from scipy.spatial import ConvexHull, KDTree
 
 NEAR_MM = 3.0  # a lesion this near an earlier one is that lesion, since brains shift
 _SAMPLE = 200
@@ -58,9 +58,9 @@ def _origins(
     reach = NEAR_MM + max(*grid.spacing, *later_grid.spacing) / 2  # distances run between the voxels' middles
 
     @cache
-    def outline() -> tuple[KDTree, np.ndarray]:
+    def outline() -> tuple[scipy.spatial.KDTree, np.ndarray]:
         surface = (earlier > 0) & ~ndimage.binary_erosion(earlier > 0)
-        return KDTree(apply_affine(grid.affine, np.argwhere(surface))), earlier[surface]
+        return scipy.spatial.KDTree(apply_affine(grid.affine, np.argwhere(surface))), earlier[surface]
 
     def was_seen(positions: np.ndarray) -> bool:
         # Skull stripping may have cut a cavity out of the brain, and that is where a tumour comes back.
@@ -89,7 +89,7 @@ def _values_at(values: np.ndarray, grid: Grid, positions: np.ndarray) -> np.ndar
 def _within_hull(mask: np.ndarray, grid: Grid, positions: np.ndarray) -> np.ndarray:
     """Tell of a sample of the positions whether they lie in the mask's convex hull."""
     surface = apply_affine(grid.affine, np.argwhere(mask & ~ndimage.binary_erosion(mask)))
-    faces = ConvexHull(surface, qhull_options="QJ").equations
+    faces = scipy.spatial.ConvexHull(surface, qhull_options="QJ").equations
     return (positions[:: len(positions) // _SAMPLE + 1] @ faces[:, :3].T + faces[:, 3]).max(axis=1) <= 0
 
 
