@@ -1,7 +1,7 @@
 """MONAI's applications, on an export.
 
-MONAI Label 0.8.5 and MONAI Deploy 4.0.0 cannot be installed beside this project's versions of PyTorch, so their tests
-make the calls that their sources make, in their order.
+MONAI Label 0.8.5 needs NumPy 1, and MONAI Deploy 4.0.0 brings half a gigabyte of packages. So their tests make the
+calls that their sources make, in their order.
 """
 
 import copy

@@ -1,4 +1,7 @@
-"""Rigid registration by mutual information, with ITK."""
+"""Rigid registration by mutual information, with SimpleITK.
+
+The ``itk`` package has the same methods, but takes many seconds to load them.
+"""
 
 from collections.abc import Iterator
 from typing import Any
