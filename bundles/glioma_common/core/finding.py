@@ -227,6 +227,10 @@ class FindingCode(StrEnum):
         auto(), WARNING, False, "Latest run failed",
         "Repair what the message names, and run again.",
     )
+    FEWER_SEQUENCES = (
+        auto(), WARNING, False, "Earlier results from more sequences kept",
+        "To segment it again, give all its sequences together, or name the wanted ones with --modalities.",
+    )
     NO_DICOM_SEG = (
         auto(), WARNING, False, "No DICOM SEG for the PACS",
         "Use the NIfTI mask, or export the series with all its tags, and run again.",

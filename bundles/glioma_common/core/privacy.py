@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby, permutations
@@ -16,6 +17,14 @@ _WORD_START = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))"  # also in
 _WORD_END = r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _LAST_DUMMY_DATE, _DUMMY_DATE = "19010101", "20000101"
+
+
+def name_hash(name: str) -> str:
+    """Return what stands for a case's former name, which may be a patient ID. A hash is returned as it is.
+
+    The review page computes it too. No case's name has a colon, so the two cannot be confused.
+    """
+    return name if name.startswith("crc32:") else f"crc32:{zlib.crc32(name.encode(errors='replace'))}"
 
 
 def name_words(name: str, patient_id: str) -> set[str]:

@@ -8,9 +8,14 @@ from typing import Any
 
 from glioma_common.core.finding import Finding, FindingCode, status_of
 from glioma_common.core.lesion import Lesion, Nodule
+from glioma_common.core.privacy import name_hash
 from glioma_common.core.sequences import Subset, subset_name
 from glioma_common.core.verdict import Verdict
 from nibabel import Nifti1Image
+
+
+def is_named_after(case_name: str, patient: str) -> bool:
+    return f"{case_name}_".startswith(f"{patient}_")
 
 
 @dataclass
@@ -29,7 +34,9 @@ class CaseResult:
         lesions: the mask's connected pieces, the largest first.
         mask_source: ``model``, ``corrected`` or ``given``.
         mask_version: a hash of the mask and its images, to which a verdict belongs.
-        former_names: the case's earlier names in its output folder, and ``former_versions`` its mask's.
+        former_names: the case's earlier names in its output folder. Those from before its patient had today's name are
+            stored as :func:`name_hash`.
+        former_versions: the earlier versions of its mask.
         review: the reviewers' verdict on it, or ``disputed``. ``reviewers`` gave it, and ``review_comment`` is theirs.
         verdicts: every verdict and comment, on any version of its mask, the earliest first.
         region_confidence: the Dice to expect of each region.
@@ -89,7 +96,11 @@ class CaseResult:
     @property
     def former_visit_names(self) -> list[str]:
         """Its former names under today's patient. Any other may be the ID that a pseudonym has replaced."""
-        return [name for name in self.former_names if f"{name}_".startswith(f"{self.patient}_")]
+        return [name for name in self.former_names if is_named_after(name, self.patient)]
+
+    @property
+    def former_name_hashes(self) -> list[str]:
+        return sorted(set(map(name_hash, self.former_names)))
 
     @property
     def nodules(self) -> list[Nodule]:

@@ -1,6 +1,7 @@
 """One case's output folder. A mask is removed only for a newer one, and a user's file never."""
 
 import logging
+import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from glioma_common.core.case import MASK, Case, Source
 from glioma_common.core.finding import Finding, FindingCode
+from glioma_common.core.privacy import name_hash
+from glioma_common.core.result import is_named_after
 from glioma_common.core.schemes import has_cavity
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
@@ -22,6 +25,7 @@ VIEW_NAME = ".view.js"
 KEPT, OUTDATED, ACCEPTED = "kept-", "outdated-", "accepted-"
 # A correction that was drawn on another grid, moved onto that of the saved images.
 REGISTERED_NAMES = (".registered_seg.nii.gz", ".registered_cavity.nii.gz")
+_PREFIXES = rf"(?:{OUTDATED}|(?:{KEPT}|{ACCEPTED})m?[0-9a-f]+-)*?"  # what may stand before a case's name in a file's
 _PICTURE = ".picture-"
 _MADE_LATER = ("mni", "seg_from")  # the endings of images that the study's tables bring with them
 
@@ -81,6 +85,11 @@ class CaseFolder:
             message = f"{source.path.name} is in the scheme {source.scheme}, and the colour tables in {scheme}."
             findings = () if source.scheme == scheme else (FindingCode.CORRECTION_SCHEME.finding(message, source.path),)
             case.add(MASK, replace(source, drawn_on=drawn_on, findings=findings))
+
+    def change_result(self, **changes: object) -> None:
+        """Change these fields of the stored result, and nothing else."""
+        record = self.record
+        replace(record, result=record.result | changes).write(self.path / RECORD_NAME)
 
     def unused_images(self, record: CaseRecord) -> Iterator[Finding]:
         """Warn of each image that may be a correction under another name."""
@@ -165,20 +174,27 @@ class CaseFolder:
         record, new = self.record, self.path.name
 
         def renamed(name: str) -> str:
-            is_done = len(new) > len(record.name) and name.startswith(f"{new}_")
-            return new + name.removeprefix(record.name) if name.startswith(f"{record.name}_") and not is_done else name
+            match = re.match(rf"{_PREFIXES}(?={re.escape(record.name)}_)", name)
+            prefix, rest = (match[0], name[match.end() :]) if match else ("", "")
+            is_done = len(new) > len(record.name) and rest.startswith(f"{new}_")
+            return prefix + new + rest.removeprefix(record.name) if match and not is_done else name
 
         for path in [path for path in self.path.iterdir() if renamed(path.name) != path.name]:
             if renamed(path.name).casefold() != path.name.casefold():
                 make_room(self.path, [renamed(path.name)], set())
             path.rename(self.path / renamed(path.name))
-        result = record.result and record.result | {
-            "name": new,
-            "former_names": sorted({*record.result.get("former_names", ()), record.name} - {new}),
-        }
+        result = record.result and record.result | {"name": new, "former_names": _former_names(record, new)}
         files = {renamed(name): digest for name, digest in record.files.items()}
         measured = {renamed(name): digest for name, digest in record.measured.items()}
         replace(record, name=new, files=files, measured=measured, result=result).write(self.path / RECORD_NAME)
+
+
+def _former_names(record: CaseRecord, new: str) -> list[str]:
+    """After a new anonymisation, a former name holds the patient's old ID. Only its hash is kept then."""
+    names = {*record.result.get("former_names", ()), record.name} - {new, name_hash(new)}
+    patient = record.result["patient"]
+    shown = {name for name in names if is_named_after(name, patient) and is_named_after(new, patient)}
+    return sorted({*shown, *map(name_hash, names - shown)})
 
 
 def _differs(path: Path, label_hash: str | None) -> bool:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import chain, count
 
 from glioma_common.core.case import Case
+from glioma_common.core.privacy import name_hash
 from glioma_common.core.sequences import in_order
 from glioma_common.formats import read_source
 from glioma_common.formats.foreground import foreground
@@ -108,7 +109,7 @@ def _likeness(arrival: Arrival, images: Collection[str], name: str, record: Case
     """Rank a stored case that shares some ``images`` with the arrival, or return ``None`` if it is another case."""
     shared = len(record.images.intersection(images))
     is_whole = shared >= min(len(images), len(record.inputs or record.voxels))
-    had_name = arrival.case.name in record.result.get("former_names", ())
+    had_name = name_hash(arrival.case.name) in record.former_name_hashes
     same_place = record.source == content_hash(arrival.case.folder)
     hints = (name == arrival.case.name, same_place, had_name)
     # Where each has images that the other lacks, the shared one may have been copied by mistake.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
+from glioma_common.core.privacy import name_hash
 from glioma_common.errors import InputError
 from glioma_common.storage.files import file_hash, read_json, require_format, write_json
 from glioma_common.storage.paths import is_image, stem
@@ -110,6 +111,10 @@ class CaseRecord(Record):
     def images(self) -> set[str]:
         """The hashes by which its images are known."""
         return {*self.inputs, *self.voxels}
+
+    @property
+    def former_name_hashes(self) -> set[str]:
+        return set(map(name_hash, self.result.get("former_names", ())))
 
     @property
     def mask_scheme(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Joining a new visit to a patient whose ID may not be shown, and who therefore goes by their first study."""
+"""Keeping a patient's cases under one name, also if their ID may not be shown or has been replaced."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,6 +25,21 @@ def join_known_patients(store: ResultStore, cases: Sequence[Case]) -> None:
             if not study.is_anonymous and birth_date in ("", study.birth_date):
                 case.name, case.patient = case.name.replace(case.patient, patient, 1), patient
                 break
+
+
+def store_patient_names(store: ResultStore, cases: Sequence[Case]) -> None:
+    """Give the stored cases their patients' present names, so that an old ID stays in no case that is not done again."""
+    with store.changing_cases():
+        stored = [(case, store[case.name].record.result) for case in cases]
+        changed = [(case, result) for case, result in stored if result and result["patient"] != case.patient]
+        if not changed:
+            return
+        names = {result["patient"]: case.patient for case, result in changed}
+        rows = [row | {"patient": names.get(row["patient"], row["patient"])} for row in store.record.other_series]
+        store.remember(other_series=rows)
+        for case, result in changed:
+            rows = [row | {"case": case.name, "patient": case.patient} for row in result.get("series", ())]
+            store[case.name].change_result(patient=case.patient, series=rows)
 
 
 def _person(patient_id: str, name: str) -> tuple[str, str]:

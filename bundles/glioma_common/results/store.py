@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from glioma_common.core.case import MASK, Case
+from glioma_common.core.privacy import name_hash
 from glioma_common.errors import InputError
 from glioma_common.results.case_folder import CaseFolder, make_room
 from glioma_common.results.record import RECORD_FORMAT, RECORD_NAME, CaseRecord, StudyRecord, own_outputs
@@ -60,12 +61,12 @@ class ResultStore:
         # Of the cases that are in their own folders, by each name that they have had.
         images: dict[str, set[str]] = defaultdict(set)
         for record in (record for name, record in found.items() if record.name == name):
-            for name in (record.name, *record.result.get("former_names", ())):
+            for name in (name_hash(record.name), *record.former_name_hashes):
                 images[name] |= record.images
         return {
             name: record
             for name, record in found.items()
-            if record.name == name or images[record.name].isdisjoint(record.images)
+            if record.name == name or images[name_hash(record.name)].isdisjoint(record.images)
         }
 
     def cases(self) -> list[StoredCase]:

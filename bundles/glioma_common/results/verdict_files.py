@@ -2,16 +2,21 @@
 
 import csv
 import logging
+import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import astuple, fields, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
 
+from glioma_common.core.privacy import name_hash
+from glioma_common.core.result import CaseResult
 from glioma_common.core.verdict import VERDICTS, Verdict
 from glioma_common.errors import InputError, nearest
 from glioma_common.results.verdict_times import read_times
+from glioma_common.results.verdicts import case_finder
 from glioma_common.storage.files import atomic
 from glioma_common.storage.lock import waiting_lock
 from glioma_common.storage.tables import as_typed, plain_heading, read_table, without_formula
@@ -49,8 +54,31 @@ def log_verdict(folder: Path, verdict: Verdict, replaces: str = "") -> None:
 
     with waiting_lock(folder / ".lock-verdicts"):
         path, rows = _open_log(folder)
-        with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8-sig", errors="replace") as stream:
-            csv.writer(stream).writerows([COLUMNS, *(row for row in rows if not is_replaced(row)), new])
+        _write_log(path, [*(row for row in rows if not is_replaced(row)), new])
+
+
+def rename_cases_in_log(folder: Path, results: Sequence[CaseResult]) -> None:
+    """Replace the former names of cases in the log, since they may be the patient IDs from before an anonymisation."""
+    case_of, former = case_finder(results), {result.name: result.former_name_hashes for result in results}
+
+    def renamed(row: list[str]) -> list[str]:
+        cells = dict(zip(COLUMNS, map(as_typed, row), strict=False))
+        present = case_of(cells.get("case", ""), cells.get("mask_version", ""))
+        is_former = present and name_hash(cells.get("case", "")) in former[present]
+        return [without_formula(present), *row[1:]] if is_former else row
+
+    if any(former.values()):
+        with waiting_lock(folder / ".lock-verdicts"):
+            path, rows = _open_log(folder)
+            if (changed := list(map(renamed, rows))) != rows:
+                before = path.stat()
+                _write_log(path, changed)
+                os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # it is the time of rows that have none
+
+
+def _write_log(path: Path, rows: Sequence[Sequence[str]]) -> None:
+    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8-sig", errors="replace") as stream:
+        csv.writer(stream).writerows([COLUMNS, *rows])
 
 
 def _open_log(folder: Path) -> tuple[Path, list[list[str]]]:

@@ -1,9 +1,11 @@
 """Which verdicts are of which case, and which of them count."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from glioma_common.core.finding import FindingCode
+from glioma_common.core.privacy import name_hash
 from glioma_common.core.result import CaseResult
 from glioma_common.core.verdict import CORRECT, DISPUTED, Verdict
 
@@ -43,28 +45,38 @@ def verdict_on(verdicts: Iterable[Verdict], mask_version: str) -> str:
 
 
 def verdicts_by_case(results: Sequence[CaseResult], verdicts: Iterable[Verdict]) -> dict[str, list[Verdict]]:
-    """Sort the verdicts by the present names of their cases. Those of no case in the study are under ``""``."""
+    """Sort the verdicts by the present names of their cases. Those of no case in the study are under ``""``.
+
+    A row that one file has under a former name and another under the present name counts once.
+    """
+    case_of, by_case = case_finder(results), defaultdict(dict[Verdict, Verdict])
+    for row in verdicts:
+        name = case_of(row.case, row.mask_version)
+        by_case[name].setdefault(replace(row, case=name or row.case), row)
+    return {name: list(rows.values()) for name, rows in by_case.items()}
+
+
+def case_finder(results: Sequence[CaseResult]) -> Callable[[str, str], str]:
+    """Return a function from a verdict's case and mask version to that case's present name, or to ``""``."""
     names = {result.name for result in results}
-    with_mask, formerly, by_case = defaultdict(list), defaultdict(list), defaultdict(list)
+    with_mask, formerly = defaultdict(list), defaultdict(list)
     for result in results:
         for version in {result.mask_version, *result.former_versions} - {""}:
             with_mask[version].append(result.name)
-        for name in result.former_names:
-            formerly[name].append(result.name)
+        for digest in result.former_name_hashes:
+            formerly[digest].append(result.name)
 
-    def case_of(row: Verdict) -> str:
-        holders = with_mask[row.mask_version]
-        named = [*([row.case] if row.case in names else []), *formerly[row.case]]
-        if both := [name for name in named if name in holders]:
+    def case_of(name: str, mask_version: str) -> str:
+        holders = with_mask[mask_version]
+        named = [*([name] if name in names else []), *formerly[name_hash(name)]]
+        if both := [each for each in named if each in holders]:
             return both[0]
         # A spreadsheet may have made 7 of the name 007. But one case's name with another's mask is no verdict on that.
         if not named and len(holders) == 1:
             return holders[0]
         return named[0] if named else ""
 
-    for row in verdicts:
-        by_case[case_of(row)].append(row)
-    return dict(by_case)
+    return case_of
 
 
 def _comments(counting: Sequence[Verdict]) -> str:
