@@ -379,6 +379,15 @@ def test_the_notice_says_what_has_reached_the_tables(page, on_disk, downloads):
     assert page.open(address).get(COMMENT_BOX, "value") == COMMENT and marks(page) == {AWKWARD: "accepted"}
 
 
+def test_a_link_and_an_unsaved_verdict_follow_a_case_whose_old_name_is_hidden(page, on_disk):
+    link = at((on_disk / "review.html").as_uri(), AWKWARD)
+    page.open(link, "Ann").press("r")
+    (on_disk / AWKWARD).rename(on_disk / "Q7")
+    write_study(ResultStore(on_disk))
+    page.tab.go("about:blank")
+    assert marks(page.open(link)) == {"Q7": "rejected"} and page.tab.evaluate("location.hash") == "#case=Q7"
+
+
 def test_a_copy_of_the_folder_has_its_own_verdicts(page, on_disk):
     copy = shutil.copytree(on_disk, on_disk.with_name("study 2"))
     assert marks(page.open((on_disk / "review.html").as_uri(), "Ann").press("a")) == {"a": "accepted"}

@@ -53,7 +53,10 @@ def render_review(
         for code, labels in REGION_LABELS.items()
     ]
     study = {
-        "cases": [case | {"verdicts": list(map(vars, verdicts.get(name, ())))} for name, case in cases.items()],
+        "cases": [
+            case | {"verdicts": [vars(row) | {"case": name} for row in verdicts.get(name, ())]}  # under today's name
+            for name, case in cases.items()
+        ],
         "other_verdicts": list(map(vars, verdicts.get("", ()))),
         "columns": COLUMNS,
         "regions": regions,
@@ -89,7 +92,7 @@ def _describe(result: CaseResult) -> dict[str, Any]:
     return {
         "name": result.name,
         "id": encoded,
-        "former_names": result.former_names,
+        "former_name_hashes": result.former_name_hashes,
         "patient": result.patient,
         "status": result.status,
         "version": result.mask_version,

@@ -14,6 +14,7 @@ from glioma_common.location.atlas import require_atlas
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import CaseDataset
 from glioma_common.prepare.prepared import FailedCase
+from glioma_common.results.fuller_case import keep_fuller_case
 from glioma_common.results.matching import Arrival
 from glioma_common.results.record import CaseRecord
 from glioma_common.results.stored_case import StoredCase
@@ -83,7 +84,11 @@ def run_cases(
     with locked(store.path, part or 0, parts):
         start()
         _take_first_ranks_names(cases)
-        failures = _do_pending(evaluator, writer, {index: arrivals[index] for index in share_of(sorted(own))}, shared)
+        to_do = {index: arrivals[index] for index in share_of(sorted(own))}
+        if models and not scored:
+            wanted = settings["modalities"]
+            to_do = {i: each for i, each in to_do.items() if not keep_fuller_case(store, each, wanted, shared.dataset)}
+        failures = _do_pending(evaluator, writer, to_do, shared)
         if rank() == 0:
             store.remember(run=describe())  # with the libraries that it has used
             _sum_up(evaluator, writer, failures)

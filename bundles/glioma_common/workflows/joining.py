@@ -13,7 +13,7 @@ from glioma_common.core.case import WHOLE_CASE, Case, SeriesUse
 from glioma_common.report.series import series_rows
 from glioma_common.results.matching import Arrival, place_in_study
 from glioma_common.results.record import RECORD_NAME
-from glioma_common.results.same_patient import join_known_patients
+from glioma_common.results.same_patient import join_known_patients, store_patient_names
 from glioma_common.results.store import ResultStore
 from glioma_common.results.verdict_files import read_verdicts
 from glioma_common.workflows.study import series_identity
@@ -36,6 +36,7 @@ def join_study(
         if _is_numbered(case.name, case.patient):
             case.patient = _patient_among_namesakes(store, case, same_head)
     follow_renamed_patients(store, own_cases, cases, is_table_given=patient_dates is not None)
+    store_patient_names(store, own_cases)
     remember_patient_dates(store, cases, patient_dates)
 
 

@@ -19,7 +19,7 @@ from glioma_common.report.summaries import write_summaries
 from glioma_common.results.record import RECORD_NAME, is_study
 from glioma_common.results.store import ResultStore
 from glioma_common.results.stored_case import StoredCase
-from glioma_common.results.verdict_files import read_verdicts
+from glioma_common.results.verdict_files import read_verdicts, rename_cases_in_log
 from glioma_common.results.verdicts import apply_verdicts
 from glioma_common.scoring.agreement import agreement_table
 from glioma_common.storage.files import write_json
@@ -58,6 +58,7 @@ def write_study(
         by_name |= {each.result.name: each.result for each in cases}
         study = StudyResults([by_name[name] for name in sorted(by_name)], scored=record.scored_cases is not None)
         apply_verdicts(study.results, verdicts)
+        rename_cases_in_log(store.path, study.results)
         for course in compare_visits(cases, segment_again):
             study.changes += course.changes
             study.timeline += course.timeline

@@ -2,7 +2,7 @@
 import { showAlert } from "review/alert.js";
 import { counted, element } from "review/dom.js";
 import { announce } from "review/state.js";
-import { caseNamed, cases, study } from "review/study.js";
+import { caseNamed, cases, study, wasCalled } from "review/study.js";
 import { allRows, givenHere, notInStudy, remember } from "review/verdicts.js";
 
 // A browser may share its storage among all pages on disk, so the keys name the folder. Each row has its own key,
@@ -34,9 +34,9 @@ export function readFromBrowser() {
 }
 
 function take(row) {
-  const wasCalled = (entry) => entry.former_names.includes(row.case) && entry.version === row.mask_version;
+  const isRenamed = (entry) => entry.version === row.mask_version && wasCalled(entry, row.case);
   const named = caseNamed.get(row.case),
-    entry = named?.version === row.mask_version ? named : (cases.find(wasCalled) ?? named);
+    entry = named?.version === row.mask_version ? named : (cases.find(isRenamed) ?? named);
   if (entry) remember(entry, row);
   else ofOtherCases.push(row);
 }

@@ -5,7 +5,7 @@ import { middleOf, nearestIn, transformed } from "review/geometry.js";
 import { openAhead, openCase } from "review/open_case.js";
 import { endGesture } from "review/pointer.js";
 import { announce, on, state } from "review/state.js";
-import { cases } from "review/study.js";
+import { cases, wasCalled } from "review/study.js";
 import { between } from "review/visits.js";
 
 const AHEAD_MS = 150;
@@ -67,7 +67,7 @@ export function linkedCase() {
     name = new URLSearchParams(hash.slice(1).replaceAll("+", "%2B")).get("case");
   return (
     cases.find((entry) => entry.name === name || `#case=${entry.id}` === hash) ??
-    cases.find((entry) => entry.former_names.includes(name) || (entry.version && `#${entry.version}` === hash))
+    cases.find((entry) => wasCalled(entry, name) || (entry.version && `#${entry.version}` === hash))
   );
 }
 

@@ -5,6 +5,16 @@ export const study = JSON.parse(byId("study").textContent);
 export const cases = study.cases;
 export const caseNamed = new Map(cases.map((entry) => [entry.name, entry]));
 
+/** A former name may be an old patient ID, so the page has only its CRC-32, as `name_hash` in core/privacy.py gives it. */
+export function wasCalled(entry, name) {
+  let crc = -1;
+  for (const byte of new TextEncoder().encode(name)) {
+    crc ^= byte;
+    for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
+  }
+  return entry.former_name_hashes.includes(`crc32:${~crc >>> 0}`);
+}
+
 export const [BACKGROUND, OEDEMA, CORE, ENHANCING, CAVITY] = [0, 1, 2, 3, 4];
 
 /** Each has a `code` such as WT, a `name`, a `colour`, and its `labels`, of which the first is its own. */
