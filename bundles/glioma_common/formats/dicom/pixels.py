@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from statistics import median
+from typing import IO
 
 import numpy as np
 import pydicom
 from glioma_common.core.finding import WARNING, Finding, FindingCode
 from glioma_common.core.privacy import redact
-from glioma_common.core.series import DicomFile, Frame, Series
+from glioma_common.core.series import DicomFile, Frame, Instance, Series
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import Opener, cause_of
+from glioma_common.formats.dicom.slice_header import encoding_of
 from glioma_common.formats.dicom.stack import arrange
 from glioma_common.formats.dicom.tags import Tags
 from glioma_common.formats.nifti import ImageFile, from_array, require_moderate_size
+from pydicom.filereader import read_dataset
 from pydicom.pixels import iter_pixels
 from pydicom.uid import ImplicitVRLittleEndian
 
@@ -30,7 +33,7 @@ def read_series(series: Series) -> ImageFile:
     values, filled, inverted = np.empty(stack.grid.shape, np.float32, order="F"), set(), set()
     for frame, pixels, is_inverted in _decode(series):
         intercept = usual_intercept if frame.intercept is None else frame.intercept
-        number, scaled = places[frame], (pixels.T * float(frame.slope or usual_slope) + intercept).astype(np.float32)
+        number, scaled = places[frame], _rescaled(pixels, float(frame.slope or usual_slope), intercept).T
         if number in filled and not np.array_equal(values[..., number], scaled):
             raise InputError(f"{series.name} has two different images of slice {number + 1}.", series.name)
         values[..., number] = scaled
@@ -41,6 +44,10 @@ def read_series(series: Series) -> ImageFile:
         values[..., sorted(inverted)] = _with_dark_air(values[..., sorted(inverted)])
     file = from_array(values, stack.grid.affine, series.name)
     return replace(file, frame_of_reference=series.frame_of_reference, findings=file.findings + _tag_findings(series))
+
+
+def _rescaled(pixels: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    return (pixels if (slope, intercept) == (1, 0) else pixels * slope + intercept).astype(np.float32)
 
 
 def _with_dark_air(values: np.ndarray) -> np.ndarray:
@@ -76,20 +83,30 @@ def _decode(series: Series) -> Iterator[tuple[Frame, np.ndarray, bool]]:
         by_file[frame.file].append(frame)
     with closing(Opener()) as open_file:
         for file, frames in by_file.items():
-            which = "a file"
+            instance = frames[0].instance
             try:
                 with open_file(file) as stream:
-                    dataset = pydicom.dcmread(stream, force=True)
-                tags = Tags(dataset)
-                which = f"image {number:g}" if (number := tags.number("InstanceNumber")) else which
-                is_inverted = tags.text("PhotometricInterpretation").upper() == "MONOCHROME1"
+                    dataset = _read_pixel_attributes(stream, instance)
+                is_inverted = Tags(dataset).text("PhotometricInterpretation").upper() == "MONOCHROME1"
                 decoded = decode_frames(dataset, [frame.index for frame in frames])
                 for frame, pixels in zip(frames, decoded, strict=True):
                     yield frame, pixels.reshape(series.shape[::-1]), is_inverted
             except Exception as error:  # each decoder has its own
+                which = f"image {instance.number:g}" if instance.number else "a file"
                 cause = redact(cause_of(error), series.study.identifiers)
                 message = f"In {series.name}, {which} is cut off, damaged or cannot be decoded: {cause}"
                 raise InputError(message, series.name) from error
+
+
+def _read_pixel_attributes(stream: IO[bytes], instance: Instance) -> pydicom.Dataset:
+    """Skip what comes before them, since parsing a header takes longer than decoding its slice."""
+    if not instance.pixels_at:
+        return pydicom.dcmread(stream, force=True)
+    stream.read(instance.pixels_at)  # seeking would switch a zip's checksum off
+    dataset = read_dataset(stream, *encoding_of(instance.transfer_syntax))  # type: ignore[arg-type]
+    dataset.file_meta = pydicom.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = instance.transfer_syntax
+    return dataset
 
 
 def decode_frames(dataset: pydicom.Dataset, indices: Sequence[int]) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Writing DICOM SEGs, with highdicom. Importing it takes a second, so other modules do that only on need."""
+"""Writing DICOM SEGs, with highdicom. It is slow to import, so other modules import this one only when needed."""
 
 from collections.abc import Collection, Iterable
 from contextlib import closing
@@ -63,8 +63,11 @@ def _build(
 ) -> pydicom.Dataset:
     if list(labels.shape) != layout["shape"]:
         raise ValueError(f"The mask has the size {list(labels.shape)}, and the series {layout['shape']}.")
+    slices = _slices_with_labels(labels)
+    labels = labels[..., slices.start : slices.stop].T
     shown = _segments_of(regions, has_cavity=bool((labels == CAVITY).any()))
     numbers = np.array([[0, *shown].index(label) if label in shown else 0 for label in range(CAVITY + 1)], np.uint8)
+    pixels = numbers[labels]
     algorithm = highdicom.AlgorithmIdentificationSequence(PRODUCT, codes.DCM.ArtificialIntelligence, __version__)
     segments = [
         highdicom.seg.SegmentDescription(
@@ -80,15 +83,15 @@ def _build(
         for number, (label, (name, code, colour)) in enumerate(shown.items(), start=1)
     ]
     seg = highdicom.seg.Segmentation(
-        _stand_ins(dict.fromkeys(attributes, ""), layout),  # its warnings would quote the patient's name
-        numbers[labels.T],
+        _stand_ins(dict.fromkeys(attributes, ""), layout, slices),  # its warnings would quote the patient's name
+        pixels,
         highdicom.seg.SegmentationTypeValues.BINARY,
         segments,
         series_instance_uid=highdicom.UID(),
         series_number=9000 + layout["series_number"] % 1000,
         sop_instance_uid=highdicom.UID(),
         instance_number=1,
-        omit_empty_frames=bool(numbers[labels].any()),  # a SEG needs a frame
+        omit_empty_frames=bool(pixels.any()),  # a SEG needs a frame
         manufacturer=PRODUCT,
         manufacturer_model_name=PRODUCT,
         software_versions=__version__,
@@ -103,6 +106,12 @@ def _build(
     return seg
 
 
+def _slices_with_labels(labels: np.ndarray) -> range:
+    """Return them with a neighbour at each end, which shows their distance. highdicom takes time for every slice."""
+    used, count = np.flatnonzero(labels.any(axis=(0, 1))), labels.shape[2]
+    return range(max(used[0] - 1, 0), min(used[-1] + 2, count)) if len(used) else range(count)
+
+
 def _segments_of(regions: Collection[str], has_cavity: bool) -> dict[int, tuple[str, Code, tuple[int, int, int]]]:
     """A label stands for its whole region if the mask does not tell the region inside that apart."""
     labels = {REGION_LABELS[region][0] for region in regions if region != CAVITY_REGION or has_cavity}
@@ -113,18 +122,18 @@ def _segments_of(regions: Collection[str], has_cavity: bool) -> dict[int, tuple[
     return segments
 
 
-def _stand_ins(attributes: dict[str, str], layout: dict[str, Any]) -> list[pydicom.Dataset]:
-    """Return a faultless classic header for each slice. The last part of its instance UID is the slice's index."""
+def _stand_ins(attributes: dict[str, str], layout: dict[str, Any], indices: range) -> list[pydicom.Dataset]:
+    """Return a valid classic header for each of these slices. The last part of its instance UID is its index."""
     orientation, pixel_mm, slice_mm = plane_of(layout)
     common = pydicom.Dataset()
     common.update(attributes)  # type: ignore[arg-type]
     common.SOPClassUID, common.Modality, common.SeriesInstanceUID = MRImageStorage, "MR", "1.2"
     common.StudyInstanceUID, common.FrameOfReferenceUID = layout["study_uid"], layout["frame_of_reference"]
-    common.Columns, common.Rows, count = layout["shape"]
+    common.Columns, common.Rows, _ = layout["shape"]
     common.ImageOrientationPatient, common.PixelSpacing = _decimals(orientation), _decimals(pixel_mm)
     common.SliceThickness, common.SpacingBetweenSlices = _decimals([slice_mm, slice_mm])
-    slices = [pydicom.Dataset(dict(common.items())) for _ in range(count)]
-    for index, header in enumerate(slices):
+    slices = [pydicom.Dataset(dict(common.items())) for _ in indices]
+    for index, header in zip(indices, slices, strict=True):
         header.SOPInstanceUID = f"1.2.{index}"
         header.ImagePositionPatient = _decimals((np.array(layout["affine"]) @ (0, 0, index, 1))[:3])
     return slices

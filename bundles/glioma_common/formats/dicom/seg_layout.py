@@ -1,16 +1,12 @@
 """Where a series' slices lie and which images they are: all that a SEG needs of it, apart from the patient."""
 
-from collections.abc import Sequence
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 from glioma_common.core.grid import LPS_TO_RAS
 from glioma_common.core.series import Frame, Series
-from glioma_common.formats.dicom.files import Opener
-from glioma_common.formats.dicom.headers import read_header
 from glioma_common.formats.dicom.stack import arrange
-from glioma_common.formats.dicom.tags import Tags, derived_uid, is_uid
+from glioma_common.formats.dicom.tags import derived_uid, is_uid
 from pydicom.uid import UID, EnhancedMRImageStorage, MRImageStorage
 
 
@@ -22,7 +18,7 @@ def seg_layout(series: Series) -> dict[str, Any]:
     """
     stack = arrange(series)
     study, world = series.study.uid, series.frame_of_reference
-    images = source_images([copies[0] for copies in stack.slices])
+    images = [_source_image(copies[0]) for copies in stack.slices]
     return {
         "shape": list(stack.grid.shape),
         "affine": (LPS_TO_RAS @ stack.grid.affine).tolist(),
@@ -33,20 +29,13 @@ def seg_layout(series: Series) -> dict[str, Any]:
     }
 
 
-def source_images(frames: Sequence[Frame]) -> list[list[Any]]:
-    """Return each frame's series UID, SOP class, instance UID and, if its file can hold several, its number."""
-    files = {}
-    with closing(Opener()) as open_file:
-        for file in dict.fromkeys(frame.file for frame in frames):
-            with open_file(file) as stream:
-                header = read_header(stream)
-            tags, is_enhanced = Tags(header, header.file_meta), "PerFrameFunctionalGroupsSequence" in header
-            storage = tags.text("SOPClassUID")
-            if "MR " not in UID(storage).name:
-                storage = str(EnhancedMRImageStorage if is_enhanced else MRImageStorage)
-            instance = tags.text("SOPInstanceUID", "MediaStorageSOPInstanceUID")
-            files[file] = [tags.text("SeriesInstanceUID"), storage, instance], is_enhanced
-    return [[*files[frame.file][0], frame.index + 1 if files[frame.file][1] else None] for frame in frames]
+def _source_image(frame: Frame) -> list[Any]:
+    """Return a frame's series UID, SOP class, instance UID and, if its file can hold several frames, its number."""
+    instance = frame.instance
+    storage = instance.sop_class
+    if "MR " not in UID(storage).name:
+        storage = str(EnhancedMRImageStorage if instance.is_enhanced else MRImageStorage)
+    return [instance.series_uid, storage, instance.uid, frame.index + 1 if instance.is_enhanced else None]
 
 
 def plane_of(layout: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, float]:

@@ -12,7 +12,6 @@ from glioma_common.core.segments import part_by_name
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.files import Opener, cause_of, files_hash
-from glioma_common.formats.dicom.seg_layout import source_images
 from glioma_common.formats.dicom.slice_header import orientation_of
 from glioma_common.formats.dicom.stack import SAME_PLACE_MM, arrange, whole_steps
 from glioma_common.formats.dicom.tags import Tags, frame_tags
@@ -113,8 +112,7 @@ def _planes_of_sources(frames: Sequence[Tags], referred: Sequence[Series]) -> _P
     """A SEG need not have any geometry, if each frame names the image that it lies on."""
     wanted = [_source_of(frame) for frame in frames]
     for series in referred:
-        sources = zip(source_images(series.frames), series.frames, strict=True)
-        positions = {(image[2], image[3] or 1): frame.position for image, frame in sources}
+        positions = {(frame.instance.uid, frame.index + 1): frame.position for frame in series.frames}
         has_same_size = series.shape == (frames[0].number("Columns"), frames[0].number("Rows"))
         if has_same_size and all(source in positions for source in wanted):
             axes = (LPS_TO_RAS @ arrange(series).grid.affine)[:3, :2].T

@@ -1,15 +1,19 @@
 """What the header of one slice says."""
 
 from collections.abc import Iterator
+from sys import intern
 from typing import NamedTuple
 
 import numpy as np
 import pydicom
-from glioma_common.core.series import DicomFile, Frame, Study
+from glioma_common.core.series import DicomFile, Frame, Instance, Study
 from glioma_common.formats.dicom.files import oversize
 from glioma_common.formats.dicom.tags import Tags, frame_tags
-from pydicom.uid import UID
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import data_element_offset_to_value
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
 
+_PIXEL_GROUP = 0x0028
 _TYPE_TAGS = ("ImageType", "FrameType", "ComplexImageComponent")
 _TECHNIQUE_TAGS = (*_TYPE_TAGS, "ScanningSequence", "AcquisitionContrast", "PhotometricInterpretation")
 _MOMENT_TAGS = ("TemporalPositionIdentifier", "TemporalPositionIndex", "AcquisitionNumber", "AcquisitionTime")
@@ -67,6 +71,7 @@ def slices_of(dataset: pydicom.Dataset, file: DicomFile, size: int) -> Iterator[
     }
     frames = frame_tags(dataset) if modality == "MR" else [top]
     fault = oversize(size, max(len(frames), top.number("NumberOfFrames")), shape[0] * shape[1])
+    instance = _instance(dataset, sop_class)
     for index, tags in enumerate(frames):
         position, pixel_mm = tags.numbers("ImagePositionPatient"), tags.numbers("PixelSpacing")[::-1]
         header = SliceHeader(
@@ -83,11 +88,41 @@ def slices_of(dataset: pydicom.Dataset, file: DicomFile, size: int) -> Iterator[
             orientation=orientation_of(tags),
         )
         scale = tags.number("RescaleSlope") or None, next(iter(tags.numbers("RescaleIntercept")), None)
-        frame = Frame(file, index, position if len(position) == 3 else (), tuple(map(tags.text, _MOMENT_TAGS)), *scale)
+        moment = tuple(map(tags.text, _MOMENT_TAGS))
+        frame = Frame(file, index, position if len(position) == 3 else (), moment, *scale, instance)
         time = tags.time("AcquisitionTime", "AcquisitionDateTime", "SeriesTime")[:6]
         yield Slice(
             header, frame, time, tags.number("DiffusionBValue"), frozenset(top.unreadable | tags.unreadable), fault
         )
+
+
+def _instance(dataset: pydicom.Dataset, sop_class: str) -> Instance:
+    tags = Tags(dataset, dataset.file_meta)
+    syntax = tags.text("TransferSyntaxUID")
+    return Instance(
+        series_uid=intern(tags.text("SeriesInstanceUID")),
+        sop_class=intern(sop_class),
+        uid=tags.text("SOPInstanceUID", "MediaStorageSOPInstanceUID"),
+        number=tags.number("InstanceNumber"),
+        is_enhanced="PerFrameFunctionalGroupsSequence" in dataset,
+        transfer_syntax=intern(syntax),
+        pixels_at=_start_of_pixel_attributes(dataset, syntax),
+    )
+
+
+def _start_of_pixel_attributes(dataset: pydicom.Dataset, syntax: str) -> int:
+    """Return where a reader can begin that knows only the transfer syntax, or 0 if it has to read the whole file."""
+    first = next((element for element in dataset.values() if element.tag >> 16 >= _PIXEL_GROUP), None)
+    if not isinstance(first, RawDataElement) or syntax in ("", DeflatedExplicitVRLittleEndian):
+        return 0
+    if (first.is_implicit_VR, first.is_little_endian) != encoding_of(syntax):
+        return 0
+    return first.value_tell - data_element_offset_to_value(first.is_implicit_VR, first.VR)
+
+
+def encoding_of(transfer_syntax: str) -> tuple[bool, bool]:
+    """Return whether the value representations are implicit, and whether the numbers are little-endian."""
+    return transfer_syntax == ImplicitVRLittleEndian, transfer_syntax != ExplicitVRBigEndian
 
 
 def orientation_of(tags: Tags) -> tuple[float, ...]:
