@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from glioma_common.errors import InputError
+from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import bundle_folder, existing_path
 
 PACKAGES = {"brats_graph_segmentation": "glioma_graph", "brats_hypergraph_segmentation": "glioma_hypergraph"}
@@ -19,9 +20,7 @@ def locate_bundle(name: str) -> tuple[Path, Path]:
 
 def bundle_of(model_dir: Path) -> str:
     """Return the name of the bundle that a model belongs to."""
-    from glioma_common.storage.files import read_json  # imports PyTorch, which --help should not wait for
-
     path = existing_path("model_dir", model_dir) / "model.json"
     if (name := read_json(path).get("bundle")) not in PACKAGES:
-        raise InputError(f"{path} is a model of neither bundle.")
+        raise InputError(f"{path} does not describe a model of the graph bundle or of the hypergraph bundle.")
     return name

@@ -1,4 +1,4 @@
-"""``glioma-bundles calibrate``: measure a model on patients whom it never saw, and store that with it."""
+"""``glioma-bundles calibrate``: measure a model on patients that it was not trained on, and store the result with it."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from monai.bundle import ConfigParser
 def calibrate_model(model_dir: Path, dataset_dir: Path, output_dir: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """Write the model to ``output_dir``, with the validation figures and the calibration that these cases give."""
     if (output_dir / "model.json").exists():
-        raise InputError(f"{output_dir} holds a model already. Choose another folder.")
+        raise InputError(f"{output_dir} already holds a model. Choose another folder.")
     parser = validation_config(model_dir, dataset_dir, settings)
     model, evaluator = map(parser.get_parsed_content, ("model", "evaluator"))
     too_few = InputError(f"A calibration needs {FEWEST_PATIENTS} labelled patients that the model was not trained on.")

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from glioma_common.errors import InputError
-from monai.bundle import ConfigParser
-from monai.bundle.utils import merge_kv
+from glioma_common.storage.files import read_json
+
+if TYPE_CHECKING:  # a mistyped option should not wait for MONAI
+    from monai.bundle import ConfigParser
 
 RUN_IDS = ("run", "check", "inference", "evaluation", "measurement", "training")
-# These steer MONAI's runner, and change no result.
+# These are for MONAI's runner, and change no result.
 RUNNER_KEYS = ("_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", *RUN_IDS)
 
 
@@ -74,7 +77,15 @@ def _is_list_of_parts(value: object) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) for item in value)
 
 
-def apply_overlay(parser: ConfigParser, overlay: Mapping[str, Any]) -> None:
+def on_top_of_inference(evaluation: Mapping[str, Any], configs: Path) -> dict[str, Any]:
+    """Return ``inference.json`` with the keys of ``evaluate.json``, whose empty parts replace nothing."""
+    config = read_json(configs / "inference.json")
+    return config | {key: own for key, own in evaluation.items() if key not in config or not isinstance(own, dict)}
+
+
+def apply_overlay(parser: "ConfigParser", overlay: Mapping[str, Any]) -> None:
+    from monai.bundle.utils import merge_kv
+
     for id, value in overlay.items():
         try:
             merge_kv(parser, id, value)
@@ -82,7 +93,7 @@ def apply_overlay(parser: ConfigParser, overlay: Mapping[str, Any]) -> None:
             raise InputError(f"--{id} names no part of this command's config.") from error
 
 
-def resolved_values(parser: ConfigParser) -> dict[str, Any]:
+def resolved_values(parser: "ConfigParser") -> dict[str, Any]:
     """Return every value by its id. An expression that has been run gives its result, if that is plain."""
     values = {id: value for id, value in leaves(parser.get()) if not is_within(id, *RUNNER_KEYS)}
     for id, value in values.items():

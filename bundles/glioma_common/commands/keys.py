@@ -1,4 +1,4 @@
-"""Reading the keys that a user gave. MONAI's runner merges any ``--key`` into a config without a word."""
+"""Reading the keys that a user gave. MONAI's runner accepts any ``--key``, even a mistyped one."""
 
 import inspect
 import json
@@ -7,17 +7,16 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from pydoc import locate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fire.parser import DefaultParseValue
 from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within
 from glioma_common.errors import InputError
-from monai.bundle import ConfigParser
-from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
-_TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
-TRACKING_KEYS = tuple(_TRACKING["configs"])  # which MONAI's tracking sets, and reads itself
-# Settings whose default is worked out, so that they look like wiring.
+if TYPE_CHECKING:  # a mistyped option should not wait for MONAI
+    from monai.bundle import ConfigParser
+
+# Settings whose default is an expression or a component, and not a plain value.
 COMPUTED_SETTINGS = ("device", "output_dir", "model_dir", "skip_slices", "trim_faded_edge", "small_window_share")
 _OTHER_FLAGS = ("amp", "location", "skip_slices", "trim_faded_edge")
 # Each config has one of these. Ignoring another would start from the wrong weights, or from none.
@@ -26,9 +25,18 @@ _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no"
 
 
 def refuse_unread_keys(config: Mapping[str, Any], defaults: Mapping[str, Any], steps: Collection[str]) -> None:
-    references = re.findall(r"[@%]([\w#:]+)", json.dumps(config, default=str))
-    read = {reference.replace("::", "#") for reference in references} | {*RUNNER_KEYS, *TRACKING_KEYS, *steps}
-    _check_section(config, defaults, "", read)
+    """Refuse a key that is not in ``defaults``, and that neither the config nor the runner's ``steps`` read."""
+    _check_section(config, defaults, "", {*_keys_read_in(json.dumps(config, default=str)), *steps})
+
+
+def refuse_mistyped_options(options: Mapping[str, Any], defaults: Mapping[str, Any], overlays: str = "") -> None:
+    """Do the same for options with plain names, before there is a parser. ``overlays`` is the text of those files."""
+    read = _keys_read_in(json.dumps([defaults, options], default=str) + overlays)
+    _check_section(dict.fromkeys(filter(str.isidentifier, options)), defaults, "", read)
+
+
+def _keys_read_in(config: str) -> set[str]:
+    return {*RUNNER_KEYS, *(reference.replace("::", "#") for reference in re.findall(r"[@%]([\w#:]+)", config))}
 
 
 def _check_section(section: Any, defaults: Any, prefix: str, read: set[str]) -> None:
@@ -50,7 +58,7 @@ def _check_section(section: Any, defaults: Any, prefix: str, read: set[str]) -> 
 
 
 def _is_setting(key: str, default: object) -> bool:
-    """Tell the keys that users type from the config's wiring."""
+    """True for a key that users set, and false for one that connects the config's parts."""
     return key in COMPUTED_SETTINGS or not re.search(r"[@$]|_target_|^brats_", str(default))
 
 
@@ -66,13 +74,10 @@ def _no_such_key(key: str, prefix: str, valid: Collection[str]) -> InputError:
     message = f"This command has no key --{prefix}{key}."
     if len(valid) == 1 or get_close_matches(key.lower(), valid, cutoff=0.7):
         return InputError(f"{message} Did you mean --{prefix}{get_close_matches(key.lower(), valid, 1, 0)[0]}?")
-    by_likeness = get_close_matches(key.lower(), valid, n=max(len(valid), 1), cutoff=0)
-    return InputError(
-        f"{message} Its keys are, nearest first: {', '.join(f'--{prefix}{name}' for name in by_likeness)}."
-    )
+    return InputError(f"{message} Its keys are: {', '.join(f'--{prefix}{name}' for name in sorted(valid))}.")
 
 
-def read_flags(parser: ConfigParser, defaults: Mapping[str, Any]) -> None:
+def read_flags(parser: "ConfigParser", defaults: Mapping[str, Any]) -> None:
     """The runner passes ``--key false`` as text, which Python would take as true."""
     for key, default in defaults.items():
         value, is_flag = parser.get(key), isinstance(default, bool) or key in _OTHER_FLAGS
@@ -83,7 +88,7 @@ def read_flags(parser: ConfigParser, defaults: Mapping[str, Any]) -> None:
             parser[key] = _FLAGS[word.lower()]
 
 
-def read_paths(parser: ConfigParser, defaults: Mapping[str, Any], from_command_line: bool) -> None:
+def read_paths(parser: "ConfigParser", defaults: Mapping[str, Any], from_command_line: bool) -> None:
     """The runner reads the names ``2024_01`` and ``1.10`` as numbers, ``a,b`` as a tuple and ``a#2`` as ``a``."""
     for key in (key for key in defaults if key.endswith("_dir") or key in ("series_roles", "patient_dates")):
         value = parser.get(key)

@@ -7,16 +7,18 @@ from typing import Any
 
 from glioma_common import __version__
 from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within, leaves, overlay_between, resolved_values
-from glioma_common.commands.keys import TRACKING_KEYS
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.networks import CLASS
 from glioma_common.storage.migrations import earlier_defaults
 from glioma_common.storage.paths import as_path
 from glioma_common.training.run_folder import read_run, refuse_differences
 from monai.bundle import ConfigParser
+from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
 logger = logging.getLogger(__name__)
 
+_TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
+TRACKING_KEYS = tuple(_TRACKING["configs"])  # which MONAI's experiment tracking sets, and reads itself
 # The parts whose numbers decide what a run learns: their names in run.json, and their ids in train.json.
 _PARTS = {
     "network": "network_def",
@@ -47,33 +49,35 @@ def recipe_of(parser: ConfigParser, changes: Mapping[str, Any]) -> dict[str, Any
     others = {}
     for id, value in resolved_values(parser).items():
         name = next((name for name, part in _PARTS.items() if id.startswith(f"{part}#")), None)
-        if _is_binding(id, value) and "#" not in id:
+        if _is_in_recipe(id, value) and "#" not in id:
             recipe[id] = value
-        elif _is_binding(id, value) and name:
+        elif _is_in_recipe(id, value) and name:
             recipe.setdefault(name, {})[id.removeprefix(f"{_PARTS[name]}#")] = value
         elif is_within(id, *changes) and not is_within(id, *_FREE_KEYS):
             others[id] = value
     return recipe | {"other_changes": others}
 
 
-def _is_binding(id: str, value: object) -> bool:
+def _is_in_recipe(id: str, value: object) -> bool:
     return not (is_wiring(value) or is_within(id, *_FREE_KEYS) or id.endswith(("_mode_", "_desc_", "_requires_")))
 
 
 def _settings_in(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """Return a stored recipe's values by their ids in today's config."""
     by_id = {_PARTS.get(name, name): value for name, value in recipe.items() if name != "other_changes"}
-    return {id: value for id, value in leaves(recipe["other_changes"] | by_id) if _is_binding(id, value)}
+    return {id: value for id, value in leaves(recipe["other_changes"] | by_id) if _is_in_recipe(id, value)}
 
 
 def follow_stored_settings(parser: ConfigParser, defaults: dict[str, Any], bundle_root: Path) -> None:
-    """Change the values that the user left alone."""
+    """Take each value that the user did not give from the run that is resumed, or else from the starting weights."""
     folder = as_path("output_dir", parser.get_parsed_content("output_dir"))
     run, changes = read_run(folder), overlay_between(defaults, parser.get())
     start_key, loader = ("previous", "starting_network") if "previous" in defaults else ("pretrained", "network")
     start = parser.get_parsed_content(start_key)
     if run and run["written_by"] != __version__:
-        logger.info("%s began with release %s, and keeps that release's recipe.", folder, run["written_by"])
+        logger.info(
+            "%s was started with release %s, so it goes on with that release's settings.", folder, run["written_by"]
+        )
         refuse_differences(folder, {"bundle": run["inputs"]["bundle"]}, {"bundle": defaults["bundle_name"]})
         _follow_earlier_release(parser, ConfigParser(defaults), changes, run, folder)
         is_shipped = start and start.folder.resolve() == (bundle_root / "models").resolve()
@@ -85,7 +89,7 @@ def follow_stored_settings(parser: ConfigParser, defaults: dict[str, Any], bundl
     is_own_network = _target(parser, "network_def#") == defaults["network_def"]["_target_"]
     if start and CLASS not in start.architecture and is_own_network:
         _, lacking = earlier_defaults(defaults["bundle_name"], start.description.get("written_by", ""))
-        parser.update(_left_alone(settings_of_model(start, parser.get()), changes.keys() - lacking))
+        parser.update(_not_given(settings_of_model(start, parser.get()), changes.keys() - lacking))
 
 
 def settings_of_model(model: Model, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,25 +111,25 @@ def _follow_earlier_release(
         if id in parser or is_within(id, *_PARTS.values())  # the rest belonged to wiring that is gone
     }
     changes = {id: value for id, value in changes.items() if id not in lacking}
-    for id, value in _left_alone(released, changes).items():
+    for id, value in _not_given(released, changes).items():
         if _target(parser, id) == _target(defaults, id):
             parser.set(value, id)
-    for id, value in _left_alone(stored, changes).items():
+    for id, value in _not_given(stored, changes).items():
         target = stored.get(f"{id.rpartition('#')[0]}#_target_", _target(defaults, id))
         has_place = target or id in parser or is_within(id, "cleanup")
         if has_place and _target(parser, id) == target and not id.endswith("_target_"):
             parser.set(value, id)
     now = dict(leaves(parser.get()))
     before = dict(leaves(defaults.get())) | dict(leaves(released)) | run["recipe"]["other_changes"] | stored
-    changed = {id for id, value in now.items() if _is_binding(id, value) and is_within(id, *changes)}
-    changed |= {id for id, value in changes.items() if str(value).startswith("$") and _is_binding(id, None)}
+    changed = {id for id, value in now.items() if _is_in_recipe(id, value) and is_within(id, *changes)}
+    changed |= {id for id, value in changes.items() if str(value).startswith("$") and _is_in_recipe(id, None)}
     for id in stored:
         if is_wiring(now.get(id)) and not id.endswith("_target_"):  # its result was stored
             now |= leaves(parser.get_parsed_content(id), id)
     refuse_differences(folder, *({id: each.get(id) for id in changed | stored.keys()} for each in (before, now)))
 
 
-def _left_alone(settings: Mapping[str, Any], changed: Collection[str]) -> dict[str, Any]:
+def _not_given(settings: Mapping[str, Any], changed: Collection[str]) -> dict[str, Any]:
     replaced = [id for id in changed if not id.startswith("+")]
     return {
         id: value

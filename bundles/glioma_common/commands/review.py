@@ -3,6 +3,8 @@
 import argparse
 import logging
 
+from glioma_common.commands.options import spellings
+from glioma_common.commands.startup import quick_imports
 from glioma_common.storage.paths import existing_path
 
 DEFAULT_PORT = 8642  # a browser remembers the reviewer's name for each port
@@ -12,7 +14,7 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "review",
         help="review and correct the masks in your browser",
-        description="Serve the review page of an output folder to this machine alone. Everything is saved at once.",
+        description="Open the review page of an output folder. Only this computer can reach it. Changes are saved at once.",
         allow_abbrev=False,
     )
     parser.add_argument("output_dir", metavar="OUT", help="the output folder of glioma-bundles segment")
@@ -20,18 +22,20 @@ def add_command(commands: argparse._SubParsersAction) -> None:
         "--port", type=_port, default=DEFAULT_PORT, metavar="N", help=f"by default {DEFAULT_PORT}; 0 takes a free one"
     )
     parser.add_argument(
-        *("--open_browser", "--open-browser"),
+        *spellings("open_browser"),
         type=str.lower,
         choices=["true", "false"],
         default="true",
         help="false only prints the address",
     )
+    parser.set_defaults(run=review)
 
 
 def review(arguments: argparse.Namespace) -> None:
     folder = existing_path("OUT", arguments.output_dir)
 
-    from glioma_common.server.serve import serve  # imports MONAI, which --help should not wait for
+    with quick_imports():
+        from glioma_common.server.serve import serve
 
     logging.basicConfig(format="%(message)s")
     serve(folder, arguments.port, arguments.open_browser == "true")
@@ -39,5 +43,5 @@ def review(arguments: argparse.Namespace) -> None:
 
 def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"'{text}' is no number from 0 to 65535")
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 to 65535")
     return int(text)

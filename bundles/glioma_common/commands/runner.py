@@ -17,12 +17,13 @@ from glioma_common.commands.configs import (
     is_plain,
     is_wiring,
     is_within,
+    on_top_of_inference,
     overlay_between,
     resolved_values,
 )
 from glioma_common.commands.keys import read_flags, read_paths, refuse_unread_keys
 from glioma_common.commands.owners import find_owner
-from glioma_common.commands.recipes import follow_stored_settings, recipe_of
+from glioma_common.commands.recipes import TRACKING_KEYS, follow_stored_settings, recipe_of
 from glioma_common.errors import InputError, input_error_behind
 from glioma_common.prediction.networks import foreign_architecture
 from glioma_common.results.record import is_study
@@ -34,7 +35,7 @@ from torch import nn
 
 
 class Command:
-    """The running config's way to its own parser.
+    """Runs a job of the config that it is part of, for which it finds that config's parser.
 
     Args:
         config_file: the bundle's file, of which the running config is a copy with the user's changes.
@@ -71,7 +72,9 @@ class Command:
             arguments = {name: value for name, value in component.items() if not name.startswith("_")}
             if is_plain(arguments):
                 return foreign_architecture(network, arguments)
-        raise InputError("network_def must be a _target_ with numbers, text and lists, so that model.json can hold it.")
+        raise InputError(
+            "network_def must be a _target_ whose arguments are numbers, text or lists, so that model.json can store it."
+        )
 
 
 def run_job(
@@ -88,8 +91,8 @@ def run_job(
     """
     defaults = ConfigParser.load_config_file(config_file)
     if job not in defaults:
-        parser, defaults = _on_top_of_inference(parser, defaults, config_file.parent)
-    refuse_unread_keys(parser.get(), defaults, steps)
+        parser, defaults = _whole_evaluation(parser, defaults, config_file.parent)
+    refuse_unread_keys(parser.get(), defaults, (*steps, *TRACKING_KEYS))
     read_flags(parser, defaults)
     read_paths(parser, defaults, from_command_line=_is_monais_command_line())
     _use_studies(parser, defaults)
@@ -123,10 +126,9 @@ def _use_studies(parser: ConfigParser, defaults: dict[str, Any]) -> None:
             parser[other] = studies[key]
 
 
-def _on_top_of_inference(parser: ConfigParser, own: dict[str, Any], configs: Path) -> tuple[ConfigParser, dict]:
+def _whole_evaluation(parser: ConfigParser, own: dict[str, Any], configs: Path) -> tuple[ConfigParser, dict]:
     """Give ``inference.json`` the keys of ``evaluate.json``, and the changes that the user made to that file."""
-    defaults = ConfigParser.load_config_file(configs / "inference.json")
-    defaults |= {key: value for key, value in own.items() if key not in defaults or not isinstance(value, dict)}
+    defaults = on_top_of_inference(own, configs)
     unused = []
     if "train" in parser:  # given after train.json, as in the zoo; the network is the stored model's all the same
         training = ConfigParser.load_config_file(configs / "train.json")

@@ -2,34 +2,37 @@
 
 import argparse
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from fire.parser import DefaultParseValue
-from glioma_common.commands.allocator import keep_freed_memory, lasting_imports
+from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.commands.bundles import locate_bundle
-from glioma_common.errors import InputError, one_of
+from glioma_common.commands.configs import apply_overlay, on_top_of_inference
+from glioma_common.commands.keys import refuse_mistyped_options
+from glioma_common.commands.options import add_options, is_true, names_own_code, read_settings
+from glioma_common.commands.startup import quick_imports
+from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import as_path, existing_path, existing_paths
 
 _WHAT_IN_IS = """\
-IN is a scanner's DICOM export, in any folders or in a zip. Or it holds a
-folder for each case, with one to four NIfTI files, with or without the skull:
+IN can be a DICOM export, in any folders or in a zip. It can also have a folder
+for each case, with one to four NIfTI files, with or without the skull:
 
   IN/p1/p1_flair.nii.gz   IN/p1/p1_t1ce.nii.gz   IN/p2/p2_t2.nii.gz
 
 BIDS, nnU-Net and Decathlon folders and CSV lists work too."""
 _AFTER_SEGMENTING = """\
-Afterwards, open OUT/report.html, and run glioma-bundles review OUT to review
-and correct each mask. The tables are in OUT/results.xlsx, and in CSV files.
-Give further exports the same OUT: its tables cover every case in it."""
+Afterwards, open OUT/report.html. To review and correct the masks, run
+glioma-bundles review OUT. The tables are in OUT/results.xlsx and in CSV files.
+To add more cases later, run this command again with the same OUT."""
 _LABELLED = """\
-IN is an output folder of glioma-bundles segment, whose corrected and accepted
-masks are then the truth. Or it is any input whose cases have label maps, such
-as IN/p1/p1_seg.nii.gz."""
+IN can be an output folder of glioma-bundles segment. The masks that you have
+accepted or corrected are then the reference. It can also be any input whose
+cases have label maps, such as IN/p1/p1_seg.nii.gz."""
 _FOR_ALL = """\
-Any other key of the manual can be given as --key value.
+Any other key in the manual can be given as --key value.
 For research only: this is not a medical device."""
 
 _FOLDERS = {
@@ -37,22 +40,6 @@ _FOLDERS = {
     "MASKS": ("prediction_dir", "a folder of masks, each named after its case"),
     "OUT": ("output_dir", "the folder for the results"),
     "RUN": ("output_dir", "the folder for the weights; repeat the command to resume"),
-}
-_OPTIONS = {
-    "model_dir": ("RUN", "use the weights of your own training run; RUN1,RUN2 is an ensemble"),
-    "fine_tune": ("true", "start from the shipped weights, with settings that suit a few dozen cases"),
-    "overlay": ("FILE", "one of the bundle's overlays, such as short.yaml, or a file of your own"),
-    "labels": ("SCHEME", "the label maps' scheme, such as brats2023, or whole, core or enhancing"),
-    "modalities": ("LIST", "use only these sequences, such as flair,t2"),
-    "series_roles": ("CSV", "a copy of series.csv in which you have changed roles"),
-    "patient_dates": ("CSV", "a table of patient, surgery_date and baseline_date"),
-    "skull_strip": ("WHEN", "auto (the default), always or never"),
-    "trust_inputs": ("true", "use each file as what it is said to be, whatever the checks find"),
-    "output_labels": ("SCHEME", "brats2018 (the default: 1 core, 2 oedema, 4 enhancing), brats2023 or decathlon"),
-    "probabilities": ("true", "write probability and uncertainty maps too"),
-    "save_images": ("WHEN", "keep the prepared images beside each mask: auto (the default), always or never"),
-    "location": ("true", "place each lesion in an atlas"),
-    "device": ("DEVICE", "cpu, cuda, cuda:N or mps; by default an NVIDIA GPU if there is one"),
 }
 
 
@@ -84,43 +71,54 @@ class ShortCommand:
             "--bundle", choices=("graph", "hypergraph"), default="graph", help="the network; by default graph"
         )
         add_options(parser, self.options.split())
+        parser.set_defaults(run=self.run, takes_any_key=True)
 
     def run(self, arguments: argparse.Namespace, others: Sequence[str]) -> None:
-        settings = self._settings(arguments, others)
         configs = locate_bundle(f"brats_{arguments.bundle}_segmentation")[1] / "configs"
-        overlays = ["fine_tune.yaml"] if is_true("fine_tune", settings.pop("fine_tune", False)) else []
-        overlays += settings.pop("overlay", [])
-        files = [configs / name if (configs / name).is_file() else existing_path("overlay", name) for name in overlays]
-        if is_true("location", settings.get("location") or False):
-            from glioma_common.location.atlas import require_atlas
+        settings = {key: value for key in self.options.split() if (value := getattr(arguments, key)) is not None}
+        settings |= read_settings(others)
+        overlays = self._pop_overlays(settings, configs)
+        texts = "".join(path.read_text(encoding="utf-8", errors="replace") for path in overlays)
+        refuse_mistyped_options(settings, self._defaults(configs), texts)
+        self._add_paths(settings, arguments)
+        is_training = self.job == "training_job"
 
-            require_atlas()  # before a large export is searched
-
-        with lasting_imports():
-            # These take seconds, which a mistyped path should not wait for.
-            from glioma_common.commands.configs import apply_overlay
+        with quick_imports(whole_monai=is_training or bool(overlays) or names_own_code(settings)):
             from glioma_common.commands.runner import run_job
+            from glioma_common.location.atlas import require_atlas
             from monai.bundle import ConfigWorkflow
 
+        if is_true("location", settings.get("location") or False):
+            require_atlas()  # before a large export is searched
         keep_freed_memory()
         logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
-        workflow = ConfigWorkflow([str(path) for path in (configs / self.config, *files)], workflow_type="inference")
+        workflow = ConfigWorkflow(list(map(str, (configs / self.config, *overlays))), workflow_type="inference")
         apply_overlay(workflow.parser, settings)
-        if self.job == "training_job":
+        if is_training:
             workflow.initialize()
         run_job(workflow.parser, configs / self.config, self.job, self.overlay)
 
-    def _settings(self, arguments: argparse.Namespace, others: Sequence[str]) -> dict[str, Any]:
-        settings = {key: value for key in self.options.split() if (value := getattr(arguments, key)) is not None}
-        settings |= read_settings(others)
-        if len(settings.get("model_dir", ())) == 1:
+    def _defaults(self, configs: Path) -> dict[str, Any]:
+        own = read_json(configs / self.config)
+        return own if self.job in own else on_top_of_inference(own, configs)
+
+    def _pop_overlays(self, settings: dict[str, Any], configs: Path) -> list[Path]:
+        given = settings.pop("overlay", [])
+        names = given if isinstance(given, list) else [str(given)]
+        if self.job == "training_job" and is_true("fine_tune", settings.pop("fine_tune", False)):
+            names = ["fine_tune.yaml", *names]
+        return [configs / name if (configs / name).is_file() else existing_path("overlay", name) for name in names]
+
+    def _add_paths(self, settings: dict[str, Any], arguments: argparse.Namespace) -> None:
+        """Add the command's folders to ``settings``, and refuse any input that does not exist."""
+        if isinstance(settings.get("model_dir"), list) and len(settings["model_dir"]) == 1:
             (settings["model_dir"],) = settings["model_dir"]
         for folder in self.folders.split():
             key = _FOLDERS[folder][0]
-            settings[key] = (as_path if key == "output_dir" else existing_path)(key, getattr(arguments, key))
+            typed = getattr(arguments, key)
+            settings[key] = as_path(key, typed) if key == "output_dir" else existing_path(folder, typed)
         for key in settings.keys() & {"model_dir", "series_roles", "patient_dates", "prediction_dir"}:
             existing_paths(key, settings[key])
-        return settings
 
 
 _READING = "modalities series_roles patient_dates skull_strip trust_inputs"
@@ -132,14 +130,10 @@ SHORT_COMMANDS = {
         f"model_dir {_READING} output_labels probabilities save_images location device",
     ),
     "check": ShortCommand(
-        "show which file is which sequence, and what is wrong, without segmenting",
-        _WHAT_IN_IS,
-        "IN",
-        _READING,
-        job="check_job",
+        "list each case's sequences and any problems, without segmenting", _WHAT_IN_IS, "IN", _READING, job="check_job"
     ),
     "measure": ShortCommand(
-        "make the tables and pages from masks that you have, with no network",
+        "make the tables and pages from masks that you already have",
         _WHAT_IN_IS,
         "IN MASKS OUT",
         f"{_READING} output_labels location",
@@ -162,33 +156,3 @@ SHORT_COMMANDS = {
         overlay="evaluation_overlay",
     ),
 }
-
-
-def add_options(parser: argparse.ArgumentParser, keys: Sequence[str]) -> None:
-    for key in keys:
-        value, text = _OPTIONS[key]
-        manner: dict[str, Any] = {"nargs": "?", "const": value} if value == "true" else {}
-        if key in ("model_dir", "overlay"):
-            manner = {"action": "append"}
-        spellings = dict.fromkeys((f"--{key}", f"--{key.replace('_', '-')}"))
-        parser.add_argument(*spellings, metavar=value, help=text, **manner)
-
-
-def is_true(key: str, value: object) -> bool:
-    return one_of(key, value, ("true", "false", "yes", "no")) in ("true", "yes")
-
-
-def read_settings(words: Sequence[str]) -> dict[str, Any]:
-    """Read ``--key value``, ``--key=value`` and a bare ``--flag`` as MONAI's runner does."""
-    words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    settings: dict[str, Any] = {}
-    key = None
-    for word in words:
-        if re.match(r"--\D", word):
-            key = word[2:].replace("-", "_")
-            settings[key] = True
-        elif key is None:
-            raise InputError(f"'{word}' is neither IN, OUT nor the value of a --key. Quote a path that has spaces.")
-        else:
-            settings[key], key = DefaultParseValue(word), None
-    return settings

@@ -14,6 +14,7 @@ from glioma_common.location.atlas import require_atlas
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import CaseDataset
 from glioma_common.prepare.prepared import FailedCase
+from glioma_common.progress import progress
 from glioma_common.results.fuller_case import keep_fuller_case
 from glioma_common.results.matching import Arrival
 from glioma_common.results.record import CaseRecord
@@ -121,7 +122,7 @@ def _do_pending(
     """Do those of the dataset's cases, by their indices, whose results are not current. Return all ranks' failures."""
     store, study, pending = writer.store, writer.store.record, []
     scheme = evaluator.scheme if evaluator.models else None
-    for index, arrival in arrivals.items():
+    for index, arrival in progress(arrivals.items(), "Looking for new and changed cases"):
         if planned := plan_case(store, study, arrival, shared, scheme, writer.is_scored):
             writer.planned[arrival.case.name] = planned
             pending.append(index)
@@ -129,7 +130,7 @@ def _do_pending(
         logger.info("%d of %d cases are unchanged since the last run, and are skipped.", skipped, len(arrivals))
     if any(gather(bool(pending))) and rank() == 0:
         store.clear_summaries()
-    evaluator.run_on(pending)
+    evaluator.run_on(pending, "Segmenting" if evaluator.models else "Measuring")
     return [result for each in gather(writer.failures) for result in each]
 
 

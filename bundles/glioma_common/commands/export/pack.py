@@ -11,6 +11,7 @@ from glioma_common.commands.export.describe import fit_metadata, fit_training_co
 from glioma_common.errors import InputError
 from glioma_common.prediction.model import Model, save_model
 from glioma_common.prediction.networks import CLASS
+from glioma_common.progress import progress
 from glioma_common.storage.files import atomic, file_hash, read_json, write_text
 
 
@@ -21,8 +22,10 @@ def export_bundles(
 
     With ``weights_url``, the folders are for a pull request to the model zoo: the weights to host lie beside them.
     """
-    if weights_url is not None and (as_zip or not weights_url.startswith(("https://", "http://"))):
-        raise InputError("--weights_url must start with https://, and makes folders, so leave --zip out.")
+    if weights_url is not None and not weights_url.startswith(("https://", "http://")):
+        raise InputError("--weights_url must start with https://.")
+    if weights_url and as_zip:
+        raise InputError("--weights_url writes folders, so it cannot be used with --zip.")
     names = list(PACKAGES) if model_dir is None else [bundle_of(model_dir)]
     version = {name: read_json(locate_bundle(name)[1] / "configs" / "metadata.json")["version"] for name in names}
     targets = {name: folder / (f"{name}_v{version[name]}.zip" if as_zip else name) for name in names}
@@ -31,7 +34,7 @@ def export_bundles(
         if target.exists():
             raise InputError(f"{target} exists already. Remove it, or choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for name, target in targets.items():
+    for name, target in progress(targets.items(), "Exporting", "bundle"):
         with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as staging:
             _assemble(name, Path(staging) / name, model_dir)
             if weights_url:

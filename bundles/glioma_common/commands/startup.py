@@ -1,0 +1,80 @@
+"""Starting and ending quickly, for commands that have the process to themselves."""
+
+import atexit
+import gc
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+from glioma_common.progress import working_on
+
+# MONAI imports each of these that is installed, for parts that segmenting, measuring and reviewing never use.
+OPTIONAL_FOR_MONAI = (
+    *("itk", "matplotlib", "pandas", "requests", "skimage", "sklearn", "tifffile", "torch.utils.tensorboard"),
+    *("scipy.optimize", "scipy.signal", "scipy.sparse", "scipy.spatial", "tensorboard", "tensorboardX"),
+    *("cucim", "cupy", "cv2", "h5py", "huggingface_hub", "mlflow", "torchvision", "transformers", "zarr"),
+)
+# These come first, so that MONAI alone misses anything.
+_NEEDED_BY_MONAI = ("torch", "ignite", "nibabel", "scipy.ndimage")
+
+
+@contextmanager
+def quick_imports(whole_monai: bool = False) -> Iterator[None]:
+    """Import MONAI, and then whatever the block imports. This does nothing in a process that has MONAI already.
+
+    Args:
+        whole_monai: give MONAI its optional packages, since parts that the user has chosen may need them.
+    """
+    if "monai" in sys.modules:
+        yield
+        return
+    gc.disable()  # modules last, so searching them for garbage only takes time
+    try:
+        with working_on("Starting"):
+            for name in _NEEDED_BY_MONAI:
+                import_module(name)
+            with _as_if_not_installed(() if whole_monai else OPTIONAL_FOR_MONAI):
+                import_module("monai.bundle")
+            yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def _as_if_not_installed(names: tuple[str, ...]) -> Iterator[None]:
+    """Python refuses to import a name that is ``None`` in ``sys.modules``. Afterwards, all can be imported as usual."""
+    hidden = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
+@contextmanager
+def quick_exit() -> Iterator[None]:
+    """If the block succeeds, let Python end without taking thousands of modules apart.
+
+    Threads are still joined, and the exit handlers that the block registered still run, since the first one runs last.
+    """
+    if "torch" in sys.modules:  # another program has called the command, and ends in its own way
+        yield
+        return
+    atexit.register(_end_process)
+    try:
+        yield
+    except BaseException:
+        atexit.unregister(_end_process)
+        raise
+
+
+def _end_process() -> None:
+    logging.shutdown()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
