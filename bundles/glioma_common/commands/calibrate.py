@@ -1,4 +1,4 @@
-"""``glioma-bundles calibrate``: measure a model on patients that it was not trained on, and store the result with it."""
+"""``glioma-bundles calibrate``: score a model on new patients, and store the result with it."""
 
 from pathlib import Path
 from typing import Any

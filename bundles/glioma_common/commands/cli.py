@@ -1,6 +1,7 @@
 """The ``glioma-bundles`` command. Each part imports MONAI only once its arguments are known to be right."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,10 +36,10 @@ def main() -> None:
 def _run(words: Sequence[str]) -> None:
     parser, commands = _parsers()
     name, *rest = words or ["--help"]
-    if name.startswith("-"):
-        parser.parse_args([name])  # prints the help, the version or an error, and exits
+    if name in ("-h", "--help", "--version"):
+        parser.parse_args([name])  # prints it, and exits
     if name not in commands:
-        parser.error(f"There is no command '{name}'.{nearest(name, commands)}")
+        parser.error(f"There is no command '{name}'.{nearest(name, [*commands, '--help', '--version'])}")
     command = commands[name]
     if command.get_default("takes_any_key"):
         arguments, others = command.parse_known_args(options_last(rest))
@@ -46,7 +47,7 @@ def _run(words: Sequence[str]) -> None:
         return
     arguments, others = command.parse_known_args(rest)
     if unknown := [word.partition("=")[0] for word in others if word.startswith("--")]:
-        known = [f"--{key}" for key in vars(arguments) if f"--{key} " in command.format_usage().replace("]", " ")]
+        known = re.findall(r"--\w+", command.format_usage())
         command.error(f"There is no option {unknown[0]}.{nearest(unknown[0], known)}")
     arguments.run(command.parse_args(rest))
 
@@ -60,7 +61,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    commands = parser.add_subparsers(title="commands", prog="glioma-bundles", metavar="COMMAND", required=True)
     for name, command in SHORT_COMMANDS.items():
         command.add_to(commands, name)
     for add_command in (_add_report, review.add_command, _add_calibrate, _add_compare, _add_export):

@@ -24,9 +24,16 @@ _WEIGHTS_KEYS = {"model_dir", "pretrained_dir", "previous_dir"}
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
+def tracking_keys() -> list[str]:
+    """Return the keys that MONAI's experiment tracking sets, and reads itself."""
+    from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
+
+    return list(DEFAULT_MLFLOW_SETTINGS["configs"])  # type: ignore[call-overload]
+
+
 def refuse_unread_keys(config: Mapping[str, Any], defaults: Mapping[str, Any], steps: Collection[str]) -> None:
     """Refuse a key that is not in ``defaults``, and that neither the config nor the runner's ``steps`` read."""
-    _check_section(config, defaults, "", {*_keys_read_in(json.dumps(config, default=str)), *steps})
+    _check_section(config, defaults, "", {*_keys_read_in(json.dumps(config, default=str)), *tracking_keys(), *steps})
 
 
 def refuse_mistyped_options(options: Mapping[str, Any], defaults: Mapping[str, Any], overlays: str = "") -> None:

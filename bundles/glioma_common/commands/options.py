@@ -76,7 +76,8 @@ def read_settings(words: Sequence[str]) -> dict[str, Any]:
 
 def names_own_code(settings: Mapping[str, Any]) -> bool:
     """True if the user has chosen a component, an expression, a macro or a model of another network class."""
-    folders = existing_paths("model_dir", settings["model_dir"]) if "model_dir" in settings else []
+    if re.search(r"""_target_|['"][$%@]""", repr(settings)):
+        return True
+    folders = existing_paths("model_dir", settings["model_dir"]) if settings.get("model_dir") else []
     architectures = (json_field(folder / "model.json", "architecture") for folder in folders)
-    has_other_network = any(isinstance(each, dict) and "class" in each for each in architectures)
-    return has_other_network or bool(re.search(r"_target_|[$%]", repr(settings)))
+    return any(isinstance(each, dict) and "class" in each for each in architectures)

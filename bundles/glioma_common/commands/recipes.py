@@ -7,18 +7,16 @@ from typing import Any
 
 from glioma_common import __version__
 from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within, leaves, overlay_between, resolved_values
+from glioma_common.commands.keys import tracking_keys
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.networks import CLASS
 from glioma_common.storage.migrations import earlier_defaults
 from glioma_common.storage.paths import as_path
 from glioma_common.training.run_folder import read_run, refuse_differences
 from monai.bundle import ConfigParser
-from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
 logger = logging.getLogger(__name__)
 
-_TRACKING: Any = DEFAULT_MLFLOW_SETTINGS
-TRACKING_KEYS = tuple(_TRACKING["configs"])  # which MONAI's experiment tracking sets, and reads itself
 # The parts whose numbers decide what a run learns: their names in run.json, and their ids in train.json.
 _PARTS = {
     "network": "network_def",
@@ -37,7 +35,7 @@ _PARTS = {
 _FREE_KEYS = (
     *("bundle_name", "bundle_root", "output_dir", "cache_dir", "device", "num_workers", "compile", "tensorboard"),
     *("dataset_dir", "val_dataset_dir", "review_dir", "series_roles", "series_descriptions", "patient_dates"),
-    *("previous_dir", "pretrained_dir", "stages", *RUNNER_KEYS, *TRACKING_KEYS),
+    *("previous_dir", "pretrained_dir", "stages", *RUNNER_KEYS, *tracking_keys()),
     "skip_checks",  # so that a run can go on past a check that is newer than it
 )
 _MODEL_SETTINGS = ("spacing", "window", "second_look", "skip_slices", "trim_faded_edge", "cleanup", "fusion_rules")

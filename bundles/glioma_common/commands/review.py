@@ -14,7 +14,7 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "review",
         help="review and correct the masks in your browser",
-        description="Open the review page of an output folder. Only this computer can reach it. Changes are saved at once.",
+        description="Open an output folder's review page, for this computer only. Changes are saved at once.",
         allow_abbrev=False,
     )
     parser.add_argument("output_dir", metavar="OUT", help="the output folder of glioma-bundles segment")

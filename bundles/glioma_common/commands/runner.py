@@ -23,7 +23,6 @@ from glioma_common.commands.configs import (
 )
 from glioma_common.commands.keys import read_flags, read_paths, refuse_unread_keys
 from glioma_common.commands.owners import find_owner
-from glioma_common.commands.recipes import TRACKING_KEYS, follow_stored_settings, recipe_of
 from glioma_common.errors import InputError, input_error_behind
 from glioma_common.prediction.networks import foreign_architecture
 from glioma_common.results.record import is_study
@@ -73,7 +72,7 @@ class Command:
             if is_plain(arguments):
                 return foreign_architecture(network, arguments)
         raise InputError(
-            "network_def must be a _target_ whose arguments are numbers, text or lists, so that model.json can store it."
+            "network_def must be a _target_ with only numbers, text and lists, for model.json to store it."
         )
 
 
@@ -92,18 +91,20 @@ def run_job(
     defaults = ConfigParser.load_config_file(config_file)
     if job not in defaults:
         parser, defaults = _whole_evaluation(parser, defaults, config_file.parent)
-    refuse_unread_keys(parser.get(), defaults, (*steps, *TRACKING_KEYS))
+    refuse_unread_keys(parser.get(), defaults, steps)
     read_flags(parser, defaults)
     read_paths(parser, defaults, from_command_line=_is_monais_command_line())
     _use_studies(parser, defaults)
     if "training_job" in defaults:
-        follow_stored_settings(parser, defaults, config_file.parent.parent)
+        from glioma_common.commands import recipes  # imports the training code, which other jobs do not need
+
+        recipes.follow_stored_settings(parser, defaults, config_file.parent.parent)
     changes = overlay_between(defaults, parser.get())
     if overlay:
         apply_overlay(parser, {id: value for id, value in copy.deepcopy(parser[overlay]).items() if id not in changes})
     changes, call = as_json(changes), parser.get_parsed_content(job)
     if job == "training_job":
-        call(recipe=recipe_of(parser, changes))
+        call(recipe=recipes.recipe_of(parser, changes))
     elif job == "inference_job":
         call(changed_settings=changes, config=resolved_values(parser))
     else:

@@ -9,7 +9,7 @@ from typing import Any
 
 from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.commands.bundles import locate_bundle
-from glioma_common.commands.configs import apply_overlay, on_top_of_inference
+from glioma_common.commands.configs import apply_overlay, is_wiring, on_top_of_inference
 from glioma_common.commands.keys import refuse_mistyped_options
 from glioma_common.commands.options import add_options, is_true, names_own_code, read_settings
 from glioma_common.commands.startup import quick_imports
@@ -41,6 +41,10 @@ _FOLDERS = {
     "OUT": ("output_dir", "the folder for the results"),
     "RUN": ("output_dir", "the folder for the weights; repeat the command to resume"),
 }
+_OTHER_INPUTS = (
+    *("model_dir", "pretrained_dir", "previous_dir", "series_roles", "patient_dates"),
+    *("prediction_dir", "review_dir", "val_dataset_dir"),
+)
 
 
 @dataclass(frozen=True)
@@ -117,8 +121,9 @@ class ShortCommand:
             key = _FOLDERS[folder][0]
             typed = getattr(arguments, key)
             settings[key] = as_path(key, typed) if key == "output_dir" else existing_path(folder, typed)
-        for key in settings.keys() & {"model_dir", "series_roles", "patient_dates", "prediction_dir"}:
-            existing_paths(key, settings[key])
+        for key in _OTHER_INPUTS:
+            if settings.get(key) is not None and not is_wiring(settings[key]):
+                existing_paths(key, settings[key])
 
 
 _READING = "modalities series_roles patient_dates skull_strip trust_inputs"

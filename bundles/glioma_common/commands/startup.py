@@ -17,8 +17,8 @@ OPTIONAL_FOR_MONAI = (
     *("scipy.optimize", "scipy.signal", "scipy.sparse", "scipy.spatial", "tensorboard", "tensorboardX"),
     *("cucim", "cupy", "cv2", "h5py", "huggingface_hub", "mlflow", "torchvision", "transformers", "zarr"),
 )
-# These come first, so that MONAI alone misses anything.
-_NEEDED_BY_MONAI = ("torch", "ignite", "nibabel", "scipy.ndimage")
+# These are imported first, since they may need some of the above.
+_NEEDED_BY_MONAI = ("torch", "ignite", "scipy.ndimage")
 
 
 @contextmanager
