@@ -1,14 +1,15 @@
 """The short commands."""
 
 import shutil
-import subprocess
 import sys
 
 import numpy as np
 import pytest
+from glioma_common import __version__
 from glioma_common.commands import cli
+from glioma_common.storage.files import write_json
 
-from helpers import bundle_path, cases_of, description, mask_of, rows, run, save
+from helpers import bundle_path, cases_of, description, mask_of, rows, run, save, succeed, touch
 from phantom_dicom import mr_series, write_files
 from phantoms import AFFINE, phantom, write_phantom
 
@@ -111,16 +112,79 @@ def test_a_mistake_gets_one_line(type_in, tmp_path, words, message):
     assert [path.name for path in tmp_path.iterdir()] == ["scans"]
 
 
+def test_options_may_come_before_the_folders(type_in, tmp_path, monkeypatch):
+    parsers = []
+    monkeypatch.setattr("glioma_common.commands.runner.run_job", lambda parser, *_: parsers.append(parser))
+    (tmp_path / "my scans").mkdir()
+    (tmp_path / "own.yaml").write_text("min_lesion_ml: '@smallest'")
+    type_in("segment", "--engine", "pytorch", "my scans", "--smallest=2", "out", "--overlay", "own.yaml", "--amp")
+    found = [
+        parsers[0].get_parsed_content(key) for key in ("dataset_dir", "output_dir", "engine", "min_lesion_ml", "amp")
+    ]
+    assert found == [tmp_path / "my scans", tmp_path / "out", "pytorch", 2, True]
+
+
+COMMANDS = ("segment", "check", "measure", "train", "evaluate", "report", "review", "calibrate", "compare", "export")
+QUICK_ANSWERS = {
+    **dict.fromkeys(("", "--help"), "To start: glioma-bundles segment"),
+    **{f"{name} --help": f"usage: glioma-bundles {name}" for name in COMMANDS},
+    "--version": __version__,
+    "segmnet . out": "Did you mean 'segment'?",
+    **dict.fromkeys(
+        (
+            *("segment nowhere out", "segment . out --model_dir .,nowhere", "train . run --val_dataset_dir nowhere"),
+            *("report nowhere", "review nowhere", "measure . nowhere out"),
+            *("compare . nowhere", "calibrate nowhere . out", "export out --model_dir nowhere"),
+        ),
+        "nowhere does not exist",
+    ),
+    "segment --modalites t2 . out": "Did you mean --modalities?",
+    "evaluate . out --al_subsets false": "Did you mean --all_subsets?",
+    "train . run --fine_tune true --epoch 3": "Did you mean --epochs?",
+    "segment . out --fine_tune true": "no key --fine_tune",
+    "calibrate models . out --engin pytorch": "Did you mean --engine?",
+    "review . --prot 0": "Did you mean '--port'?",
+}
+WITHOUT_PYTORCH = """
+import sys
+sys.modules["torch"] = sys.modules["numpy"] = None
+from glioma_common.commands.cli import main
+for typed in sys.argv[1:]:
+    sys.argv, sys.stderr = ["glioma-bundles", *typed.split()], sys.stdout
+    try:
+        main()
+    except SystemExit as end:
+        print(end.code, end="\\0")
+"""
+
+
+def test_help_and_mistakes_do_not_wait_for_pytorch(tmp_path):
+    (tmp_path / "models").symlink_to(bundle_path("graph") / "models")
+    printed = succeed([sys.executable, "-c", WITHOUT_PYTORCH, *QUICK_ANSWERS], cwd=tmp_path)
+    for (typed, wanted), answer in zip(QUICK_ANSWERS.items(), printed.split("\0")[:-1], strict=True):
+        assert wanted in answer, typed
+
+
 @pytest.mark.parametrize(
-    "words",
+    ("words", "is_whole"),
     [
-        *("--help", "segment --help", "segment nowhere out", "segment . out --model_dir .,nowhere"),
-        *("report nowhere", "measure . nowhere out"),
-        *("compare . nowhere", "calibrate nowhere . out", "export out --model_dir nowhere"),
+        (["segment", "--inferer#overlap", "0.5", "--model_dir", "me@home"], False),
+        (["segment", "--+handlers", "[{'_target_': 'TensorBoardStatsHandler'}]"], True),
+        (["segment", "--inferer#_target_", "SimpleInferer"], True),
+        (["segment", "--load", "$monai.data.ITKReader()"], True),
+        (["segment", "--overlay", "own.yaml"], True),
+        (["segment", "--model_dir", "me@home,other"], True),
+        (["train"], True),
     ],
 )
-def test_help_and_a_mistyped_path_do_not_wait_for_pytorch(words, tmp_path):
-    script = "import sys; sys.modules['torch'] = None; from glioma_common.commands.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", script, *words.split()], cwd=tmp_path, capture_output=True, text=True)
-    assert "Traceback" not in done.stderr
-    assert "segment" in done.stdout if "--help" in words else "nowhere does not exist" in done.stderr
+def test_monai_keeps_its_optional_packages_for_the_users_own_parts(type_in, tmp_path, monkeypatch, words, is_whole):
+    def quick_imports(whole_monai):
+        sys.exit(whole_monai)
+
+    monkeypatch.setattr("glioma_common.commands.short.quick_imports", quick_imports)
+    touch(tmp_path, "own.yaml")
+    for name, architecture in (("me@home", {}), ("other", {"class": "monai.networks.nets.DiNTS"})):
+        write_json(tmp_path / name / "model.json", {"architecture": architecture})
+    with pytest.raises(SystemExit) as end:
+        type_in(words[0], ".", "out", *words[1:])
+    assert end.value.code is is_whole

@@ -20,7 +20,7 @@ from glioma_common.formats.dicom.tags import Tags
 from glioma_common.formats.nifti import ImageFile, from_array, require_moderate_size
 from pydicom.filereader import read_dataset
 from pydicom.pixels import iter_pixels
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import UID, ImplicitVRLittleEndian
 
 
 def read_series(series: Series) -> ImageFile:
@@ -105,7 +105,7 @@ def _read_pixel_attributes(stream: IO[bytes], instance: Instance) -> pydicom.Dat
     stream.read(instance.pixels_at)  # seeking would switch a zip's checksum off
     dataset = read_dataset(stream, *encoding_of(instance.transfer_syntax))  # type: ignore[arg-type]
     dataset.file_meta = pydicom.FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = instance.transfer_syntax
+    dataset.file_meta.TransferSyntaxUID = UID(instance.transfer_syntax)
     return dataset
 
 
