@@ -1,4 +1,4 @@
-"""Faults that the user can repair."""
+"""Errors that the user can repair."""
 
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -7,11 +7,11 @@ from glioma_common.core.finding import FindingCode
 
 
 class InputError(Exception):
-    """A fault in a file or a setting. The message names it and the cause, and needs no traceback."""
+    """An error in a file or a setting. Its message names the file and the cause, so no traceback is shown."""
 
     def __init__(self, message: str, file: object = None, code: FindingCode = FindingCode.UNUSABLE_INPUT) -> None:
         super().__init__(message)
-        self.code = code  # of the finding that it becomes
+        self.code = code  # the code of the finding, if this error fails a case
         self.file = None if file is None else str(file)
 
 
@@ -50,7 +50,7 @@ def at_least(key: str, value: object, least: int = 1) -> int:
 
 
 def input_error_behind(error: BaseException | None) -> InputError | None:
-    """Find the user's fault under the errors that MONAI's config parser wraps around it."""
+    """Find an ``InputError`` inside the errors that MONAI's config parser wraps around it."""
     while error is not None and not isinstance(error, InputError):
         error = error.__cause__
     return error

@@ -18,7 +18,7 @@ from glioma_common.storage.paths import stem
 from glioma_common.storage.tables import is_blank
 
 AUTOMATIC = words("automated(?: approx)?|auto|brain tumor mask sri")
-_WARPED = re.compile("mni|warped", re.IGNORECASE)  # which changes volumes
+_WARPED = re.compile("mni|warped", re.IGNORECASE)  # a warped image has other volumes
 _STRIPPED = words("brain|bet|ss|stripped|skull strip(?:ped)?|masked")
 _REGISTERED = words("to sri|(?:co)?reg(?:istered)?")
 _SERIES_NUMBER = re.compile(r"^(\d{1,4})[-_ .]|[-_](\d{1,4})(?:_(?:e\d|Eq_1|Tilt_1|Crop_1))*$")
@@ -60,11 +60,11 @@ def choose(role: str, candidates: Sequence[Candidate], folder_key: tuple[str, ..
 def _best_first(role: str, candidates: Sequence[Candidate]) -> list[Candidate]:
     headers = {each: _header(each.path) for each in candidates}
     has_wide_values = any(header and header.get_data_dtype().itemsize > 1 for header in headers.values())
-    return sorted(candidates, key=lambda each: _merit(each, role, headers[each], has_wide_values), reverse=True)
+    return sorted(candidates, key=lambda each: _preference(each, role, headers[each], has_wide_values), reverse=True)
 
 
 def _is_a_series(candidate: Candidate) -> bool:
-    """A converter's name is a series' number and description, and says no more than they do."""
+    """True if a converter named the file after a series' number and description, which are only hints."""
     return series_number(candidate.name) is not None and has_scanner_words(candidate.name)
 
 
@@ -84,8 +84,8 @@ def _visit_of(candidate: Candidate, folder_key: tuple[str, ...]) -> tuple[str, .
     return key
 
 
-def _merit(candidate: Candidate, role: str, header: Any, has_wide_values: bool) -> tuple:
-    """Rank by the rule that docs/inputs.md states."""
+def _preference(candidate: Candidate, role: str, header: Any, has_wide_values: bool) -> tuple:
+    """Return a key that is highest for the best file: in the patient's own space, stripped, registered, thin, late."""
     name = candidate.name
     # SPM puts a letter before a name for each step: w for warped, and r for resliced.
     spm = "".join(re.findall(rf"^[wrm]{{1,3}}(?=(?i:t[12]|flair|{re.escape(candidate.path.parent.name)}_))", name))
@@ -126,45 +126,45 @@ def make_case(name: str, folder: Path, candidates: Sequence[Candidate]) -> Case:
         by_role["t1c" if is_enhanced else str(each.reading.role)].append(each)
     for each in by_role.get(AMBIGUOUS, []):
         case.problems[WHOLE_CASE] = (
-            f"The name of {each.path} fits more than one sequence. Rename it, or name the files in a CSV."
+            f"The name of {each.path} fits more than one sequence. Rename it, or list the files in a CSV file."
         )
     pair = [] if "t1c" in by_role else _before_and_after(by_role.get("t1", []))
     for role, each in zip(("t1", "t1c"), pair, strict=False):
         case.add(role, Source(each.path, is_guess=True))
-    for role, rivals in by_role.items():
+    for role, options in by_role.items():
         if role != "t1" or not pair:
-            add_candidates(case, role, rivals)
+            add_candidates(case, role, options)
     return case
 
 
-def _before_and_after(rivals: Sequence[Candidate]) -> list[Candidate]:
+def _before_and_after(options: Sequence[Candidate]) -> list[Candidate]:
     """One T1 protocol that was run twice, with other series between, is most likely without and then with contrast."""
-    numbered = sorted((series_number(each.name) or 0, index) for index, each in enumerate(rivals))
-    protocols = {_INNER_NUMBER.sub("", _SERIES_NUMBER.sub("", each.name)) for each in rivals}
-    is_pair = len(rivals) == 2 and numbered[0][0] and numbered[1][0] > numbered[0][0] + 1 and len(protocols) == 1
-    return [rivals[index] for _, index in numbered] if is_pair and has_scanner_words(rivals[0].name) else []
+    numbered = sorted((series_number(each.name) or 0, index) for index, each in enumerate(options))
+    protocols = {_INNER_NUMBER.sub("", _SERIES_NUMBER.sub("", each.name)) for each in options}
+    is_pair = len(options) == 2 and numbered[0][0] and numbered[1][0] > numbered[0][0] + 1 and len(protocols) == 1
+    return [options[index] for _, index in numbered] if is_pair and has_scanner_words(options[0].name) else []
 
 
-def add_candidates(case: Case, role: str, rivals: Sequence[Candidate]) -> None:
-    """Give the case the best of these files. If that cannot be told, all are added, which fails it on need."""
-    chosen = rivals[0] if len(rivals) == 1 else choose(role, rivals, Reading(None, case.name).key)
-    for each in [chosen] if chosen else rivals:
+def add_candidates(case: Case, role: str, options: Sequence[Candidate]) -> None:
+    """Give the case the best of these files. If none is best, add all, so that the case fails if it needs one."""
+    chosen = options[0] if len(options) == 1 else choose(role, options, Reading(None, case.name).key)
+    for each in [chosen] if chosen else options:
         findings = []
-        if chosen and len(rivals) > 1:
-            others = ", ".join(other.path.name for other in rivals if other is not chosen)
-            message = f"{each.path.name} was preferred to {others} as {role}."
+        if chosen and len(options) > 1:
+            others = ", ".join(other.path.name for other in options if other is not chosen)
+            message = f"Several files could be the {role}. {each.path.name} was used, and not {others}."
             findings.append(FindingCode.CHOSEN_FILE.finding(message, each.path))
         if role == LABEL and AUTOMATIC.search(each.name):
-            message = f"{each.path.name} is a program's, and no rater's."
+            message = f"{each.path.name} was drawn by a program, not by a person."
             findings.append(FindingCode.AUTOMATIC_LABEL.finding(message, each.path))
         is_guess = role == BRAIN_MASK and not re.search("brain|bet", each.name, re.IGNORECASE)
         is_guess |= role in ("t1", "t1c") and _is_a_series(each)
         case.add(role, Source(each.path, is_guess=is_guess, findings=tuple(findings)))
-    if chosen and len(rivals) > 1 and is_sequence(role) and _is_a_series(chosen):
-        further = [each for each in rivals if series_number(each.name) not in (None, series_number(chosen.name))]
+    if chosen and len(options) > 1 and is_sequence(role) and _is_a_series(chosen):
+        further = [each for each in options if series_number(each.name) not in (None, series_number(chosen.name))]
         for key, each in zip(reserve_keys(role), _best_first(role, further), strict=False):
             case.add(key, Source(each.path, is_guess=role in ("t1", "t1c")))
-    case.passed_over += [each.path for each in rivals if each is not chosen]
+    case.passed_over += [each.path for each in options if each is not chosen]
 
 
 def _sidecar_names_an_agent(path: Path) -> bool:

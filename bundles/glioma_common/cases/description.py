@@ -31,11 +31,11 @@ class Description:
     fault: str = ""  # why its file cannot be read
 
     def apply_to(self, case: Case) -> Case:
-        """Give the case its scheme: labels that are described in unknown words are not guessed from their name."""
+        """Give the case its scheme and findings. If the labels are described in unknown words, it gets no scheme."""
         if self.describes_labels and case.scheme_from != "list":
             case.scheme, case.scheme_from = self.scheme, "description"
         if self.skipped:
-            message = f"The channel {', '.join(self.skipped)} was not used; --channels can say what it is."
+            message = f"The channel {', '.join(self.skipped)} was not used, because its name is not a known sequence."
             case.warn(FindingCode.UNUSED_CHANNEL, message)
         if self.fault:
             case.problems[WHOLE_CASE] = self.fault

@@ -31,7 +31,7 @@ def tell_apart(cases: list[Case], root: Path, same_head: SameHead) -> None:
     bare_names = [case.name for case in unstated]
     _make_names_distinct(cases)
     for case in unstated:
-        if is_list and case.possible_patient:  # where its files happen to lie says less than that it has its own row
+        if is_list and case.possible_patient:  # a row of its own counts for more than a shared folder
             case.patient = case.name
     confirm_patients(unstated, same_head)
     if not is_list:

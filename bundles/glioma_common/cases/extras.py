@@ -61,7 +61,7 @@ def check_extra_name(name: str) -> str:
     if name in _TAKEN or not is_sequence(name) or read_name(name).role not in (None, *SEQUENCES):
         raise InputError(f"--stages: '{name}' has another meaning in a list or a file's name. Choose another name.")
     if (reading := read_name(name)).role and not reading.key:
-        raise InputError(f"--stages: '{name}' is a name for {reading.role}. Give that, or choose another name.")
+        raise InputError(f"--stages: '{name}' is a name for {reading.role}. Use that, or choose another name.")
     return name
 
 
@@ -72,8 +72,8 @@ def find_extras(
     names = in_order(set(sequences).difference(SEQUENCES))
     given = {} if series_descriptions is None else _read_descriptions(series_descriptions)
     for name in given.keys() - names:
-        known = f"Choose from: {', '.join(names)}." if names else "This model has none; --series_roles sets the four."
-        raise InputError(f"--series_descriptions: '{name}' is no extra sequence.{nearest(name, names)} {known}")
+        known = f"Choose from: {', '.join(names)}." if names else "This model has none. Use --series_roles."
+        raise InputError(f"--series_descriptions: '{name}' is not an extra sequence.{nearest(name, names)} {known}")
     return Extras({name: given.get(name) or (stored or {}).get(name, name) for name in names})
 
 

@@ -87,7 +87,7 @@ def find_cases(
             root = root.parent
             cases = _search(root, given, series_roles, same_head)
     else:
-        raise InputError(f"--{key}: {root} is neither a folder, a zip, a CSV file nor a JSON datalist.")
+        raise InputError(f"--{key}: {root} is not a folder, a zip, a CSV file or a JSON datalist.")
     if not cases:
         place = "this export" if cases.other_series else root  # whose folder may be named after a patient
         raise InputError(f"--{key}: no cases in {place}. {reasons(cases.other_series) or _WHAT_A_CASE_IS}")
@@ -139,8 +139,10 @@ def _report_unused(paths: list[Path], exported: list[Case]) -> None:
     # Beside DICOM files, the folders may be named after patients.
     shown = {path: unnamed_source(path, *exported).path if exported else path for path in paths}
     for path in sorted(set(paths) - set(labels)):
-        logger.warning("Not used, since its name fits no sequence of a case: %s", shown[path])
+        logger.warning("Not used, because its name does not say which sequence of which case it is: %s", shown[path])
     if labels:
         count = f"{len(labels)} label map{'s' if len(labels) > 1 else ''}"
         names = "".join(f"\n  {shown[path]}" for path in labels)
-        logger.warning("%s could not be attached to a case, and will be neither trained on nor scored:%s", count, names)
+        logger.warning(
+            "%s could not be attached to a case, and will not be used for training or scoring:%s", count, names
+        )

@@ -1,4 +1,4 @@
-"""Folders whose names say how files were made, and not whose they are."""
+"""Folders such as ``raw``, ``labels`` or ``T1``, whose names say what they hold and not whose it is."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Settling by their images which cases are of one head, where names and folders leave a doubt."""
+"""Using the images to decide which cases are of one patient, where names and folders leave a doubt."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ SameHead = Callable[[Case, Case], bool | None]  # None if the images cannot tell
 
 
 def not_compared(first: Case, second: Case) -> None:
-    """Leave every doubt to the names."""
+    """The default ``SameHead``, with which only the names decide."""
 
 
 def group_by_head(cases: Sequence[Case], same_head: Callable[[Case, Case], bool | None]) -> list[list[Case]]:

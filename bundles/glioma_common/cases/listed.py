@@ -1,4 +1,4 @@
-"""Cases that a CSV or a MONAI datalist names outright."""
+"""Cases that a CSV or a MONAI datalist lists."""
 
 import re
 from collections import Counter, defaultdict
@@ -111,7 +111,7 @@ def listed_case(
         elif column is not None:
             case.add(column, Source(path))
             if (by_name := role_by_name(path, extras, path.parent.name)) in set(file_columns) - {column}:
-                message = f"{where}: {path.name} was used as {column}, but its name says {by_name}."
+                message = f"{where}: {path.name} is listed as {column}, but its name says {by_name}."
                 case.warn(FindingCode.ROLE_MISMATCH, message, path)
         elif is_image(Path(str(value))):
             message = f"{where}: the column '{heading}' was not used.{nearest(heading, file_columns)}"
@@ -128,7 +128,7 @@ def listed_case(
     else:
         case.problems.setdefault(WHOLE_CASE, " ".join(case.problems.values()) or f"{where} names no image.")
         case.name = case.name or case.patient or where.rpartition(", ")[2]
-    # A record's number names no folder, and a person's name is not for the tables.
+    # A hospital number must not name the case's folder, and a person's name must not reach the tables.
     person = texts["person"] and f"patient-{content_hash(plain_heading(texts['person']))[:8]}"
     case.patient = texts["mrn"] or case.patient or person
     return description.apply_to(case)
@@ -151,7 +151,7 @@ def _set_section(case: Case, heading: str, value: str, where: str) -> None:
     if len(sections) == 1:
         case.section = sections.pop()
     elif plain_heading(heading) not in ("set", "subset"):  # which may be about anything
-        case.problems["split"] = f"{where}: the split '{value}' is none of train, validation and test."
+        case.problems["split"] = f"{where}: the split '{value}' is not known. Write train, validation or test."
 
 
 def _add_listed_series(case: Case, role: str, find: Callable[[], Series]) -> None:
@@ -160,7 +160,7 @@ def _add_listed_series(case: Case, role: str, find: Callable[[], Series]) -> Non
     except InputError as error:
         case.problems[WHOLE_CASE if is_sequence(role) else role] = str(error)
         return
-    case.series.append(SeriesUse(series, role, "As the list says."))
+    case.series.append(SeriesUse(series, role, "Your list gives it this role."))
     case.add(role, series_source(series))
 
 
@@ -191,11 +191,13 @@ def _add_images(case: Case, paths: list[Path], description: Description) -> None
         add_stacked(case, paths[0], channels)
         return
     if channels and len(channels) != len(paths):
-        case.problems[WHOLE_CASE] = f"It lists {len(paths)} images for {len(channels)} declared channels (--channels)."
+        case.problems[WHOLE_CASE] = (
+            f"The case lists {len(paths)} images, but {len(channels)} channels are declared. Check --channels."
+        )
     for index, (path, by_name) in enumerate(zip(paths, named, strict=True)):
         role = channels[index] if channels and index < len(channels) else by_name
         if role != SKIP and not is_sequence(role):
             case.problems.setdefault(WHOLE_CASE, order_needed(path))
         elif is_sequence(by_name) and role not in (by_name, SKIP):
-            case.problems[WHOLE_CASE] = f"{path} is named as {by_name}, but its place is {role}'s (--channels)."
+            case.problems[WHOLE_CASE] = f"{path} is named as {by_name}, but listed in {role}'s place. Check --channels."
         case.add(role if role and is_sequence(role) else f"{SKIP}{index}", Source(path))

@@ -48,15 +48,17 @@ def add_patient_dates(cases: Sequence[Case], patient_dates: object) -> None:
             if earlier != day:
                 raise InputError(
                     f"{path}, line {line}: the {column} of {names[0]} is {day}, but line {earlier_line} has {earlier}. "
-                    "Give each patient one; of several operations, the first."
+                    "Give each patient one date. If there were several operations, give the first."
                 )
         for column in _DATES.keys() & {_column(heading) for heading, _ in row}:
             for case in by_patient[patient]:
                 setattr(case, column, stated.get((patient, column), (None,))[0])
     if unknown:
-        logger.warning("%s: no case is of the patient %s. cases.csv names the patients.", path, ", ".join(unknown))
+        logger.warning("%s: no case belongs to the patient %s. Use the names in cases.csv.", path, ", ".join(unknown))
     if undated := sorted({case.name for case in cases if (case.surgery_date or case.baseline_date) and not case.date}):
-        logger.warning("--patient_dates cannot place these visits, which have no clear date: %s.", ", ".join(undated))
+        logger.warning(
+            "These visits have no clear date, so --patient_dates is not applied to them: %s.", ", ".join(undated)
+        )
 
 
 def remember_patient_dates(store: ResultStore, cases: Sequence[Case], patient_dates: object) -> None:
@@ -95,8 +97,8 @@ def follow_renamed_patients(
             changes |= {old: _NONE, new: _NONE}
         else:
             raise InputError(
-                f"The images of the patient {old} now belong to {new}, and {old} has others, so it is unclear whose "
-                "dates the study has. Give --patient_dates again, with today's names."
+                f"The patient {old} is now called {new}, and another patient is now called {old}. So it is not clear "
+                "whose dates the study has. Give --patient_dates again, with the new names."
             )
     _change_dates(store, changes)
 
@@ -109,9 +111,9 @@ def _change_dates(store: ResultStore, changes: Mapping[str, list[str | None]]) -
 
 
 def _warn_of_new_patients(store: ResultStore, undated: Sequence[Case]) -> None:
-    """A table's rows of people who have no case are not kept, since they may hold anyone's name or number."""
+    """The study keeps no dates of people without a case, for privacy. So a new patient's must be given again."""
     if new := sorted({case.patient for case in undated if not store[case.name].path.exists()}):
-        message = "The study has no dates of these new patients: %s. Give them to report, with --patient_dates."
+        message = "The study has no dates of these new patients: %s. To add them, run report with --patient_dates."
         logger.warning(message, ", ".join(new))
 
 
@@ -138,7 +140,9 @@ def _dates_in(table: Sequence[tuple[int, Row]], path: Path) -> dict[int, list[tu
     dates = defaultdict(list)
     for (line, column, cell), day in zip(cells, read_dates([cell for *_, cell in cells]), strict=True):
         if not is_one_date(cell):
-            cause = "is a spreadsheet's count of days" if re.fullmatch(r"\d{5}([.,]\d+)?", cell) else "is no full date"
+            cause = (
+                "is a spreadsheet's count of days" if re.fullmatch(r"\d{5}([.,]\d+)?", cell) else "is not a full date"
+            )
         elif day is None:
             cause = f"could be {' or '.join(map(str, sorted(set(readings(cell).values()))))}"
         else:

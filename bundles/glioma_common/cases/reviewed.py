@@ -20,14 +20,14 @@ from glioma_common.storage.paths import as_path, existing_path
 
 logger = logging.getLogger(__name__)
 
-MODEL_LABELLED = "Its label map is a model's, which a reviewer accepted as it was."
+MODEL_LABELLED = "The label map is a model's mask that a reviewer accepted without changes."
 
 
 def study_cases(folder: Path) -> Cohort:
     """Return an output folder's cases that have a mask, with the images saved there or else the input's."""
     cases = Cohort(each.with_images() for each in ResultStore(folder).cases() if each.result.volumes)
     if not cases:
-        raise InputError(f"{folder} is an output folder with no masks.")
+        raise InputError(f"{folder} is an output folder with no masks. Segment some cases into it first.")
     return cases
 
 
@@ -52,7 +52,7 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
         case.scheme, kinds[kind] = masks[0].scheme, kinds[kind] + 1
         kept.append(case)
     if not kept:
-        raise InputError(f"{store.path} has no corrected or accepted mask of these cases. Is review.csv there?")
+        raise InputError(f"{store.path} has no corrected or accepted mask of these cases. Review them first.")
     logger.info("Of %d cases, these are used: %s.", len(cases), ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
     return kept
 
@@ -78,5 +78,5 @@ def cases_to_score(cases: Sequence[Case], review_dir: object, output_dir: object
         settle_schemes(cases)
         return cases
     if as_path("output_dir", output_dir).resolve() == existing_path("review_dir", review_dir).resolve():
-        raise InputError("--output_dir is the --review_dir, whose masks are the truth. Choose another folder.")
+        raise InputError("--output_dir is the --review_dir, which holds the reference masks. Choose another folder.")
     return reviewed_cases(cases, review_dir)

@@ -105,7 +105,7 @@ def _decide(case: Case, own: Values, examples: Mapping[Values, Path]) -> str:
         if not (is_known and _fits(own, scheme) and own != {1}):
             otherwise = f" If it is a full label map, give --labels {scheme}." if _fits(own, scheme) else ""
             raise InputError(
-                f"{path} has one value only, and nothing says which region that outlines. Give --labels whole, core "
+                f"{path} has one value only, and it is not clear which region it outlines. Give --labels whole, core "
                 f"or enhancing, or say it in a list's labels column.{otherwise}",
                 path,
             )
@@ -113,13 +113,14 @@ def _decide(case: Case, own: Values, examples: Mapping[Values, Path]) -> str:
     # Lesions that are numbered 1 and 2 fit every scheme.
     is_shown = is_known or not kind or any(_fits(values, scheme) and max(values) > 2 for values in full)
     if scheme is None or not is_shown:
-        raise InputError(f"Nothing says which label scheme {path} uses. Name it {where}: {', '.join(SCHEMES)}.", path)
+        advice = f"Name it {where}: {', '.join(SCHEMES)}."
+        raise InputError(f"It is not clear which label scheme {path} uses. {advice}", path)
     if other := next((values for values in sorted(full, key=sorted) if not _fits(values, scheme)), None):
         fitting = [each for each in SCHEMES if all(_fits(values, each) for values in full)]
         advice = f"Name the data set's scheme {where}. Its values fit {' and '.join(fitting)}."
         raise InputError(
             f"{path} is named like a label map of {scheme}, but {examples[other].name} holds the value "
-            f"{max(other - labels_by_value(scheme).keys()):g}, which that scheme lacks. {advice}",
+            f"{max(other - labels_by_value(scheme).keys()):g}, which is not in that scheme. {advice}",
             path,
         )
     return scheme

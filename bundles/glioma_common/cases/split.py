@@ -85,7 +85,7 @@ def split_cases(
         held_out = _held_out_earlier(training, output_dir)
         return _divide(training, held_out or _draw(_shuffled_patients(training, seed), val_fraction))
     if not training:
-        raise InputError(f"--dataset_dir: {dataset_dir} has only validation and test cases.")
+        raise InputError(f"--dataset_dir: {dataset_dir} has only validation and test cases, and none to train on.")
     _refuse_shared_patients(training, validation)
     return Split(training, validation)
 
@@ -137,7 +137,8 @@ def _leave_fold_out(
         raise InputError(f"--folds is {count}, but there are only {len(groups)} patients.")
     in_fold = set().union(*groups[own::count])
     if len(groups) - math.ceil(len(groups) / count) < 2:
-        logger.warning("With only %d patients, the fold itself has to validate. Its scores will be high.", len(groups))
+        message = "With only %d patients, the fold is also used for validation. Its scores will be too high."
+        logger.warning(message, len(groups))
         return _divide(cases, in_fold)
     # From the next fold on, so that the runs do not all validate on the same patients.
     others = [group for step in range(1, count) for group in groups[(own + step) % count :: count]]
@@ -163,8 +164,8 @@ def _shuffled_patients(cases: list[Case], seed: int) -> list[set[str]]:
     groups = sorted(people.subsets(), key=lambda group: content_hash([seed, min(group)]))
     if len(groups) < 2:
         raise InputError(
-            "Training needs two patients or more, so that one can validate; or give --val_dataset_dir. "
-            "If these cases are of several patients, say who is who in a CSV's patient column."
+            "Training needs two patients or more, since one is kept for validation. Add one, or give "
+            "--val_dataset_dir. If these cases are of several patients, list them in a CSV with a patient column."
         )
     names = defaultdict(set)
     for case in cases:
@@ -173,7 +174,7 @@ def _shuffled_patients(cases: list[Case], seed: int) -> list[set[str]]:
 
 
 def _refuse_shared_patients(training: list[Case], validation: list[Case], side: str = "validation") -> None:
-    # Equal names alone prove nothing, since two folders may both count from 1; reading shows twins.
+    # Equal names alone prove nothing, since two folders may both count from 1. Equal images are found later.
     visits = {case.patient_key: case for case in training}
     for case in validation:
         if case.patient_key in visits and (
@@ -181,5 +182,5 @@ def _refuse_shared_patients(training: list[Case], validation: list[Case], side: 
         ):
             raise InputError(
                 f"{visits[case.patient_key].name} (training) and {case.name} ({side}) are visits of one patient. "
-                "Keep a patient on one side, or say who is who in a CSV's patient column."
+                "Keep a patient's visits together. If these are two patients, list them in a CSV with a patient column."
             )

@@ -25,9 +25,9 @@ def join_versions(cases: list[Case], root: Path) -> list[Case]:
         if len({case.folder for case in alike}) < len(alike):  # such as BIDS sessions in one folder
             joined += alike
             continue
-        best, *others = sorted(alike, key=_merit, reverse=True)
+        best, *others = sorted(alike, key=_preference, reverse=True)
         for other in others:
-            message = f"{other.folder} holds another version of this visit. That in {best.folder} was preferred."
+            message = f"{other.folder} holds another version of this visit. The one in {best.folder} was used."
             best.findings.append(FindingCode.CHOSEN_FILE.finding(message))
             best.passed_over += [*other.passed_over, *(source.path for source in other.files.values())]
             best.files = {sequence: other.files[sequence] for sequence in other.sequences} | best.files
@@ -37,7 +37,7 @@ def join_versions(cases: list[Case], root: Path) -> list[Case]:
     return joined
 
 
-def _merit(case: Case) -> tuple:
+def _preference(case: Case) -> tuple:
     is_raw = any(re.fullmatch(r"raw|original|native|.*_unstripped", name, re.IGNORECASE) for name in case.folder.parts)
     return LABEL in case.files, len(case.sequences), not is_raw, -len(case.folder.parts), case.folder
 

@@ -19,7 +19,7 @@ def walk(root: Path) -> dict[Path, list[Path]]:
     folders = {}
 
     def refuse(error: OSError) -> None:
-        logger.warning("Could not look into %s: %s", error.filename, error.strerror)
+        logger.warning("The folder %s could not be opened, and was skipped: %s", error.filename, error.strerror)
 
     def leads_back(link: Path) -> bool:
         return link.is_symlink() and link.resolve() in {parent.resolve() for parent in link.parents}

@@ -12,10 +12,10 @@ from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 
 LABEL, BRAIN_MASK = "label", "brain_mask"
-MASK = "prediction"  # one that is given in the network's stead: another tool's, or a correction
+MASK = "prediction"  # a mask that is used instead of the network's: another tool's, or a correction
 WHOLE_CASE = "case"
 MOST_RESERVES = 5  # for one sequence
-# The first three settle a label map's scheme. The others are held against the values in the data set's maps.
+# Where a label scheme came from. The first three are final. The others are checked against the label maps' values.
 SchemeSource = Literal["list", "setting", "values", "description", "published_name", "name"]
 
 
@@ -35,12 +35,12 @@ class Source:
 
     Attributes:
         path: the file, as messages name it.
-        content: what to read in its stead: a nibabel image, a DICOM series, or a path that may not be shown.
-        is_guess: only hints tell whether it is T1 or T1c, or a brain's mask and not a tumour's.
+        content: what to read instead: a nibabel image, a DICOM series, or a path that may not be shown.
+        is_guess: its role is uncertain: T1 or T1c, or else a brain's mask or a tumour's.
         is_chosen: the user gave this series its role, which no check changes.
         scheme: the label scheme of a mask that this product made or is given, which has all regions.
         drawn_on: if a correction may be of other images, the fingerprints of those that it was made on.
-        findings: what is to be said if it is read.
+        findings: what to report if this file is used.
         fingerprint: of an image that was saved in a study, that of the image that it was made from.
     """
 
@@ -67,7 +67,8 @@ class Source:
 class SeriesUse:
     """The role that a DICOM series' headers gave it, if any, and why.
 
-    A faulty one would have had a role. One that only ranks lower is among its case's files, under ``reserve_key``.
+    A series that ``is_faulty`` would have had a role if it could be read. A second choice has no role, but is among its
+    case's files under ``reserve_key``.
     """
 
     series: Series
@@ -95,7 +96,7 @@ class Case:
     patient: str = ""
     files: dict[str, Source] = field(default_factory=dict)
     is_patient_stated: bool = False  # by a list or a tag, and not read off folders
-    possible_patient: str = ""  # whose visit its folders suggest that it is, where they leave a doubt
+    possible_patient: str = ""  # the patient that its folders suggest, if they leave a doubt
     short_name: str = ""  # its name before its patient's was put in front
     visit: str = ""
     date_text: str = ""  # as a list or a tag has it
@@ -109,7 +110,7 @@ class Case:
     section: str = "training"  # or "validation" or "test", where the data set says so
     problems: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    passed_over: list[Path] = field(default_factory=list)  # its files to which others were preferred
+    passed_over: list[Path] = field(default_factory=list)  # files that were not used, since better ones were found
     series: list[SeriesUse] = field(default_factory=list)  # of a DICOM visit: all of them, used or not
 
     def warn(self, code: FindingCode, message: str, file: Path | None = None) -> None:
@@ -117,7 +118,8 @@ class Case:
 
     def add(self, role: str, source: Source) -> None:
         if role in self.files:
-            advice = "choose with --series_roles" if isinstance(source.content, Series) else "name the files in a CSV"
+            is_series = isinstance(source.content, Series)
+            advice = "choose one with --series_roles" if is_series else "list the right files in a CSV file"
             self.problems[role] = (
                 f"Two files could be its {role}: {self.files[role].path} and {source.path}. Remove one, or {advice}."
             )
@@ -161,6 +163,6 @@ class Case:
 
 
 class Cohort(list[Case]):
-    """The cases that an input holds. ``other_series`` are of its DICOM visits that have no MR, and so are no case."""
+    """The cases that an input holds. ``other_series`` are its DICOM series that belong to no case, such as a CT."""
 
     other_series: Sequence[SeriesUse] = ()

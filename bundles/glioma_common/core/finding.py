@@ -1,4 +1,4 @@
-"""A doubt about a case, or a fact that its reader should know."""
+"""What the user should know about a case. After a change here, run ``tools/list_findings.py`` to update the manual."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,59 +29,59 @@ class FindingCode(StrEnum):
         return Finding(self.value, severity or self.severity, message, None if file is None else str(file))
 
     # fmt: off
-    # Of the images
+    # The images
     SKULL_STRIPPED = (
         auto(), NOTE, True, "Skull removed",
-        "If part of the brain was cut away, put your own brain_mask beside the images, and run again.",
+        "If brain was cut away, put your own brain_mask file beside the images.",
     )
-    BACKGROUND_CLEARED = auto(), NOTE, True, "Background noise cleared"
+    BACKGROUND_CLEARED = auto(), NOTE, True, "Noise around the brain removed"
     MOVED = (
         auto(), NOTE, True, "Sequence realigned",
-        "Check that the outline fits each sequence. To leave them unmoved, run with --registration never.",
+        "Check that the mask fits each sequence. To switch this off, use --registration never.",
     )
     CONTRAST_BY_IMAGE = (
         auto(), NOTE, True, "Contrast judged from the image",
-        "Check which T1 is after contrast. If it is the other, run again with --series_roles.",
+        "Check which T1 has contrast. If the choice is wrong, use --series_roles.",
     )
     NEXT_CANDIDATE = (
         auto(), NOTE, True, "Second-choice series used",
-        "Check the series that was used. To choose another, run again with --series_roles.",
+        "Check that series. To choose another, use --series_roles.",
     )
     PARTIAL_COVERAGE = (
         auto(), NOTE, True, "Sequence misses part of the brain",
-        "If the tumour lies in the missing part, export the whole series, and run again.",
+        "If the tumour lies there, export the whole series.",
     )
     PARTIAL_BRAIN = (
         auto(), WARNING, True, "Only part of the brain imaged",
-        "Check that the images show the whole tumour. If not, the volumes are too small.",
+        "Check that the whole tumour is visible. If not, the volumes are too small.",
     )
     SWAPPED_SEQUENCE = (
         auto(), WARNING, True, "Sequence was misnamed",
-        "Check that each sequence is what the review page calls it. Then rename the file, or correct --channels.",
+        "Check the sequences on the review page. Then rename the file, or correct --channels.",
     )
     WRONG_SEQUENCE = (
         auto(), WARNING, True, "Unexpected sequence left out",
-        "If the exam has the right sequence, put it in this one's place, and run again.",
+        "If the exam has the right sequence, use it instead.",
     )
     SAME_VOXELS = (
         auto(), WARNING, True, "Duplicate image left out",
-        "Replace the copy by the right sequence, and run again.",
+        "Replace the copy with the right sequence.",
     )
     OTHER_HEAD = (
         auto(), WARNING, True, "Images may be of two patients",
-        "Check whose images these are. Remove the other patient's file, and run again.",
+        "Check whose images these are, and remove the wrong file.",
     )
     POOR_MATCH = (
-        auto(), WARNING, True, "Sequences hardly match",
-        "Look at the sequences over one another, and review the mask.",
+        auto(), WARNING, True, "Sequences match poorly",
+        "Check that they are of one patient, and review the mask.",
     )
     WRONG_VOXEL_SIZE = (
         auto(), WARNING, True, "Wrong voxel size",
-        "Run again on the original DICOM, or convert it again.",
+        "Use the original DICOM files, or convert them again.",
     )
     NO_BRAIN = (
         auto(), WARNING, True, "No brain found",
-        "Look at the image. If it does show a brain, add a brain_mask, or run with --trust_inputs true.",
+        "If the image does show a brain, add a brain_mask file, or use --trust_inputs true.",
     )
     UNCLEAR_IMAGE = (
         auto(), WARNING, True, "Poor image quality",
@@ -89,7 +89,7 @@ class FindingCode(StrEnum):
     )
     SKULL = (
         auto(), WARNING, True, "Image with skull left out",
-        "Run again without --skull_strip never, so that the skull is removed.",
+        "Run again without --skull_strip never.",
     )
     EMPTY_SEQUENCE = (
         auto(), WARNING, True, "Blank image left out",
@@ -97,36 +97,36 @@ class FindingCode(StrEnum):
     )
     FEW_INTENSITIES = (
         auto(), WARNING, True, "Mask given as an image",
-        "Replace the file by the MR image, and run again.",
+        "Replace the file with the MR image.",
     )
     SERIES_LEFT_OUT = (
         auto(), WARNING, True, "Faulty series left out",
-        "Export that series from the PACS again, and run again.",
+        "Export that series from the PACS again.",
     )
     UNREADABLE_TAG = (
         auto(), NOTE, True, "Unreadable DICOM tags",
-        "Check that the series was taken for the right sequence. If not, export it again.",
+        "Check that the series was used as the right sequence. If not, export it again.",
     )
     UNKNOWN_SIDES = (
         auto(), WARNING, False, "Left and right uncertain",
-        "Do not rely on R and L here. Run again on the original DICOM, or convert it again.",
+        "Do not trust R and L in the pictures. Use the original DICOM files.",
     )
     PLACED_BY_HEADER = (
         auto(), WARNING, True, "Sequence not realigned",
-        "Check that the outline fits each sequence, or run again without --registration never.",
+        "Check that the mask fits each sequence, or run without --registration never.",
     )
     CHECKS_SKIPPED = (
         auto(), NOTE, True, "Checks switched off",
         "For real patients, run without --skip_checks.",
     )
-    # Of names and lists
+    # Names and lists
     NAMES_DIFFER = (
-        auto(), WARNING, False, "File names differ",
-        "Check that the files are of one exam. If not, name each exam's files in a CSV list.",
+        auto(), WARNING, False, "Files with different names joined",
+        "Check that they are one exam. If not, list each exam's files in a CSV file.",
     )
     CHOSEN_FILE = (
         auto(), NOTE, False, "One of several files chosen",
-        "If the other is the right one, remove this one, and run again.",
+        "If the choice is wrong, remove the chosen file.",
     )
     AUTOMATIC_LABEL = (
         auto(), WARNING, False, "Reference drawn by a program",
@@ -134,44 +134,44 @@ class FindingCode(StrEnum):
     )
     SEPARATE_CASES = (
         auto(), WARNING, True, "Files read as separate exams",
-        "If they are one exam, run again with the folder above as the input.",
+        "If they are one exam, give the parent folder as the input.",
     )
     ROLE_MISMATCH = (
         auto(), WARNING, False, "List and file name disagree",
-        "Check which sequence the file is, and correct your list of cases.",
+        "Check which sequence the file is, and correct your list.",
     )
     SHARED_FILE = (
         auto(), WARNING, True, "File listed for two patients",
-        "Check whose file it is, and correct your list of cases.",
+        "Check whose file it is, and correct your list.",
     )
     UNUSED_COLUMN = (
         auto(), WARNING, True, "Column of the list not used",
-        "Correct that heading in your list of cases, and run again.",
+        "Correct that column's heading.",
     )
     UNUSED_CHANNEL = (
         auto(), WARNING, True, "Image of a 4D file not used",
-        "Run again with --channels, which names the sequences in that file.",
+        "Name the file's sequences with --channels.",
     )
     SEGMENTS_READ = (
         auto(), NOTE, False, "Segments read by their names",
-        "If a segment was taken for the wrong part of the tumour, run again with --segments.",
+        "If a segment was misunderstood, correct it with --segments.",
     )
     MIXED_STUDIES = (
         auto(), WARNING, True, "Two exams of one date joined",
-        "Check that the series belong together. If not, choose them with --series_roles.",
+        "If the series do not belong together, choose them with --series_roles.",
     )
     SINGLE_LABEL = (
-        auto(), WARNING, False, "Single label taken as core",
-        "If it outlines the whole tumour, run again with --labels whole, or --output_labels whole.",
+        auto(), WARNING, False, "Single label read as core",
+        "If it outlines the whole tumour, use --labels whole, or --output_labels whole.",
     )
-    # Of the result
+    # The result
     NO_TUMOUR = (
         auto(), NOTE, False, "No tumour found",
         "Look through the images, since a small or faint tumour can be missed.",
     )
     NO_T1C = (
         auto(), NOTE, True, "No T1 after contrast",
-        "Keep this case out of an analysis of enhancement.",
+        "Leave this case out of an analysis of enhancement.",
     )
     DOUBTFUL_MASK = (
         auto(), WARNING, True, "Low confidence",
@@ -179,17 +179,17 @@ class FindingCode(StrEnum):
     )
     CAVITY = (
         auto(), NOTE, True, "Resection cavity",
-        "Review the mask, whatever its confidence.",
+        "Review the mask, even if its confidence is high.",
     )
     NOT_LEARNT = (
         auto(), WARNING, True, "Sequence unknown to the model",
-        "Review the mask on that sequence too. To have it used, teach it to the model.",
+        "Review the mask on that sequence too, or train the model on it.",
     )
     NOT_CALIBRATED = (
         auto(), NOTE, False, "Confidence not calibrated",
-        "Use confidence only to rank cases, or calibrate the model on your labelled cases.",
+        "Use confidence only to rank cases, or calibrate the model.",
     )
-    HELD_OUT = auto(), NOTE, True, "Scored by models new to it"
+    HELD_OUT = auto(), NOTE, True, "Segmented only by models that never saw it"
     TRAINED_ON = (
         auto(), NOTE, False, "Model was trained on this patient",
         "Leave the case out of an evaluation.",
@@ -204,36 +204,36 @@ class FindingCode(StrEnum):
     )
     CORRECTION_SET_ASIDE = (
         auto(), WARNING, True, "Earlier correction not used",
-        "Correct the new mask. Your earlier one is in the case's folder, as kept-….",
+        "Correct the new mask. The earlier file's name now begins with 'kept-'.",
     )
     CORRECTION_SCHEME = (
         auto(), WARNING, False, "Correction has other label numbers",
-        "Correct it on the review page, or run with that --output_labels before you use an editor.",
+        "Edit it on the review page, or first run with its own --output_labels.",
     )
     UNUSED_FILE = (
         auto(), WARNING, False, "Saved file not used",
-        "If it is your correction, name it <case>_seg.nii.gz.",
+        "If it is your correction, save it under the mask's name.",
     )
     MODEL_LABELLED = auto(), NOTE, False, "Reference is a model's mask"
     OUTDATED = (
-        auto(), NOTE, True, "Earlier results set aside",
+        auto(), NOTE, True, "Earlier results renamed as outdated",
         "Repair the input, and run again.",
     )
     INPUT_GONE = (
         auto(), WARNING, True, "Results out of date",
-        "Run it again from its images, or delete the case's output folder.",
+        "Run the case again, or delete its output folder.",
     )
     RERUN_FAILED = (
-        auto(), WARNING, False, "Latest run failed",
+        auto(), WARNING, False, "Latest run failed, earlier results kept",
         "Repair what the message names, and run again.",
     )
     FEWER_SEQUENCES = (
         auto(), WARNING, False, "Earlier results from more sequences kept",
-        "To segment it again, give all its sequences together, or name the wanted ones with --modalities.",
+        "To replace them, give all sequences together, or choose some with --modalities.",
     )
     NO_DICOM_SEG = (
         auto(), WARNING, False, "No DICOM SEG for the PACS",
-        "Use the NIfTI mask, or export the series with all its tags, and run again.",
+        "Use the NIfTI mask, or export the series with all its tags.",
     )
     UNUSABLE_INPUT = (
         auto(), ERROR, True, "Images cannot be used",
@@ -241,7 +241,7 @@ class FindingCode(StrEnum):
     )
     UNEXPECTED_ERROR = (
         auto(), ERROR, True, "Program error",
-        "Send the message to the program's maintainers. The other cases are not affected.",
+        "Send the message to the program's maintainers. Other cases are not affected.",
     )
     # fmt: on
 
@@ -250,7 +250,7 @@ class FindingCode(StrEnum):
 class Finding:
     """``code`` is for programs and ``message`` for people. ``file`` is the input concerned, where there is one.
 
-    :meth:`FindingCode.finding` makes one. ``code`` is a plain string, since a stored one may no longer be a member.
+    :meth:`FindingCode.finding` makes one. ``code`` is a plain string, since a stored code may have been removed.
     """
 
     code: str

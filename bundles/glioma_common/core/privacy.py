@@ -28,7 +28,10 @@ def name_hash(name: str) -> str:
 
 
 def name_words(name: str, patient_id: str) -> set[str]:
-    """Return a DICOM name's words, and the short ones joined to the others, but no pseudonym that the ID repeats."""
+    """Return the words to hide of a DICOM patient name. A short word is also joined to the others, as in LiWei.
+
+    A pseudonym is not hidden if the patient ID repeats it.
+    """
     found = set()
     for spelling in name.split("="):
         words = [word for word in _words(spelling) if not _NO_NAMES.fullmatch(word)]
@@ -53,7 +56,7 @@ def _is_pseudonym(name: str, patient_id: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    """Vowel signs, as in Thai and Hindi, are no letters to a regular expression."""
+    """Split into words. A regular expression would not count vowel signs, as in Thai and Hindi, as letters."""
     runs = groupby(_composed(text), lambda letter: unicodedata.category(letter)[0] in "LM")
     return ["".join(run) for is_word, run in runs if is_word]
 

@@ -1,4 +1,4 @@
-"""What became of a case."""
+"""The result of one case."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -40,7 +40,7 @@ class CaseResult:
         review: the reviewers' verdict on it, or ``disputed``. ``reviewers`` gave it, and ``review_comment`` is theirs.
         verdicts: every verdict and comment, on any version of its mask, the earliest first.
         region_confidence: the Dice to expect of each region.
-        is_calibrated: that was fitted to patients whom the model never saw, and is not just the model's own opinion.
+        is_calibrated: the confidence was fitted on patients that the model did not train on.
         expectation: the model's validation figures for these sequences.
         trained_on: the model was trained on this patient.
         subsets: where there is a truth, the ``scores`` and ``confidence`` of each subset by its name.

@@ -89,7 +89,7 @@ def decode_labels(values: np.ndarray, scheme: str, path: object, key: str = "lab
     if scheme in ONE_REGION:
         if found.size and np.ptp(found) > 0.02:
             raise InputError(
-                f"{path} holds the values {_examples(found)}, but an outline of the kind '{scheme}' has only one. "
+                f"{path} holds the values {_examples(found)}, but a '{scheme}' outline has only one value. "
                 f"If it is a label map, set --{key} to one of {', '.join(SCHEMES)}.",
                 path,
             )

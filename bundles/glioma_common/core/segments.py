@@ -15,7 +15,7 @@ _FILLERS = re.compile(
     r"|contrast|peritumou?ral|surrounding|residual|hyperintens\w+|abnormality|invaded|rim|t2|left|right|\d+"
     r"|(?:pre|post) ?(?:resection|op\w*))\b"
 )
-_MEANINGS = {  # of all that is left of a name, so that "whole brain" or "enhancing without necrosis" is not misread
+_MEANINGS = {  # each must match the whole name, so that "whole brain" or "enhancing without necrosis" is not misread
     "ignore": r"background|ventricles?|(?:whole )?brain|cerebrum",
     "cavity": r"(?:(?:resection|surgical) )?cavity(?: rc)?|rc",
     "whole": r"(?:whole|wt|flair| )+",
@@ -55,7 +55,7 @@ def segment_parts(
     ]
     tumour = [index for index, part in enumerate(parts) if part not in ("ignore", "cavity")]
     if is_label_map and len(tumour) == 1:
-        # It is a binary map. The setting is for all cases, so it yields to a name that gives a region.
+        # It is a binary map. The setting is for all cases, so a segment's name wins if it states a region.
         if case.scheme_from == "list" and case.scheme in ONE_REGION:
             parts[tumour[0]] = case.scheme
         elif case.binary_kind and parts[tumour[0]] not in ONE_REGION:
@@ -63,8 +63,8 @@ def segment_parts(
     if unknown := [names[0] for index, names in enumerate(segments) if not parts[index] and masks[..., index].any()]:
         example = ",".join(f"{name}=whole" for name in unknown)
         raise InputError(
-            f"Nothing says which part of a tumour the segment {', '.join(map(repr, unknown))} in {path} is. Give "
-            f'--segments "{example}", with one of these for each: {", ".join(PARTS)}.',
+            f"It is not clear which part of the tumour the segment {', '.join(map(repr, unknown))} in {path} is. "
+            f'Say it with --segments "{example}". Each segment can be one of: {", ".join(PARTS)}.',
             path,
         )
     return [part or "ignore" for part in parts]

@@ -51,7 +51,7 @@ class Frame:
 class Study:
     """``name``, ``birth_date`` and ``accession`` are read to tell patients apart, and to be kept out of output.
 
-    ``known_elsewhere`` is what the patient's other studies say of their name and birth date.
+    ``known_elsewhere`` has the name's words and the birth date from the patient's other studies.
     """
 
     uid: str

@@ -1,4 +1,4 @@
-"""One case's output folder. A mask is removed only for a newer one, and a user's file never."""
+"""One case's output folder. A mask is removed only when a newer one replaces it. A user's file is never removed."""
 
 import logging
 import re
@@ -27,7 +27,7 @@ KEPT, OUTDATED, ACCEPTED = "kept-", "outdated-", "accepted-"
 REGISTERED_NAMES = (".registered_seg.nii.gz", ".registered_cavity.nii.gz")
 _PREFIXES = rf"(?:{OUTDATED}|(?:{KEPT}|{ACCEPTED})m?[0-9a-f]+-)*?"  # what may stand before a case's name in a file's
 _PICTURE = ".picture-"
-_MADE_LATER = ("mni", "seg_from")  # the endings of images that the study's tables bring with them
+_MADE_LATER = ("mni", "seg_from")  # the endings of images that are written together with the study's tables
 
 Saver = Callable[[Path], object]
 
@@ -80,9 +80,9 @@ class CaseFolder:
         """Make the user's correction, if there is one, the case's mask."""
         record = self.record
         for source in self.corrections():
-            # Files that were packed anew may still hold the same voxels, which reading them will show.
+            # Files that were converted again may still hold the same voxels, which reading them will show.
             drawn_on = () if set(record.inputs) & set(input_hashes) else tuple(record.voxels)
-            message = f"{source.path.name} is in the scheme {source.scheme}, and the colour tables in {scheme}."
+            message = f"{source.path.name} has the label numbers of {source.scheme}, but this run uses {scheme}."
             findings = () if source.scheme == scheme else (FindingCode.CORRECTION_SCHEME.finding(message, source.path),)
             case.add(MASK, replace(source, drawn_on=drawn_on, findings=findings))
 
@@ -97,8 +97,8 @@ class CaseFolder:
         known = {*record.files, *([] if has_cavity(record.mask_scheme or "brats2018") else [self.image("cavity").name])}
         for path in sorted(filter(is_image, self.path.glob("[!.]*"))):
             if not (path.name in known or path.name.startswith(others) or is_named_as_mask(path)):
-                advice = f"Save a correction as {self.image('seg').name}."
-                yield FindingCode.UNUSED_FILE.finding(f"{path.name} in its output folder was not used. {advice}")
+                advice = f"A correction must be named {self.image('seg').name}."
+                yield FindingCode.UNUSED_FILE.finding(f"{path.name} in the case's folder was not used. {advice}")
 
     @contextmanager
     def staged(self, files: Mapping[Path, Saver]) -> Iterator[dict[Path, Path]]:
@@ -133,7 +133,7 @@ class CaseFolder:
             partial.replace(path)
 
     def renew(self, partials: Mapping[Path, Path]) -> set[Path]:
-        """Put staged files in the place of our own with no moment between, and return those. The masks wait."""
+        """Replace our own files, other than the masks, so that none is ever missing. Return those replaced."""
         record, ours, masks = self.record, own_outputs(self.path), (self.image("seg"), self.image("cavity"))
         paths = {path for path in partials if path not in masks and (path in ours or not path.exists())}
         hashes = {path.name: file_hash(partials[path]) for path in paths}
@@ -148,10 +148,12 @@ class CaseFolder:
         for path in own_outputs(self.path) & {self.image("seg"), self.image("cavity")}:
             with atomic(copy := self.path / f"{ACCEPTED}{version}-{path.name}") as partial:
                 shutil.copyfile(path, partial)
-            logger.warning("%s was accepted, and now changes. The accepted mask is kept as %s.", path, copy.name)
+            logger.warning(
+                "%s was accepted, but this run replaces it. The accepted mask is kept as %s.", path, copy.name
+            )
 
     def mark_outdated(self, only: Collection[Path] = ()) -> list[str]:
-        """Rename the case's files, which no run deletes, so that none passes for current. Return the new names."""
+        """Rename the case's files, so that nobody takes them for current results. Return the new names."""
         record = self.record
         ours = sorted(path for path in own_outputs(self.path) if not path.name.startswith("."))
         ours = [path for path in ours if path in only or not only]
@@ -211,4 +213,6 @@ def make_room(folder: Path, names: Collection[str], disposable: set[Path]) -> No
     for path in (folder / name for name in names if Path(name).name == name):
         if path.exists():
             kept = path.replace(folder / f"{KEPT}{file_hash(path)[:8]}-{path.name}")
-            logger.warning("%s is your own work. It is kept as %s.", path, kept.name)
+            logger.warning(
+                "%s was changed or added by hand, and its name is needed. It is kept as %s.", path, kept.name
+            )

@@ -57,7 +57,7 @@ def find_in_study(
     """Return the folder that holds each of the ``arrivals`` that the study has already.
 
     ``others`` are the same input's cases that other jobs do. They keep the folders that have their names and files.
-    ``by_place`` lets a case that cannot be read pass for the one of its name that came from the same folder.
+    With ``by_place``, a case that cannot be read matches the stored case that has its name and its input folder.
     """
     by_image, by_series = defaultdict(set), defaultdict(set)
     for name, record in records.items():
@@ -66,18 +66,18 @@ def find_in_study(
         for file in record.input_files.values():
             by_series[file.get("series_uid")].add(name)
     found: dict[Arrival, str] = {}
-    free, namesakes = set(records), {each.case.name: each for each in others}
+    free, others_by_name = set(records), {each.case.name: each for each in others}
 
-    def pair(images_of: Callable[[Arrival], set[str]]) -> None:
+    def match_by(images_of: Callable[[Arrival], set[str]]) -> None:
         candidates = []
         for arrival in progress(
             [each for each in arrivals if free and each not in found], "Finding cases in the study"
         ):
             images = images_of(arrival)
             for name in free & set().union(*map(by_image.__getitem__, images)):
-                is_taken = name in namesakes and namesakes[name].files & set(records[name].inputs)
-                if not is_taken and (likeness := _likeness(arrival, images, name, records[name])):
-                    candidates.append((likeness, arrival, name))
+                is_taken = name in others_by_name and others_by_name[name].files & set(records[name].inputs)
+                if not is_taken and (rank := _match_rank(arrival, images, name, records[name])):
+                    candidates.append((rank, arrival, name))
         for _, arrival, name in sorted(candidates, key=lambda each: (each[0], each[2]), reverse=True):
             if arrival not in found and name in free:
                 found[arrival] = name
@@ -87,17 +87,17 @@ def find_in_study(
         """The user may have chosen other series of the same exam."""
         return {input_hash(use.series) for use in arrival.case.series if by_series[use.series.uid] & free}
 
-    pair(lambda arrival: arrival.files)
-    pair(passed_over_series)
+    match_by(lambda arrival: arrival.files)
+    match_by(passed_over_series)
     hints = {hint for name in free for hint in (name, records[name].source, records[name].result.get("patient"))}
 
     def voxels(arrival: Arrival) -> set[str]:
-        """A file that was packed or anonymised anew has the same voxels. Only a likely case is read in full."""
+        """A file that was converted or anonymised again has the same voxels. Only a likely case is read in full."""
         case = arrival.case
         is_likely = not hints.isdisjoint((case.name, content_hash(case.folder), case.patient))
         return arrival.voxels(case.candidates if is_likely else in_order(case.sequences, ("t1c", "flair"))[:1])
 
-    pair(voxels)
+    match_by(voxels)
     for arrival in (each for each in arrivals if by_place and each not in found and each.case.name in free):
         case, record = arrival.case, records[arrival.case.name]
         if record.source == content_hash(case.folder) and not (record.voxels and arrival.voxels(case.candidates)):
@@ -105,7 +105,7 @@ def find_in_study(
     return found
 
 
-def _likeness(arrival: Arrival, images: Collection[str], name: str, record: CaseRecord) -> tuple | None:
+def _match_rank(arrival: Arrival, images: Collection[str], name: str, record: CaseRecord) -> tuple | None:
     """Rank a stored case that shares some ``images`` with the arrival, or return ``None`` if it is another case."""
     shared = len(record.images.intersection(images))
     is_whole = shared >= min(len(images), len(record.inputs or record.voxels))
@@ -119,7 +119,7 @@ def _likeness(arrival: Arrival, images: Collection[str], name: str, record: Case
 def place_in_study(store: ResultStore, arrivals: Sequence[Arrival], others: Sequence[Arrival], scored: bool) -> None:
     """Give each of the ``arrivals`` its folder's name, and rename the folders of the cases that were renamed.
 
-    A stored case keeps its name against a new one with other images. Only in an evaluation does it give way.
+    If a new case with other images has a stored case's name, it is renamed. In an evaluation, the stored one is.
     """
     find_in_study(arrivals, store.records(), others)  # reads the images, which other jobs should not wait for
     with store.moving_cases():
@@ -164,7 +164,7 @@ def _folders_in_the_way(store: ResultStore, cases: Collection[str], wanted: Coll
 
 
 def _keeps_name(case: Case, stored_name: str, scored: bool) -> bool:
-    """An export of one visit lacks the date that tells it from the patient's others."""
+    """A stored name with a date stays, though an export of that visit alone gives a name without it."""
     return stored_name == case.name or (bool(case.series) and stored_name.startswith(f"{case.name}_") and not scored)
 
 

@@ -9,7 +9,10 @@ from glioma_common.results.store import ResultStore
 
 
 def join_known_patients(store: ResultStore, cases: Sequence[Case]) -> None:
-    """Only the SEGs hold who a patient is, so those are asked. A hash in a record could be guessed."""
+    """Give a new visit its patient's name in the study, if their ID may not be shown.
+
+    The ID and the name are read from the DICOM SEGs. The records have no hash of them, since that could be guessed.
+    """
     unnamed = [case for case in cases if case.series and case.patient.startswith("study-")]
     known: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for stored in store.cases() if unnamed else ():
@@ -28,7 +31,7 @@ def join_known_patients(store: ResultStore, cases: Sequence[Case]) -> None:
 
 
 def store_patient_names(store: ResultStore, cases: Sequence[Case]) -> None:
-    """Give the stored cases their patients' present names, so that an old ID stays in no case that is not done again."""
+    """Give the stored cases their patients' present names. A case that is not done again would keep its old ID."""
     with store.changing_cases():
         stored = [(case, store[case.name].record.result) for case in cases]
         changed = [(case, result) for case, result in stored if result and result["patient"] != case.patient]

@@ -50,7 +50,7 @@ class ResultStore:
 
     @contextmanager
     def moving_cases(self) -> Iterator[None]:
-        """Hold the cases' names. Whoever is writing the tables would else write into folders that have gone."""
+        """Lock the study while cases are renamed, so that no other process writes into a folder that has moved."""
         with waiting_lock(self.path / ".lock-tables"), self.changing_cases():
             yield
 
@@ -58,7 +58,7 @@ class ResultStore:
         """Return each case's record, by its folder's name. A folder that the user copied is no further case."""
         folders = sorted(path for path in self.path.glob("[!.]*") if path.is_dir())
         found = {path.name: record for path in folders if (record := CaseRecord.read(path)) != CaseRecord()}
-        # Of the cases that are in their own folders, by each name that they have had.
+        # The images of the cases that are in their own folders, under each name that a case has had.
         images: dict[str, set[str]] = defaultdict(set)
         for record in (record for name, record in found.items() if record.name == name):
             for name in (name_hash(record.name), *record.former_name_hashes):

@@ -46,7 +46,7 @@ class StoredCase:
         if not files or case_hashes(case) != {role: file.get("sha256") for role, file in files.items()}:
             case.problems[WHOLE_CASE] = (
                 f"{self.folder.path} holds no images, and the input's files have moved or changed. "
-                "Run glioma-bundles segment on them where they are now. With --save_images always, it needs no input."
+                "Run glioma-bundles segment on the moved files. Add --save_images always to keep a copy in the study."
             )
         return case
 

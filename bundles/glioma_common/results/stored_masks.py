@@ -1,4 +1,4 @@
-"""A hidden copy of a case's mask and of the model's own, which outlasts any edit of the visible files."""
+"""A hidden copy of a case's mask and of the model's own, which stays when the visible files are edited."""
 
 from collections.abc import Mapping
 from pathlib import Path

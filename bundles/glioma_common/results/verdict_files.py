@@ -99,7 +99,7 @@ def _read_file(path: Path) -> list[Verdict]:
     except InputError as error:
         if re.fullmatch(r"review(_log)?[\W\d_]*", path.stem.lower()):
             raise
-        logger.warning("Not read as verdicts: %s", error)
+        logger.warning("A file whose name begins with 'review' was not read as verdicts: %s", error)
         return []
     plain = cache(plain_heading)
     rows = {line: {plain(heading): as_typed(cell) for heading, cell in cells} for line, cells in table}
@@ -111,7 +111,8 @@ def _read_file(path: Path) -> list[Verdict]:
 def _verdict(row: dict[str, str], time: str, where: str) -> Verdict:
     word = row.get("verdict", "").lower().removeprefix("to be ").removeprefix("to ").removesuffix("ed")
     if word not in ("", *VERDICTS):
-        raise InputError(f"{where}: '{row['verdict']}' is none of {', '.join(VERDICTS)}.{nearest(word, VERDICTS)}")
+        choices = f"{nearest(word, VERDICTS)} Choose from: {', '.join(VERDICTS)}."
+        raise InputError(f"{where}: '{row['verdict']}' is not a verdict.{choices}")
     if word and not row.get("mask version"):
         raise InputError(f"{where}, has no mask_version. Copy it from cases.csv.")
     return Verdict(

@@ -30,7 +30,7 @@ def read_times(cells: Sequence[str], path: Path) -> list[str]:
     for cell in cells:
         time = _read(cell, is_day_first) if cell else None
         if cell and not time:
-            logger.warning("%s: '%s' is no date, so that row has the time when the file was saved.", path, cell)
+            logger.warning("%s: '%s' is not a date. That row gets the time when the file was saved.", path, cell)
         times.append(time or as_text(saved_at))
     return times
 
@@ -59,6 +59,6 @@ def _is_day_first(cells: Sequence[str], saved_at: datetime, path: Path) -> bool:
     if len(possible) == 1:
         return possible[0]
     is_day_first = max(possible, key=latest.__getitem__) if possible else min(latest, key=latest.__getitem__)
-    message = "%s: '%s' may have the day or the month first. The %s was taken, as nearer to when the file was saved."
+    message = "%s: '%s' may have the day or the month first. It was read %s first, which fits the file's own date."
     logger.warning(message, path, dates[0].string, "day" if is_day_first else "month")
     return is_day_first

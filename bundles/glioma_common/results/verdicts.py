@@ -20,7 +20,7 @@ def apply_verdicts(results: Sequence[CaseResult], verdicts: Iterable[Verdict]) -
         result.reviewers = tuple(sorted(row.reviewer for row in counting if row.verdict and row.reviewer))
         words = {verdict_on(result.verdicts, version) for version in {row.mask_version for row in result.verdicts}}
         if result.mask_version and not counting and words - {"", CORRECT if result.mask_source == "corrected" else ""}:
-            message = "Its verdict is of another version of its mask."
+            message = "The mask has changed since it was reviewed, so the earlier verdict no longer counts."
             result.findings.append(FindingCode.REVIEW_OUTDATED.finding(message))
 
 
@@ -71,7 +71,7 @@ def case_finder(results: Sequence[CaseResult]) -> Callable[[str, str], str]:
         named = [*([name] if name in names else []), *formerly[name_hash(name)]]
         if both := [each for each in named if each in holders]:
             return both[0]
-        # A spreadsheet may have made 7 of the name 007. But one case's name with another's mask is no verdict on that.
+        # A spreadsheet may have made 7 of the name 007. But another case's name never counts for this mask.
         if not named and len(holders) == 1:
             return holders[0]
         return named[0] if named else ""

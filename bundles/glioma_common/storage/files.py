@@ -1,4 +1,4 @@
-"""Writing that a kill cannot leave half done, and hashes."""
+"""Atomic writing, so that a killed run leaves no half-written file, and hashes."""
 
 import errno
 import hashlib
@@ -54,19 +54,21 @@ def partial_file(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
     except Exception as error:
-        if _is_for_want_of_space(error):
+        if _is_disk_full(error):
             message = (
                 f"The disk is full, so {path.parent} could not be written to. Free some space, and repeat the command."
             )
-            raise DiskFullError(f"{message} What was finished is whole, and will not be done again.", path) from error
+            raise DiskFullError(
+                f"{message} The finished results are safe, and will not be made again.", path
+            ) from error
         raise
     finally:
         with suppress(OSError):
             partial.unlink()
 
 
-def _is_for_want_of_space(error: BaseException | None) -> bool:
-    """Libraries raise errors of their own while they handle the system's."""
+def _is_disk_full(error: BaseException | None) -> bool:
+    """Look through the whole chain, since a library may raise its own error while it handles the system's."""
     while error and not isinstance(error, DiskFullError):
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return True
@@ -118,7 +120,7 @@ def require_format(content: Any, newest: int, path: Path) -> None:
     """Refuse a stored file that this release does not know how to read."""
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise InputError(f"{path} has no format_version, so glioma-bundles did not write it.")
+        raise InputError(f"{path} has no format_version, so it is not a file of glioma-bundles.")
     if version > newest:
         raise InputError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade glioma-bundles.")
 

@@ -36,7 +36,7 @@ def _acquire(lock: FileLock, folder: Path, parts: int) -> None:
                         pass
             lock.acquire(timeout=0)
     except Timeout as error:
-        message = f"Another process is writing to {folder}. Wait for it, or choose another --output_dir."
+        message = f"Another process is writing to {folder}. Wait until it ends, or choose another --output_dir."
         raise InputError(message) from error
     except OSError as error:
         raise InputError(f"--output_dir: cannot write to {folder}: {error.strerror}.") from error

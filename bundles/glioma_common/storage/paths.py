@@ -1,4 +1,4 @@
-"""Paths as users type them, and a bundle's own, which a config cannot tell by itself."""
+"""Reading the paths that users type, making safe names, and finding a bundle's folder."""
 
 import hashlib
 import os
@@ -31,7 +31,7 @@ def _as_text(key: str, value: object) -> str:
         raise InputError(f"Give --{key}.")
     if isinstance(value, list | tuple):  # MONAI's runner splits a,b
         return ",".join(_as_text(key, item) for item in value)
-    return value.replace("::", "#") if isinstance(value, str) else str(value)  # its parser rewrites each # so
+    return value.replace("::", "#") if isinstance(value, str) else str(value)  # MONAI has made :: of each #
 
 
 def existing_path(key: str, value: object) -> Path:

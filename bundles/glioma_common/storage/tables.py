@@ -1,4 +1,4 @@
-"""Tables, as spreadsheets save them and as they open rightly there."""
+"""Reading tables that a spreadsheet has saved, and writing tables that open correctly in one."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ def read_table(path: Path, known_columns: Callable[[list[str]], int], example: s
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
-            fault = f"is not a CSV file, or has a stray quotation mark: {error}, by line {reader.line_num}."
+            fault = f"is not a CSV file, or has a stray quotation mark in or before line {reader.line_num}: {error}."
             continue
         for index, (_, row) in enumerate(rows[:50]):
             if (count := known_columns(row)) > most:
@@ -39,7 +39,8 @@ def read_table(path: Path, known_columns: Callable[[list[str]], int], example: s
         raise InputError(f"{path} {fault}")
     for line, row in below:
         if any(row[len(header) :]):
-            raise InputError(f"{path}, line {line}, has more cells than the header. Quote a cell that has a comma.")
+            advice = "If a cell has a comma in it, put that cell in quotation marks."
+            raise InputError(f"{path}, line {line}, has more cells than the header. {advice}")
     return [(line, list(zip(header, row, strict=False))) for line, row in below if any(row) and row != header]
 
 

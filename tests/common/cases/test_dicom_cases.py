@@ -231,7 +231,7 @@ def test_a_table_of_roles_overrules_the_headers(tmp_path):
     (tmp_path / "roles.csv").write_text("\n".join(["Role;Series UID;Part", *lines]), encoding="utf-8-sig")
     assert numbers(*find_cases(tmp_path / "in", series_roles=tmp_path / "roles.csv")) == {"t2": 1, "t1c": 4}
     (tmp_path / "roles.csv").write_text(f"series_uid,role\n{found[0][0].SeriesInstanceUID},dwi\n")
-    with refused("roles.csv, line 2", "'dwi' is no role"):
+    with refused("roles.csv, line 2", "'dwi' is not a role"):
         find_cases(tmp_path / "in", series_roles=tmp_path / "roles.csv")
 
 

@@ -111,7 +111,7 @@ def test_a_computed_map_is_not_taken_for_the_series_that_it_is_named_after(
 
 def test_two_different_series_that_fit_are_left_out_and_named(tmp_path):
     (case,) = find_cases(exam(tmp_path, "Ax T2", "DWI_ADC", "DTI_ADC"), extras=EXTRAS)
-    assert case.sequences == ("t2",) and "series 2, 3, could be the ADC" in case.findings[0].message
+    assert case.sequences == ("t2",) and "(series 2, 3) could be the ADC" in case.findings[0].message
 
 
 @pytest.mark.parametrize(("setting", "words"), [("Apparent", "must look like"), ("acd=x", "Choose from: adc")])

@@ -82,7 +82,7 @@ def test_declared_channels_do_not_override_names(tmp_path):
     save(touch(tmp_path, "p/p_flair.nii", "q/q_t1c_0000.nii") / "p" / "p_dwi.nii", np.ones((2, 2, 2, 4)))
     p, q = find_cases(tmp_path, channels="flair,t1,t1c,t2")
     assert [source.path.name for source in p.files.values()] == ["p_flair.nii"]
-    with refused("q_t1c_0000.nii", "another sequence"):
+    with refused("q_t1c_0000.nii", "different sequences"):
         q.sources(SEQUENCES)
 
 
@@ -113,7 +113,7 @@ def test_a_listed_file_whose_name_says_otherwise_gets_a_warning(tmp_path):
     (tmp_path / "list.csv").write_text("id,name,PatientID,flair\n1,Ann,P1,~$a_t1c.nii\n")
     (case,) = find_cases(tmp_path / "list.csv")
     assert (case.name, case.patient) == ("1", "P1")
-    assert "used as flair, but its name says t1c" in case.findings[0].message
+    assert "listed as flair, but its name says t1c" in case.findings[0].message
 
 
 @pytest.mark.parametrize("pattern", ["P{}/nifti/t1.nii", "V00{}/t1.nii", "Study{}/t1.nii"])

@@ -181,7 +181,7 @@ def test_one_kind_of_outline_beside_full_maps(tmp_path):
 
 
 def test_numbered_lesions_are_not_taken_for_a_scheme(tmp_path):
-    assert "Nothing says which label scheme" in settled(data_set(tmp_path, a=(1,), b=(1, 2)), labels="enhancing")["b"]
+    assert "not clear which label scheme" in settled(data_set(tmp_path, a=(1,), b=(1, 2)), labels="enhancing")["b"]
 
 
 @pytest.mark.parametrize(

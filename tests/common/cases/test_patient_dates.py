@@ -26,7 +26,10 @@ def test_only_an_earlier_date_is_before_surgery(tmp_path, caplog):
     assert [case.is_before_surgery for case in cases] == [True, False, False, False, False]
     assert (cases[2].surgery_date, cases[2].baseline_date) == (date(2024, 2, 1), None)
     assert (cases[3].surgery_date, cases[3].baseline_date) == (None, date(2024, 1, 10))
-    assert "no case is of the patient 'P3' (line 4)" in caplog.text and "no clear date: P2_later." in caplog.text
+    assert (
+        "no case belongs to the patient 'P3' (line 4)" in caplog.text
+        and "is not applied to them: P2_later." in caplog.text
+    )
 
 
 def test_an_anonymisers_date_is_not_before_surgery(tmp_path):
@@ -68,11 +71,11 @@ def test_a_name_is_the_same_however_it_is_encoded(tmp_path):
         (["P1,13/02/2024,02/13/2024", "P2,,03/04/2024"], "line 3: the baseline_date '03/04/2024' could be"),
         (["P1,13.02.2024,03/04/2024"], "'03/04/2024' could be"),
         (["P1,45323,"], "'45323' is a spreadsheet's count of days"),
-        (["P1,Feb 2024,"], "'Feb 2024' is no full date"),
-        (["P1,2024-13-02,"], "is no full date"),
-        (["P1,30.02.2024,"], "is no full date"),
-        (["P1,before 2024-02-01,"], "is no full date"),
-        (["P1,2024-02-01 2024-06-01,"], "is no full date"),
+        (["P1,Feb 2024,"], "'Feb 2024' is not a full date"),
+        (["P1,2024-13-02,"], "is not a full date"),
+        (["P1,30.02.2024,"], "is not a full date"),
+        (["P1,before 2024-02-01,"], "is not a full date"),
+        (["P1,2024-02-01 2024-06-01,"], "is not a full date"),
         (["P1,2024-02-01,", "P1,2024-06-01,"], "line 3: the surgery_date of P1 is 2024-06-01, but line 2 has"),
     ],
 )

@@ -153,7 +153,7 @@ def test_ucsf_pdgm(tmp_path):
     )
     (case,) = find_cases(tmp_path)
     assert (case.scheme, case.patient, case.findings) == ("brats2018", "UCSF-PDGM-0433", [])
-    assert f"{prefix}T1.nii.gz was preferred to {prefix}T1_bias.nii.gz" in case.files["t1"].findings[0].message
+    assert f"{prefix}T1.nii.gz was used, and not {prefix}T1_bias.nii.gz" in case.files["t1"].findings[0].message
 
 
 def test_ucsf_alptdg_has_two_visits_in_a_folder_and_no_guessed_scheme(tmp_path):

@@ -64,16 +64,16 @@ def _read_table(series_roles: object, found: Sequence[Series], extras: Extras) -
         uid, word = row.get("series uid", ""), row.get("role", "")
         role = None if is_blank(word) else AUTO if word.lower() == AUTO else extras.read_name(word).role
         if role not in valid and not is_blank(word):
-            raise InputError(f"{path}, line {line}: '{word}' is no role. Choose from: {', '.join(valid)}, or none.")
+            raise InputError(f"{path}, line {line}: '{word}' is not a role. Choose from: {', '.join(valid)}, or none.")
         part, number = (re.sub(r"[.,]0+$", "", row.get(column, "")) for column in ("part", "series"))
         alike = by_uid[uid, part or "1"]  # some anonymisers give several series one UID
         series = next((each for each in alike if len(alike) == 1 or str(each.number) == number), None)
         if series is None and role and not re.fullmatch(r"\d+(\.\d+){2,}", uid):
-            raise InputError(f"{path}, line {line}: '{uid}' is no series' UID. Copy it from series.csv.")
+            raise InputError(f"{path}, line {line}: '{uid}' is not a series UID. Copy it from series.csv.")
         if series is None and role:  # one table may cover training's and validation's folders
-            logger.warning("%s, line %d: this input has no such series.", path, line)
+            logger.warning("%s, line %d: this input has no such series, so the line was not used.", path, line)
         if series and roles.setdefault(series, role) != role:
-            raise InputError(f"{path}, line {line}: an earlier line gives this series another role.")
+            raise InputError(f"{path}, line {line}: an earlier line gives this series another role. Keep only one.")
     return roles
 
 
@@ -94,7 +94,9 @@ class SeriesAt:
             wanted = {"t1c": "t1", BRAIN_MASK: LABEL}.get(role, role)
             found = [series for series in found if kind_of(series).role == wanted] or found
         if not found:
-            raise InputError(f"{where}: its {role} is neither DICOM, NIfTI, NRRD nor MHA.")
+            raise InputError(f"{where}: the {role} is not a DICOM, NIfTI, NRRD or MHA image.")
         if len(found) > 1:
-            raise InputError(f"{where}: its {role} holds {len(found)} series. Name a file of the one that is meant.")
+            raise InputError(
+                f"{where}: the {role} holds {len(found)} series. Give one file of the series that you want."
+            )
         return found[0]

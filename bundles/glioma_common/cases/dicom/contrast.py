@@ -27,7 +27,7 @@ def settle_contrast(weighted: Sequence[Series]) -> dict[Series, SeriesUse]:
             reason = f"It has {'a' if given else 'no'} contrast tag."
         else:
             given = injection is not None and _when(series) >= injection
-            reason = f"It is of the {'later' if given else 'earlier'} T1 series."
+            reason = f"It is one of the {'later' if given else 'earlier'} T1 series."
         settled[series] = SeriesUse(series, "t1c" if given else "t1", reason, is_guess=True)
     return settled
 

@@ -17,7 +17,7 @@ from glioma_common.formats.dicom.headers import sort_into_series
 
 logger = logging.getLogger(__name__)
 
-_CONVERTED = "Its visit was read from the converted images beside it."
+_CONVERTED = "This exam was read from the converted images in the same folder."
 
 
 def add_exported_cases(
@@ -40,13 +40,13 @@ def add_exported_cases(
     for number, (path, fault) in enumerate(faults.items(), start=1):
         logger.warning("Not used: %s", redact(fault.replace(str(path), path.name), identifiers))
         if not converted:  # or else it is most likely their download
-            fault = f"{fault.replace(str(path), '….zip')} Its name may be a patient's, so only the console shows it."
+            fault = f"{fault.replace(str(path), '….zip')} Only the console shows its name, which may name a patient."
             cases.append(Case(name := f"unreadable-zip-{number}", Path(name), name, problems={WHOLE_CASE: fault}))
     return cases
 
 
 def _each_visit_once(exported: Cohort, converted: list[Case]) -> Cohort:
-    """A converted case stands for the one exam in its folder, unless it has less of it, or has the patient's name."""
+    """Of an exam in both forms, use the converted one, unless it has fewer sequences or shows the patient's name."""
     inside: dict[Path, list[Case]] = defaultdict(list)
     for case in exported:
         for folder in {above for use in case.series for above in use.series.files[0].path.parents}:

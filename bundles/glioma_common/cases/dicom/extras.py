@@ -12,7 +12,7 @@ from glioma_common.core.series import Series
 
 def described_uses(visit: Sequence[Series], extras: Extras) -> Iterator[SeriesUse]:
     """Yield a use for each series whose description has an extra sequence's words. Repeats share their role."""
-    for name, text in sorted(extras.descriptions.items(), key=lambda item: len(item[1])):  # the longest has last say
+    for name, text in sorted(extras.descriptions.items(), key=lambda item: len(item[1])):  # so the longest wins
         pattern = as_words(_spelt_out(text))
         fitting = [series for series in visit if pattern.search(_spelt_out(series.description))]
         fitting = [series for series in fitting if not is_by_product(series, f"{name} {text}")]
@@ -20,8 +20,8 @@ def described_uses(visit: Sequence[Series], extras: Extras) -> Iterator[SeriesUs
         if len({(series.description, series.part) for series in fitting}) > 1:
             numbers = ", ".join(dict.fromkeys(str(series.number) for series in fitting))
             reason = (
-                f"Different images, of series {numbers}, could be the {display_name(name)}. "
-                "Say which with --series_descriptions or --series_roles."
+                f"Several different images (series {numbers}) could be the {display_name(name)}. "
+                "Choose one with --series_descriptions or --series_roles."
             )
             yield from (SeriesUse(series, None, reason, is_faulty=True) for series in fitting)
         else:

@@ -44,7 +44,7 @@ _PROTON_DENSITY = words("pdw?")
 
 
 def spaced(description: str) -> str:
-    """Part the words that protocols run together, as in ``AxT2FLAIR`` or ``sT1W``."""
+    """Separate the words that protocols run together, as in ``AxT2FLAIR`` or ``sT1W``."""
     return re.sub(r"t[12](?!\d)w?|flair|(?<=[a-z])[23]d", r" \g<0> ", description, flags=re.IGNORECASE)
 
 
@@ -60,10 +60,10 @@ def kind_of(series: Series) -> SeriesUse:
     role = timed if overruled or described is None else described
     timings = f"TR {series.repetition_ms:g} ms, TE {series.echo_ms:g} ms, TI {series.inversion_ms:g} ms"
     if role is None and (faulty := sorted(tag for tag in series.unreadable if "Time" in tag)):
-        reason = f"Nothing tells what {series.name} is, since its {' and '.join(faulty)} cannot be read."
+        reason = f"The sequence of {series.name} is unknown, since its {' and '.join(faulty)} cannot be read."
         return SeriesUse(series, None, reason, is_faulty=True)
     if role is None:
-        return SeriesUse(series, None, "Neither its description nor its timings tell what it is.")
+        return SeriesUse(series, None, "Its description and its timings do not show which sequence it is.")
     reason = "its description" if role == described else f"its timings ({timings})"
     if role in ("pd", "t2*", "stir"):
         return SeriesUse(series, None, f"It is {'proton density' if role == 'pd' else role.upper()}, by {reason}.")
@@ -72,7 +72,12 @@ def kind_of(series: Series) -> SeriesUse:
 
 def is_by_product(series: Series, wanted: str) -> bool:
     """Tell a picture, a computed map or the other echo from the volume that the words ``wanted`` are about."""
-    if series.modality != "MR" or _other_kind(series) in ("a localiser", "a screenshot", "no image", "not of the head"):
+    if series.modality != "MR" or _other_kind(series) in (
+        "a localiser",
+        "a screenshot",
+        "not an image",
+        "not of the head",
+    ):
         return True
     if _PROTON_DENSITY.search(wanted) and _by_timings(series) == "t2":
         return True
@@ -89,11 +94,11 @@ def _other_kind(series: Series) -> str | None:
     if series.modality in ("SR", "DOC"):
         return "a report"
     if not series.modality and storage == series.sop_class:
-        return "of no known kind, since neither Modality nor SOPClassUID can be read"
+        return "of an unknown kind, since its Modality and SOPClassUID cannot be read"
     if series.modality != "MR":
         return f"{series.modality or storage}, not MR"
     if not all(series.shape) and series.slice_count < 2:
-        return "no image"
+        return "not an image"
     # "T1 post perfusion" says when it was taken, and "for subtraction" what for.
     description = re.sub(
         r"(?i)(?<![a-z])(?:post|after|pre|for)[\W_]+(?:perf|dsc|dce|sub)[a-z]*", " ", spaced(series.description)

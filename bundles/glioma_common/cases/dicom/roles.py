@@ -27,7 +27,7 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None], e
     for use in described_uses(visit, extras):
         if use.role or not uses[use.series].role:
             uses[use.series] = use
-    images = sorted((series for series in visit if is_sequence(uses[series].role)), key=_merit, reverse=True)
+    images = sorted((series for series in visit if is_sequence(uses[series].role)), key=_preference, reverse=True)
     for series in images:
         if (count := series.slice_count) < MIN_SLICES:
             uses[series] = SeriesUse(series, None, f"It has only {count} slice{'s' * (count != 1)}.")
@@ -36,23 +36,23 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None], e
         uses[series] = replace(guess, reason=f"{uses[series].reason} {guess.reason}")
     if flairs := [series for series in images if uses[series].role == "flair"]:
         chances = chance_of_contrast(flairs, weighted)
-        images.sort(key=lambda series: _merit(series, chances.get(series, NOT)), reverse=True)
+        images.sort(key=lambda series: _preference(series, chances.get(series, NOT)), reverse=True)
     # A faulty series has no role in series.csv either, and is still to be reported.
     overruled = {each: overruled[each] for each in visit if each in overruled and (overruled[each] or not _fault(each))}
     for series in overruled:
         if overruled[series] or uses[series].role:
-            uses[series] = SeriesUse(series, overruled[series], "As the list says.", is_chosen=True)
+            uses[series] = SeriesUse(series, overruled[series], "You chose this with --series_roles.", is_chosen=True)
     for role in extras.channels:
-        rivals = [series for series in images if uses[series].role == role and series not in overruled]
-        _keep_best(role, next((series for series in visit if overruled.get(series) == role), None), rivals, uses)
+        options = [series for series in images if uses[series].role == role and series not in overruled]
+        _keep_best(role, next((series for series in visit if overruled.get(series) == role), None), options, uses)
     _prefer_drawn_labels([use for use in uses.values() if use.role == LABEL and use.series not in overruled])
     return list(uses.values())
 
 
-def _keep_best(role: str, chosen: Series | None, rivals: list[Series], uses: dict[Series, SeriesUse]) -> None:
-    """Give the role to the first sound rival. Unless the user has chosen, the next ones are its reserves."""
+def _keep_best(role: str, chosen: Series | None, options: list[Series], uses: dict[Series, SeriesUse]) -> None:
+    """Give the role to the first readable series. Unless the user has chosen, the next ones are its reserves."""
     keys = iter([] if chosen else reserve_keys(role))
-    for series in rivals:
+    for series in options:
         if chosen:
             key = None if _fault(series) else next(keys, None)
             uses[series] = SeriesUse(series, None, better_one(chosen, role), uses[series].is_guess, reserve_key=key)
@@ -78,10 +78,10 @@ def _prefer_drawn_labels(labels: list[SeriesUse]) -> None:
     automatic = [use for use in labels if "AUTOMATIC" in use.series.technique]
     if len(automatic) < len(labels):
         for use in automatic:
-            use.role, use.reason = None, "It is an automatic segmentation, and there is another."
+            use.role, use.reason = None, "It is an automatic segmentation, and a person's was found."
 
 
-def _merit(series: Series, contrast: int = NOT) -> tuple:
+def _preference(series: Series, contrast: int = NOT) -> tuple:
     """Rank by: the whole head, a FLAIR before contrast, an original, thin slices, and the later of two repeats."""
     positions = np.array(sorted({frame.position for frame in series.frames if len(frame.position) == 3}) or [(0, 0, 0)])
     depth = float(np.linalg.norm(np.ptp(positions, axis=0)))
@@ -108,7 +108,9 @@ def add_series(case: Case, uses: Sequence[SeriesUse]) -> None:
 
 
 def series_source(series: Series, is_guess: bool = False, is_chosen: bool = False) -> Source:
-    automatic = FindingCode.AUTOMATIC_LABEL.finding(f"{series.name} is a program's, and no rater's.", series.name)
+    automatic = FindingCode.AUTOMATIC_LABEL.finding(
+        f"{series.name} was drawn by a program, not by a person.", series.name
+    )
     findings = (automatic,) if "AUTOMATIC" in series.technique else ()
     return Source(series.name, content=series, is_guess=is_guess, findings=findings, is_chosen=is_chosen)
 

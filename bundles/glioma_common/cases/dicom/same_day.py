@@ -11,7 +11,7 @@ from glioma_common.core.series import Series
 
 
 def exams_of_one_day(found: Sequence[Series]) -> list[list[Series]]:
-    """Part one day's MR series into exams, with the earliest first."""
+    """Divide one day's MR series into exams, with the earliest first."""
     studies = defaultdict(list)
     for series in found:
         studies[series.study.uid].append(series)

@@ -34,7 +34,7 @@ def dicom_cases(found: Sequence[Series], overruled: dict[Series, str | None], ex
         cohort.append(Case(name, Path(study.uid), patient))
         add_series(cohort[-1], uses)
         if mixes_repeated_studies(uses):
-            message = "Its sequences come from two studies of one date, which look like two exams. Check series.csv."
+            message = "The sequences come from two DICOM studies of one date, which may be two exams. See series.csv."
             cohort[-1].warn(FindingCode.MIXED_STUDIES, message)
     return cohort
 

@@ -105,7 +105,7 @@ class Layout:
         groups: dict[Key, Group] = defaultdict(dict)
         for path, reading in readings.items():
             groups[reading.key][path] = reading
-        _join_strays(groups, own_key, self._names_a_visit)
+        _join_lone_files(groups, own_key, self._names_a_visit)
 
         # 3_flair and 5_t1 may be two series of one visit, or two patients.
         unclear = (
@@ -133,16 +133,16 @@ class Layout:
             initials = is_root and len({each.rest for each in group.values() if each.rest and not each.key}) > 1
             if not is_exam and (initials or len({reading.key or own_key for reading in group.values()}) > 1):
                 read_as = ", ".join(f"{path.name} as {reading.role}" for path, reading in group.items())
-                message = f"These files with unlike names were read as one exam: {read_as}."
-                case.warn(FindingCode.NAMES_DIFFER, message, _drawn_under_another_name(group, own_key))
+                message = f"These files were read as one exam, although their names differ: {read_as}."
+                case.warn(FindingCode.NAMES_DIFFER, message, _mask_with_another_name(group, own_key))
             if unclear and len(groups) > 1 and is_one_head is None:
                 message = f"The names in {folder} differ in more than the sequence, so each was read as its own case."
-                case.warn(FindingCode.SEPARATE_CASES, f"{message} If they are one exam, give the folder above.")
+                case.warn(FindingCode.SEPARATE_CASES, message)
             cases.append(case)
         return cases
 
 
-def _drawn_under_another_name(group: Group, own_key: Key) -> Path | None:
+def _mask_with_another_name(group: Group, own_key: Key) -> Path | None:
     """Return a label map or mask whose name fits no image's, since no image can show that it belongs to them."""
     keys = {(), own_key, *(reading.key for reading in group.values() if is_sequence(reading.role))}
     return next((path for path, reading in group.items() if reading.key not in keys), None)
@@ -178,8 +178,8 @@ def _read_names(names: Names, folder_name: str, extras: Extras) -> Group:
     for name in names.values():
         if match := re.fullmatch(r"(.+)[-_ ](flair|t2f|t2w?|seg)", name, re.IGNORECASE):
             leads[match[1]].add(match[2])
-    telling = {lead for lead, words in leads.items() if len(words) > 1 or read_name(lead).role is None}
-    misleading = {lead for lead in telling if read_name(f"{lead}_t1").role != "t1"}
+    patients = {lead for lead, words in leads.items() if len(words) > 1 or read_name(lead).role is None}
+    misleading = {lead for lead in patients if read_name(f"{lead}_t1").role != "t1"}
     for path, name in names.items():
         if lead := next((name[:end] for end in range(len(name), 0, -1) if name[:end] in misleading), None):
             readings[path] = extras.read_name(name, lead)
@@ -195,7 +195,7 @@ def _read_names(names: Names, folder_name: str, extras: Extras) -> Group:
     return readings
 
 
-def _join_strays(groups: dict[Key, Group], own_key: Key, names_a_visit: Callable[[Group], bool]) -> None:
+def _join_lone_files(groups: dict[Key, Group], own_key: Key, names_a_visit: Callable[[Group], bool]) -> None:
     """Join P1_t1_repeat to P1, where it is a second candidate or the missing sequence, and not another patient."""
     if () in groups and own_key and own_key in groups:
         groups[own_key] |= groups.pop(())

@@ -36,7 +36,7 @@ class NnUnet(Layout):
 
 def order_needed(path: Path) -> str:
     return (
-        f"{path} has numbered channels, and nothing says which sequence each is. "
+        f"{path} has numbered channels, and it is not clear which sequence each one is. "
         "Give their order with --channels, for example --channels flair,t1,t1c,t2."
     )
 
@@ -67,7 +67,7 @@ def _numbered_cases(folder: Path, paths: list[Path], description: Description) -
             case = cases.setdefault(name, Case(name, folder / name))
             role = channels[index] if channels and index < len(channels) else None
             if role is None:
-                beyond = f"{path} is channel {index}, beyond the {len(channels or ())} that are declared (--channels)."
+                beyond = f"{path} is channel {index}, but only {len(channels or ())} are declared. Check --channels."
                 case.problems[WHOLE_CASE] = beyond if channels else order_needed(path)
             case.add(role if role and is_sequence(role) else f"{SKIP}{index}", Source(path))
         elif (volumes or 0) > 1 or (channels and (volumes is None or len(channels) == 1)):
@@ -87,7 +87,7 @@ def _numbered_cases(folder: Path, paths: list[Path], description: Description) -
         # A word in the name of a lone channel is about that channel, not about the case.
         if len(case.sequences) == 1 and read_name(case.name).role in set(SEQUENCES) - set(case.sequences):
             path = case.files[case.sequences[0]].path
-            case.problems[WHOLE_CASE] = f"The name of {path} says another sequence than its number does (--channels)."
+            case.problems[WHOLE_CASE] = f"The name and the number of {path} give different sequences. Check --channels."
     return list(cases.values())
 
 
