@@ -34,4 +34,4 @@ def test_training_takes_dates_and_one_kind_of_outline_beside_full_validation_map
     run(bundle, "training", check=True, labels="whole", patient_dates=tmp_path / "dates.csv", **folders)
     printed = "".join(capfd.readouterr())
     assert "p1_20240110_seg.nii.gz (whole)" in printed and "p2_20240110_seg.nii.gz (brats2018)" in printed
-    assert "no case is of the patient 'p3' (line 4)." in printed
+    assert "no case belongs to the patient 'p3' (line 4)." in printed

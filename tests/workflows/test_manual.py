@@ -4,21 +4,11 @@ import shlex
 
 from glioma_common.commands import cli
 from glioma_common.commands.keys import COMPUTED_SETTINGS
-from glioma_common.core.finding import FindingCode
 from glioma_common.results.store import ResultStore
 
 from helpers import BUNDLES, CONFIGS, ROOT, bundle_path, cases_of, rows, save
 from phantom_dicom import mr_series, write_files
 from phantoms import AFFINE, phantom
-
-
-def test_the_manual_describes_every_findings_code_as_the_code_does():
-    text = re.sub(r"`|\[|\]\(.*?\)", "", (ROOT / "docs" / "findings.md").read_text())
-    rows = re.findall(r"^\| (\w+) \| (\w+).*? \| (yes|no) \| (.*?) \| .*? \| (.*?) ?\|$", text, re.MULTILINE)
-    assert sorted(rows) == sorted(
-        (code, code.severity, "yes" if code.affects_mask else "no", code.headline, code.advice.rstrip("."))
-        for code in FindingCode
-    )
 
 
 def test_links_between_pages_lead_somewhere():

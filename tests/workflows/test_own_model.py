@@ -80,7 +80,7 @@ def test_a_run_that_began_by_validating_on_its_fold_goes_on_so(study, tmp_path):
 def test_with_too_few_patients_the_fold_validates(few, caplog):
     splits = [split_cases(few, folds=2, fold=fold) for fold in range(2)]
     assert [(len(split.validation), len(split.test)) for split in splits] == [(2, 0), (1, 0)]
-    assert "the fold itself has to validate" in caplog.text
+    assert "the fold is also used for validation" in caplog.text
 
 
 def test_folds_depend_on_the_seed_and_the_patients_alone(study, tmp_path):

@@ -161,7 +161,7 @@ def test_an_enhanced_file_needs_no_modality(tmp_path):
 
 def test_a_file_of_no_known_kind_says_so(tmp_path):
     files = spoil(mr_series(IMAGES["t2"], AFFINE, "T2"), Modality=None, SOPClassUID="1.2.3")
-    with refused("neither Modality nor SOPClassUID"):
+    with refused("Modality and SOPClassUID cannot be read"):
         find_cases(write_files(tmp_path, files))
 
 
