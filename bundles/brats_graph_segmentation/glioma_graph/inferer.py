@@ -13,6 +13,7 @@ from glioma_common.prediction.inferer import SubsetInferer, brain_boxes
 from glioma_common.prediction.runtime import LARGE_WINDOW, Runtime
 from glioma_graph.adapter import adapt
 from monai.inferers import SlidingWindowInfererAdapt
+from monai.networks import eval_mode
 from torch import Tensor, nn
 
 _AXIAL_PLANE = (2, 3)
@@ -75,6 +76,12 @@ class GraphInferer(SubsetInferer):
                 if self.second_look:
                     self._look_again(crop, network, subset, subset_logits)
                 yield subset, subset_logits[0], box
+
+    def warm_up(self, network: nn.Module, subset: Subset) -> None:
+        if self.run.name == "openvino":  # which compiles each part on first use
+            with eval_mode(network):
+                windows = torch.zeros(self.slide.sw_batch_size, len(SEQUENCES), *self.window)
+                self.predict_windows(network, [subset], windows)
 
     def _slide(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
         return cast(Tensor, self.slide(image, partial(self.predict_windows, network, subsets)))

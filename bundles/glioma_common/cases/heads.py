@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from glioma_common.cases.patients import MOST_VISITS
 from glioma_common.core.case import Case
+from glioma_common.progress import progress
 
 SameHead = Callable[[Case, Case], bool | None]  # None if the images cannot tell
 
@@ -35,7 +36,8 @@ def confirm_patients(cases: Sequence[Case], same_head: SameHead) -> None:
     for case in sorted(cases, key=lambda case: case.name):
         if case.possible_patient:
             doubtful[case.possible_patient.casefold()].append(case)
-    for suspected in (group for group in doubtful.values() if len(group) <= MOST_VISITS):
+    groups = [group for group in doubtful.values() if len(group) <= MOST_VISITS]
+    for suspected in progress(groups, "Comparing heads", "patient"):
         for visits in group_by_head(suspected, is_one_patient):
             is_most = 2 * len(visits) > len(suspected)
             patient = visits[0].possible_patient if is_most else min(case.name for case in visits)

@@ -54,6 +54,9 @@ class SubsetInferer(Inferer):
         A subset's result is what an image with only those sequences would give.
         """
 
+    def warm_up(self, network: Any, subset: Subset) -> None:
+        """Do now whatever would make the first prediction from ``subset`` slower than later ones."""
+
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         """Map prepared images ``(B, channels, X, Y, Z)`` to logits ``(B, regions, X, Y, Z)``. Absent is all 0."""

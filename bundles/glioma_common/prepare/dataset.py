@@ -59,6 +59,7 @@ class CaseLoader:
     def __init__(self, dataset: CaseDataset, indices: Sequence[int] | None = None) -> None:
         self.dataset = dataset
         self.indices = range(len(dataset)) if indices is None else indices
+        self.while_first_is_read: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -66,5 +67,8 @@ class CaseLoader:
     def __iter__(self) -> Iterator[PreparedCase | FailedCase]:
         with ThreadPoolExecutor(1) as reader:
             readings = (reader.submit(self.dataset.__getitem__, index) for index in self.indices)
-            for reading, _ in pairwise(chain(readings, [None])):  # taking a pair starts the next reading
+            # Taking a pair starts the next reading.
+            for number, (reading, _) in enumerate(pairwise(chain(readings, [None]))):
+                if number == 0:
+                    self.while_first_is_read()
                 yield cast(Future, reading).result()

@@ -36,7 +36,7 @@ def current_cases(store: ResultStore) -> list[StoredCase]:
     open_study(store)
     study, cases = store.record, []
     scored_cases = None if study.scored_cases is None else set(study.scored_cases)
-    for stored in progress(store.cases(), "Measuring corrected masks"):
+    for stored in progress(store.cases(), "Looking for corrections"):
         is_stale = stored.result.volumes and stored.record.recipe != study.recipe
         if scored_cases is not None and (stored.result.name not in scored_cases or is_stale):
             stored = stored.as_outdated("It is no part of the latest evaluation.")
