@@ -49,7 +49,8 @@ def verdicts_by_case(results: Sequence[CaseResult], verdicts: Iterable[Verdict])
 
     A row that one file has under a former name and another under the present name counts once.
     """
-    case_of, by_case = case_finder(results), defaultdict(dict[Verdict, Verdict])
+    case_of = case_finder(results)
+    by_case: dict[str, dict[Verdict, Verdict]] = defaultdict(dict)
     for row in verdicts:
         name = case_of(row.case, row.mask_version)
         by_case[name].setdefault(replace(row, case=name or row.case), row)
