@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -24,12 +24,12 @@ def progress(items: Iterable[Item], step: str, unit: str = "case", total: int | 
 @contextmanager
 def working_on(step: str) -> Iterator[None]:
     """Show a step that has nothing to count, with the time that it has taken so far."""
-    with progress_bar(step, None, bar_format="{desc} [{elapsed}]"):
+    with progress_bar(step, None, unit=""):
         yield
 
 
 @contextmanager
-def progress_bar(step: str, total: int | None, unit: str = "case", **options: Any) -> Iterator[Callable[[], object]]:
+def progress_bar(step: str, total: int | None, unit: str = "case", initial: int = 0) -> Iterator[Callable[[], object]]:
     """Yield a function that moves the bar on by one. Its clock runs meanwhile, since one case can take a while."""
     if total == 0 or not _is_watched():
         yield lambda: None
@@ -40,9 +40,14 @@ def progress_bar(step: str, total: int | None, unit: str = "case", **options: An
         while not finished.wait(1):
             bar.refresh()
 
+    if total:
+        layout = "{desc}: |{bar}| {n} of {total} {unit} [{elapsed}, {remaining} left]"
+    else:
+        layout = "{desc}: {n} {unit} [{elapsed}]" if unit else "{desc} [{elapsed}]"
+    units = unit if total == 1 else f"{unit}s"
     with (
         logging_redirect_tqdm(),
-        tqdm(desc=step, total=total, unit=f" {unit}s", leave=False, dynamic_ncols=True, **options) as bar,
+        tqdm(None, step, total, unit=units, initial=initial, bar_format=layout, leave=False, dynamic_ncols=True) as bar,
     ):
         clock = threading.Thread(target=keep_time, daemon=True)
         clock.start()

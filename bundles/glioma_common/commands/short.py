@@ -12,6 +12,7 @@ from glioma_common.commands.bundles import locate_bundle
 from glioma_common.commands.configs import apply_overlay, is_wiring, on_top_of_inference
 from glioma_common.commands.keys import refuse_mistyped_options
 from glioma_common.commands.options import add_options, is_true, names_own_code, read_settings
+from glioma_common.commands.read_ahead import reading_headers_meanwhile
 from glioma_common.commands.startup import quick_imports
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import as_path, existing_path, existing_paths
@@ -86,8 +87,9 @@ class ShortCommand:
         refuse_mistyped_options(settings, self._defaults(configs), texts)
         self._add_paths(settings, arguments)
         is_training = self.job == "training_job"
+        whole_monai = is_training or bool(overlays) or names_own_code(settings)
 
-        with quick_imports(whole_monai=is_training or bool(overlays) or names_own_code(settings)):
+        with reading_headers_meanwhile(settings["dataset_dir"]), quick_imports(whole_monai):
             from glioma_common.commands.runner import run_job
             from glioma_common.location.atlas import require_atlas
             from monai.bundle import ConfigWorkflow

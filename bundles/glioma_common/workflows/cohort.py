@@ -1,4 +1,4 @@
-"""The ``inference`` and ``evaluation`` run ids: do the input's cases that are not done, then sum up the study."""
+"""The ``inference`` and ``evaluation`` run ids: do the input's new cases, then write the tables and pages."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -92,7 +92,7 @@ def run_cases(
         failures = _do_pending(evaluator, writer, to_do, shared)
         if rank() == 0:
             store.remember(run=describe())  # with the libraries that it has used
-            _sum_up(evaluator, writer, failures)
+            _write_summaries(evaluator, writer, failures)
         wait_for_all()  # torchrun ends every rank as soon as one fails
     if failures:
         raise InputError(
@@ -127,19 +127,20 @@ def _do_pending(
             writer.planned[arrival.case.name] = planned
             pending.append(index)
     if skipped := len(arrivals) - len(pending):
-        logger.info("%d of %d cases are unchanged since the last run, and are skipped.", skipped, len(arrivals))
+        logger.info("Skipped %d of %d cases, which have not changed since the last run.", skipped, len(arrivals))
     if any(gather(bool(pending))) and rank() == 0:
         store.clear_summaries()
     evaluator.run_on(pending, "Segmenting" if evaluator.models else "Measuring")
     return [result for each in gather(writer.failures) for result in each]
 
 
-def _sum_up(evaluator: SegmentingEngine, writer: ResultWriter, failures: Sequence[CaseResult]) -> None:
+def _write_summaries(evaluator: SegmentingEngine, writer: ResultWriter, failures: Sequence[CaseResult]) -> None:
     segment_again = partial(_segment_again, evaluator, writer.made_with["weights"]) if evaluator.models else None
     names = {result.name for result in write_study(writer.store, segment_again, failures).results}
     from_input = names.intersection(case.name for case in evaluator.cases.dataset.cases)
-    message = "%s now holds %d cases, %d of them from this input. Open report.html there to see the results."
-    logger.info(message, writer.store.path, len(names), len(from_input))
+    folder = writer.store.path
+    logger.info("Cases in %s: %d, of which %d came from this input.", folder, len(names), len(from_input))
+    logger.info("To see the results, open %s", folder / "report.html")
 
 
 def _segment_again(evaluator: SegmentingEngine, weights: str, stored: StoredCase, subset: Subset) -> Prediction | None:

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)  # its messages quote patients' names
 
 _STUDY_FIELDS = ("uid", "date", "patient_id", "name", "birth_date", "accession")
+READ_AHEAD: dict[DicomFile, list[Slice]] = {}  # what another process has read for the next sorting
 
 
 def read_header(stream: IO[bytes]) -> pydicom.Dataset:
@@ -34,7 +35,7 @@ def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
     with closing(Opener()) as open_file:
         for file in progress(files, "Sorting DICOM files", "file"):
             try:
-                slices += _read_slices(file, open_file)
+                slices += READ_AHEAD.pop(file, None) or read_slices(file, open_file)
             except Exception as error:  # pydicom, zipfile and the system each have their own
                 unreadable[file] = cause_of(error)
     found = [_as_series(group) for group in group_slices(slices)]
@@ -53,7 +54,7 @@ def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
     return found
 
 
-def _read_slices(file: DicomFile, open_file: Opener) -> list[Slice]:
+def read_slices(file: DicomFile, open_file: Opener) -> list[Slice]:
     with open_file.within_limit(file) as stream:
         if not starts_as_dicom(stream):
             return []
