@@ -58,7 +58,7 @@ def test_the_tables_cover_every_export_until_a_cases_folder_is_deleted(segment, 
     shutil.rmtree(tmp_path / "january")
     table = segment(export(tmp_path / "march", 1, PatientID="B"), min_lesion_ml=2)
     assert list(table) == ["A", "B"] and table["A"] == january["A"]
-    assert "holds 2 cases, 1 of them from this input" in capsys.readouterr().out
+    assert ": 2, of which 1 came from this input" in capsys.readouterr().out
     assert ["min_lesion_ml=2" in row["settings"] for row in table.values()] == [False, True]
     assert [row["case"] for row in rows(out / "series.csv")] == ["A", "A", "B", "B"]
     assert list(json.loads((out / "provenance.json").read_text())["inputs"]) == ["A", "B"]

@@ -4,12 +4,16 @@ import functools
 import http.server
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import threading
+import tomllib
 import venv
 from importlib import metadata
+from urllib.request import urlopen
 
 import monai.bundle
 import numpy as np
@@ -21,6 +25,7 @@ from glioma_common import __version__
 from glioma_common.commands.export import export_bundles
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_common.prediction.model import Model
+from glioma_common.storage.files import file_hash
 from ignite.engine import Events
 from monai.apps import download_url
 from monai.fl.client import MonaiAlgo
@@ -40,7 +45,8 @@ from helpers import (
     run,
     succeed,
 )
-from phantoms import write_phantom
+from phantom_dicom import mr_series, write_files
+from phantoms import AFFINE, phantom, write_phantom
 
 
 @pytest.fixture(scope="module")
@@ -264,29 +270,64 @@ def test_two_federated_rounds_between_sites_with_different_sequences(tmp_path):
         client.finalize()
 
 
-def installed(source, tmp_path):
-    project = tmp_path / "project"
+def installed(source, folder):
+    """Install a copy of the project beside only the packages that it declares, and return its command."""
+    project = folder / "project"
     shutil.copytree(ROOT / "bundles", project / "bundles", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, project)
-    python = bare_python(tmp_path / "env", [*named_packages(), "pip", "hatchling"])
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    python = bare_python(folder / "env", [*(Requirement(line).name for line in declared), "pip", "hatchling"])
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--quiet"]
     if source == "wheel":
-        succeed([python, "-m", "pip", "wheel", *offline, "-w", tmp_path, project])
-        target = next(tmp_path.glob("*.whl"))
+        succeed([python, "-m", "pip", "wheel", *offline, "-w", folder, project])
+        target = next(folder.glob("*.whl"))
     else:
         for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
             succeed(["git", *step.split()], cwd=project)
         target = f"git+{project.as_uri()}"
     succeed([python, "-m", "pip", "install", *offline, target])
     shutil.rmtree(project)
-    return python
+    return python.with_name("glioma-bundles")
 
 
-def test_a_wheel_exports_both_bundles_whole(tmp_path):
-    python = installed("wheel", tmp_path)
-    succeed([python.with_name("glioma-bundles"), "export", "zoo"], cwd=tmp_path)
-    case = write_phantom(tmp_path / "p", 0, ["flair"])
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    return installed("wheel", tmp_path_factory.mktemp("wheel"))
+
+
+def files_in(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder): file_hash(path) for path in files}
+
+
+def assert_is_whole(command):
+    (packages,) = command.parents[1].glob("lib/*/site-packages")
+    assert files_in(packages / "glioma_common") == files_in(ROOT / "bundles" / "glioma_common")
+    for bundle in BUNDLES:
+        name = f"glioma_{bundle}"
+        wanted = {
+            path.relative_to(name) if path.is_relative_to(name) else "bundle" / path: digest
+            for path, digest in files_in(bundle_path(bundle)).items()
+        }
+        assert files_in(packages / name) == wanted
+
+
+def assert_serves_its_review(command, output, case):
+    words = [command, "review", output, "--port", "0", "--open_browser", "false"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, cwd=output) as server:
+        try:
+            with urlopen(server.stdout.readline().split()[-1]) as page:
+                assert f'"{case}"' in page.read().decode()
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+
+
+def test_a_wheel_exports_both_bundles_whole(from_wheel, tmp_path):
+    assert_is_whole(from_wheel)
+    succeed([from_wheel, "export", "zoo"], cwd=tmp_path)
+    python, case = from_wheel.with_name("python"), write_phantom(tmp_path / "p", 0, ["flair"])
     for name in (bundle_path(bundle).name for bundle in BUNDLES):
         options = ["--config_file", f"zoo/{name}/configs/inference.json", "--dataset_dir", case, "--output_dir", name]
         succeed([python, "-m", "monai.bundle", "run", *options, "--skip_checks", "sequences"], cwd=tmp_path)
@@ -294,15 +335,30 @@ def test_a_wheel_exports_both_bundles_whole(tmp_path):
         assert (tmp_path / name / "report.html").exists()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git", "export"])
-def test_outside_the_checkout_it_segments_a_raw_exam(source, exports, real_data, tmp_path):
+def test_an_install_from_git_segments_and_reviews_and_imports_nothing_unused(tmp_path):
+    command = installed("git", tmp_path)
+    assert_is_whole(command)
+    write_files(tmp_path / "in", mr_series(phantom(0)["flair"], AFFINE, "Ax FLAIR", PatientID="P0"))
+    words = [command, "segment", "in", "out", "--skip_checks", "sequences", "--engine", "pytorch"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PYTHONVERBOSE": "1"})
+    assert done.returncode == 0 and (tmp_path / "out" / "P0" / "P0_seg.dcm").exists(), done.stderr[-3000:]
+    imported = set(re.findall(r"^import '(.+?)'", done.stderr, re.MULTILINE))
+    unused = {"itk", "matplotlib", "pandas", "scipy.signal", "scipy.stats", "tensorboard", "glioma_common.training"}
+    assert "highdicom" in imported and imported.isdisjoint(unused)
+    assert_serves_its_review(command, tmp_path / "out", "P0")
+
+
+@pytest.mark.parametrize("source", ["wheel", "export"])
+def test_outside_the_checkout_it_segments_a_raw_exam(source, exports, real_data, tmp_path, request):
     exam, output = real_data / "raw" / "dicom" / "ReMIND-022", tmp_path / "out"
     if source == "export":
         config = exports / "brats_graph_segmentation" / "configs" / "inference.json"
         options = ["--config_file", config, "--dataset_dir", exam, "--output_dir", output]
         succeed([bare_python(tmp_path / "env", named_packages()), "-m", "monai.bundle", "run", *options], cwd=tmp_path)
     else:
-        succeed([installed(source, tmp_path).with_name("glioma-bundles"), "segment", exam, output], cwd=tmp_path)
+        command = request.getfixturevalue("from_wheel")
+        succeed([command, "segment", exam, output], cwd=tmp_path)
+        assert_serves_its_review(command, output, "ReMIND-022")
     (row,) = cases_of(output).values()
     assert (row["status"], row["modalities"]) == ("ok", "t1c+t2") and 5 < float(row["wt_ml"]) < 100
     assert (output / "ReMIND-022" / "ReMIND-022_seg.dcm").exists()

@@ -22,7 +22,7 @@ def reading_headers_meanwhile(root: Path) -> Iterator[None]:
     if "monai" in sys.modules:
         yield
         return
-    command = [sys.executable, "-P", "-m", __name__, os.path.normpath(root)]
+    command = [sys.executable, "-P", "-m", __name__, os.path.normpath(root), str(SECONDS)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
         yield
         from glioma_common.formats.dicom.headers import READ_AHEAD
@@ -32,7 +32,7 @@ def reading_headers_meanwhile(root: Path) -> Iterator[None]:
             READ_AHEAD.update(pickle.loads(found))
 
 
-def first_headers(root: Path, seconds: float = SECONDS) -> dict[Any, list]:
+def first_headers(root: Path, seconds: float) -> dict[Any, list]:
     """Return the slices of each file under ``root`` that can be read within the time."""
     end, found = time.monotonic() + seconds, {}
 
@@ -50,4 +50,4 @@ def first_headers(root: Path, seconds: float = SECONDS) -> dict[Any, list]:
 
 
 if __name__ == "__main__":
-    pickle.dump(first_headers(Path(sys.argv[1])), sys.stdout.buffer)
+    pickle.dump(first_headers(Path(sys.argv[1]), float(sys.argv[2])), sys.stdout.buffer)

@@ -25,6 +25,7 @@ from glioma_common.commands.keys import read_flags, read_paths, refuse_unread_ke
 from glioma_common.commands.owners import find_owner
 from glioma_common.errors import InputError, input_error_behind
 from glioma_common.prediction.networks import foreign_architecture
+from glioma_common.progress import working_on
 from glioma_common.results.record import is_study
 from glioma_common.results.store import ResultStore
 from glioma_common.storage.paths import as_path
@@ -102,7 +103,9 @@ def run_job(
     changes = overlay_between(defaults, parser.get())
     if overlay:
         apply_overlay(parser, {id: value for id, value in copy.deepcopy(parser[overlay]).items() if id not in changes})
-    changes, call = as_json(changes), parser.get_parsed_content(job)
+    changes = as_json(changes)
+    with working_on("Finding the cases"):
+        call = parser.get_parsed_content(job)
     if job == "training_job":
         call(recipe=recipes.recipe_of(parser, changes))
     elif job == "inference_job":

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from glioma_common.cases.dicom.chosen import SeriesChoices
@@ -14,7 +16,7 @@ from glioma_common.location.atlas import require_atlas
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import CaseDataset
 from glioma_common.prepare.prepared import FailedCase
-from glioma_common.progress import progress
+from glioma_common.progress import progress, working_on
 from glioma_common.results.fuller_case import keep_fuller_case
 from glioma_common.results.matching import Arrival
 from glioma_common.results.record import CaseRecord
@@ -83,13 +85,14 @@ def run_cases(
             forget_failures_that_are_gone(store, cases, shared.dataset)
 
     with locked(store.path, part or 0, parts):
-        start()
+        with working_on("Opening the output folder"):
+            start()
         _take_first_ranks_names(cases)
         to_do = {index: arrivals[index] for index in share_of(sorted(own))}
+        wanted = settings["modalities"]
         if models and not scored:
-            wanted = settings["modalities"]
             to_do = {i: each for i, each in to_do.items() if not keep_fuller_case(store, each, wanted, shared.dataset)}
-        failures = _do_pending(evaluator, writer, to_do, shared)
+        failures = _do_pending(evaluator, writer, to_do, shared, wanted)
         if rank() == 0:
             store.remember(run=describe())  # with the libraries that it has used
             _write_summaries(evaluator, writer, failures)
@@ -117,7 +120,11 @@ def _take_first_ranks_names(cases: Sequence[Case]) -> None:
 
 
 def _do_pending(
-    evaluator: SegmentingEngine, writer: ResultWriter, arrivals: Mapping[int, Arrival], shared: CaseRecord
+    evaluator: SegmentingEngine,
+    writer: ResultWriter,
+    arrivals: Mapping[int, Arrival],
+    shared: CaseRecord,
+    wanted: Subset,
 ) -> list[CaseResult]:
     """Do those of the dataset's cases, by their indices, whose results are not current. Return all ranks' failures."""
     store, study, pending = writer.store, writer.store.record, []
@@ -130,8 +137,20 @@ def _do_pending(
         logger.info("Skipped %d of %d cases, which have not changed since the last run.", skipped, len(arrivals))
     if any(gather(bool(pending))) and rank() == 0:
         store.clear_summaries()
-    evaluator.run_on(pending, "Segmenting" if evaluator.models else "Measuring")
+    if pending and evaluator.models:
+        evaluator.cases.while_first_is_read = partial(_warm_up, evaluator, arrivals[pending[0]].case, wanted)
+    evaluator.run_on(pending, "Scoring" if writer.is_scored else "Segmenting" if evaluator.models else "Measuring")
     return [result for each in gather(writer.failures) for result in each]
+
+
+def _warm_up(evaluator: SegmentingEngine, case: Case, wanted: Subset) -> None:
+    """Load what the first case will need for its prediction and its files."""
+    subset = tuple(sequence for sequence in case.sequences if sequence in wanted)
+    with suppress(Exception):  # the case will meet the same error, and report it
+        for member in evaluator.predictor.members:
+            member.inferer.warm_up(member.network, subset)
+        if case.series:
+            import_module("glioma_common.formats.dicom.seg")
 
 
 def _write_summaries(evaluator: SegmentingEngine, writer: ResultWriter, failures: Sequence[CaseResult]) -> None:
@@ -144,7 +163,7 @@ def _write_summaries(evaluator: SegmentingEngine, writer: ResultWriter, failures
 
 
 def _segment_again(evaluator: SegmentingEngine, weights: str, stored: StoredCase, subset: Subset) -> Prediction | None:
-    """Segment a case of the study from fewer sequences, if its images are in the study or in this run's input."""
+    """Segment a case of the study again from fewer sequences, if its images are in the study or in this run's input."""
     dataset = evaluator.cases.dataset
     visits = [each for each in dataset.cases if each.patient_key == stored.case.patient_key]
     if not visits and stored.result.made_with.get("weights") != weights:

@@ -36,7 +36,7 @@ def recipe_hash(models: Sequence[Model], config: Mapping[str, Any]) -> str:
 
 
 def shown_settings(settings: Mapping[str, Any], cases: Sequence[Case]) -> dict[str, Any]:
-    """An export's folders are often named after patients."""
+    """Leave the paths out if there are DICOM cases, since an export's folders are often named after patients."""
     hidden = _PRIVATE_PLACES if any(case.series for case in cases) else ()
     return {key: value for key, value in settings.items() if key not in hidden}
 
