@@ -35,7 +35,7 @@ def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
     with closing(Opener()) as open_file:
         for file in progress(files, "Sorting DICOM files", "file"):
             try:
-                slices += READ_AHEAD.pop(file, None) or read_slices(file, open_file)
+                slices += READ_AHEAD.pop(file, []) or read_slices(file, open_file)
             except Exception as error:  # pydicom, zipfile and the system each have their own
                 unreadable[file] = cause_of(error)
     found = [_as_series(group) for group in group_slices(slices)]
