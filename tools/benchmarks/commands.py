@@ -12,9 +12,10 @@ import torch
 from glioma_common.cases import find_cases
 from monai.networks.nets import SegResNet
 
-from benchmarks.measure import config, in_new_process, peak_gb, run_python, seconds
+from benchmarks.measure import COMMAND, config, in_new_process, peak_gb, run_python, seconds
 
 BUNDLES = ("graph", "hypergraph")
+QUICK_ANSWERS = ("--help", "segment --help", "segmnet . out", "segment nowhere out", "segment . out --modalites t2")
 
 
 @cache
@@ -61,6 +62,11 @@ def further_cases(cases: Path) -> Iterator[str]:
 def start_up(cases: Path) -> Iterator[str]:
     baseline = median(run_python("-c", "import monai.bundle")[0] for _ in range(3))
     yield f"importing MONAI: {baseline:.1f} s"
+    quick = "from glioma_common.commands.startup import quick_imports\nwith quick_imports(): pass"
+    yield f"the same, as the short commands do it: {median(run_python('-c', quick)[0] for _ in range(3)):.1f} s"
+    for typed in QUICK_ANSWERS:
+        taken = median(run_python(*COMMAND, *typed.split(), may_fail=True)[0] for _ in range(3))
+        yield f"glioma-bundles {typed}: {taken:.2f} s"
     for bundle in BUNDLES:
         one, each, _ = one_and_further(bundle, cases)
         yield f"{bundle}: one case takes {one:.1f} s, of which {one - each - baseline:.1f} s is further start-up"

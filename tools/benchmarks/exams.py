@@ -17,7 +17,7 @@ from glioma_common.prepare import LoadCased
 from monai.bundle import run
 
 from benchmarks.commands import zoo_baseline
-from benchmarks.measure import config, in_new_process, run_python, seconds
+from benchmarks.measure import COMMAND, config, in_new_process, run_python, seconds
 from benchmarks.networks import parsed
 from phantom_dicom import mr_series
 
@@ -28,13 +28,26 @@ _INFERENCE = config("graph", "inference.json")
 def raw_exam(exam: Path) -> Iterator[str]:
     baseline, memory = zoo_baseline()
     yield f"the zoo's network alone, on a prepared case: {baseline:.1f} s, {memory:.1f} GB"
-    runs = []
-    for _ in range(3):  # the first converts the model
-        with tempfile.TemporaryDirectory() as folder:
-            options = ["--dataset_dir", exam, "--output_dir", folder]
-            runs.append(run_python("-m", "monai.bundle", "run", "--config_file", _INFERENCE, *options))
-    taken, memory = map(median, zip(*runs[1:], strict=True))
-    yield f"graph, the whole command from DICOM to SEG: {taken:.1f} s, {baseline / taken:.2f}×, {memory:.2f} GB"
+    commands = {
+        "glioma-bundles segment": (*COMMAND, "segment", exam),
+        "monai.bundle run": (
+            "-m",
+            "monai.bundle",
+            "run",
+            "--config_file",
+            _INFERENCE,
+            "--dataset_dir",
+            exam,
+            "--output_dir",
+        ),
+    }
+    for name, words in commands.items():
+        runs = []
+        for _ in range(4):  # the first converts the model
+            with tempfile.TemporaryDirectory() as folder:
+                runs.append(run_python(*words, folder))
+        taken, memory = map(median, zip(*runs[1:], strict=True))
+        yield f"{name}, from DICOM to SEG: {taken:.1f} s, {baseline / taken:.2f}×, {memory:.2f} GB"
     again = in_new_process(time_exam_again, exam)
     yield f"the same without starting Python and importing: {again:.1f} s, {baseline / again:.2f}×"
 

@@ -14,6 +14,7 @@ from statistics import median
 from typing import Any
 
 BUNDLES = Path(__file__).resolve().parents[2] / "bundles"
+COMMAND = ("-c", "from glioma_common.commands.cli import main; main()")
 _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -40,13 +41,14 @@ def in_new_process(function: Callable, *arguments: object) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def run_python(*arguments: object) -> tuple[float, float]:
-    """Return the seconds and the peak GB of a Python process."""
+def run_python(*arguments: object, may_fail: bool = False) -> tuple[float, float]:
+    """Return the seconds and the peak GB of a Python process. It keeps its bytecode, as an installed package has it."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if status and not may_fail:
             log.seek(0)
             sys.exit(log.read())
     return time.perf_counter() - start, usage.ru_maxrss * _BYTES_PER_UNIT / 1e9

@@ -10,8 +10,8 @@ from statistics import median
 from glioma_common.results.store import ResultStore
 from selenium.webdriver import Keys
 
-from benchmarks.measure import run_python
-from benchmarks.study import COMMAND, copy_patient
+from benchmarks.measure import COMMAND, run_python
+from benchmarks.study import copy_patient
 from browser import ChromiumTab, chromium
 from reviewing import ReviewPage, Server, wait_for
 

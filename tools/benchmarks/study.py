@@ -12,9 +12,7 @@ from glioma_common.cases import find_cases
 from glioma_common.results.record import RECORD_NAME
 from glioma_common.results.store import ResultStore
 
-from benchmarks.measure import run_python
-
-COMMAND = ("-c", "from glioma_common.commands.cli import main; main()")
+from benchmarks.measure import COMMAND, run_python
 
 
 def growing_study(cases: Path) -> Iterator[str]:
