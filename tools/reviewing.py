@@ -99,11 +99,10 @@ class ReviewPage:
         box = self.get(selector, "getBoundingClientRect().toJSON()")
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    def click(self, target: str | Point, times: int = 1) -> "ReviewPage":
+    def click(self, target: str | Point, times: int = 1, pause_ms: int = 0) -> "ReviewPage":
         point = self.middle(target) if isinstance(target, str) else target
-        return self._point(
-            [_move(point), *[{"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}] * times]
-        )
+        down, up = ({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))
+        return self._point([_move(point), *[down, up, {"type": "pause", "duration": pause_ms}] * times])
 
     def drag(self, start: Point, *points: Point, button: int = 0) -> "ReviewPage":
         down, up = ({"type": kind, "button": button} for kind in ("pointerDown", "pointerUp"))

@@ -40,6 +40,7 @@ PIXELS = """((canvas, [red, green, blue]) => {
       found.push([(i / 4) %% canvas.width / canvas.width, Math.floor(i / 4 / canvas.width) / canvas.height]);
   return found.length ? [0, 1].map((axis) => found.reduce((sum, each) => sum + each[axis], 0) / found.length) : null;
 })(document.querySelectorAll("canvas")[%d], %s)"""
+HIDE = "void Object.defineProperty(document, 'hidden', { value: true })"  # the page then asks for no news
 YELLOW, VIOLET = [240, 228, 66], [229, 143, 255]
 
 
@@ -301,6 +302,37 @@ def test_two_reviewers_at_once_one_of_them_blind(page, tabs, server, out):
     assert marks(ben) == {"a": "disputed"} and "too large" in ben.text("#history")
 
 
+def test_a_blind_reader_sees_no_verdict_in_the_list_or_the_report_until_they_stop(page, tabs, address):
+    page.open(at(address, "a"), "Ann").press("r")
+    page.tab.evaluate("filter.value = 'reject', filter.onchange()")
+    assert page.texts("#cases li:not([hidden])") == ["a"]
+    page.sign("Ben", blind=True)
+    assert page.texts("#cases li:not([hidden])") == []
+
+    report = tabs[1]
+    report.tab.go(address.replace("review.html", "report.html"))
+    report.tab.evaluate("sessionStorage.clear()")  # as in a new tab
+    for place in ("", "#case=a"):
+        report.tab.go(address.replace("review.html", "report.html") + place)
+        assert "Ben is reviewing blind" in report.get("body", "innerText") and not report.texts("article")
+        assert not report.get("#cohort", "checkVisibility()")
+    assert report.click("#blind button").get("article", "checkVisibility()")
+    wait_for(lambda: page.text("#reader") == "Ben")  # so that no later verdict of his counts as blind
+
+
+def test_a_comment_in_a_tab_that_was_hidden_keeps_the_verdict_given_in_another(page, tabs, server, out):
+    page.open(at(server.address, "a"), "Ann").tab.evaluate(HIDE)
+    tabs[1].open(at(server.address, "a"), "Ann").press("r")
+    wait_for(lambda: "Saving" not in tabs[1].text("#saving") and read_verdicts(out))
+    page.press("t", "x", Keys.ESCAPE)
+    assert wait_for(lambda: [each.verdict for each in read_verdicts(out) if each.comment]) == ["reject"]
+
+
+def test_a_letter_typed_in_a_menu_is_no_verdict(page, on_disk):
+    page.open((on_disk / "review.html").as_uri(), "Ann").press("/", Keys.TAB, "r")
+    assert (page.get("#filter", "value"), marks(page)) == ("reject", {})
+
+
 def test_the_report_and_its_pictures_are_served_and_linked(page, server, out):
     page.open(at(server.address, AWKWARD), "Ann")
     assert page.get("#report", "href") == at(server.address.replace("review.html", "report.html"), AWKWARD)
@@ -491,6 +523,35 @@ def test_the_slider_moves_one_lesion_by_the_models_probabilities_and_spares_the_
     assert grown[page.voxel()] == 0 and np.count_nonzero(grown) > np.count_nonzero(model)
 
 
+def test_a_double_click_removes_one_lesion_and_undo_shows_it_however_far_from_the_brain(page, server, out):
+    def lesions():
+        wait_for(lambda: "Saving" not in page.text("#saving") and not page.get("#lesions", "inert"))
+        return [text.split(" mL")[0][1:] for text in page.shown().texts("#lesions li")]
+
+    drawn = mask_of(out, AWKWARD)
+    drawn[:9, :9, :9] = 2
+    save(out / AWKWARD / f"{AWKWARD}_seg.nii.gz", drawn)
+    page.open(at(server.address, AWKWARD), "Ann").saved()
+    (_, far, faint), remove = lesions(), "#lesions li:first-child button:last-child"
+    page.click(remove, times=2, pause_ms=350)
+    assert lesions() == [far, faint] and far == "46.7"
+    page.click(remove).press(Keys.LEFT).shown().press(Keys.RIGHT).shown().press(Keys.CONTROL + "z")
+    assert lesions() == [far, faint] and mask_of(out, AWKWARD)[:9, :9, :9].all()
+
+
+def test_a_second_finger_paints_nothing(page, server, out):
+    def finger(name, x, y):
+        move, press = {"type": "pointerMove", "y": round(y), "duration": 0}, {"button": 0}
+        actions = [move | {"x": round(x)}, press | {"type": "pointerDown"}, move | {"x": round(x) + 20}]
+        actions.append(press | {"type": "pointerUp"})
+        return {"type": "pointer", "id": name, "parameters": {"pointerType": "touch"}, "actions": actions}
+
+    before, middle = mask_of(out, "a"), page.open(at(server.address, "a"), "Ann").middle(MAIN)
+    page.press("b", "k", ",,,,").tab.perform([finger("first", *middle), finger("second", *near(middle, 0, 150))])
+    cavity = wait_for(lambda: "Saving" not in page.text("#saving") and list(out.glob("a/*_cavity.nii.gz")))
+    assert 0 < voxels(cavity[0]).sum() < 5 and (mask_of(out, "a") != before).sum() < 5
+
+
 def test_an_edit_that_was_made_elsewhere_is_shown_and_never_overwritten(page, server, out):
     page.open(at(server.address, "a"), "Ann").press("b")
     version, path = cases_of(out)["a"]["mask_version"], out / "a" / "a_seg.nii.gz"
@@ -501,7 +562,7 @@ def test_an_edit_that_was_made_elsewhere_is_shown_and_never_overwritten(page, se
     assert f"{0.064 * np.count_nonzero(phantom(3)['seg']):.1f} mL" in page.shown().text("#volumes")
     page.saved()
 
-    page.tab.evaluate("void Object.defineProperty(document, 'hidden', { value: true })")  # it then asks for no news
+    page.tab.evaluate(HIDE)
     theirs = save(path, phantom(4)["seg"]).read_bytes()
     page.press("k", Keys.ENTER, Keys.UP, Keys.ENTER)
     wait_for(lambda: "was not saved" in page.text("#alert") and page.get("#undo", "disabled"))
@@ -585,6 +646,17 @@ def test_an_edit_whose_answer_was_lost_can_be_sent_again(server, out):
     before, first = mask_of(out, "a"), ask(server, "api/edits", edit)
     assert first[0] == 200 and ask(server, "api/edits", edit) == first
     assert np.argwhere(mask_of(out, "a") != before).tolist() == [[42, 49, 3], [42, 49, 4]]
+
+
+def test_an_open_page_says_when_the_study_has_a_case_that_it_does_not_list(page, server, out):
+    page.open(at(server.address, "a"), "Ann")
+    (out / "P1").rename(out / "Q1")
+    try:
+        page.press("a")
+        assert "new cases" in wait_for(lambda: page.text("#alert-text"))
+    finally:
+        page.saved()
+        (out / "Q1").rename(out / "P1")
 
 
 def test_stopping_the_server_brings_the_tables_up_to_date(server, out):

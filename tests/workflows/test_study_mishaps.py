@@ -142,7 +142,8 @@ def test_a_chosen_series_is_known_in_an_export_that_was_anonymised_anew(segment,
     (tmp_path / "roles.csv").write_text(f"series_uid,role\n{first},flair\n")
     segment(export(tmp_path / "first", "MRN0815"), series_roles=tmp_path / "roles.csv")
     assert list(segment(export(export(tmp_path / "in", "Q1"), "Q2", seed=1))) == ["Q1", "Q2"]
-    assert (used("Q1"), used("Q2")) == (["1"], ["2"]) and b"MRN0815" not in (out / "report.html").read_bytes()
+    assert (used("Q1"), used("Q2")) == (["1"], ["2"])
+    assert not any(b"MRN0815" in (out / page).read_bytes() for page in ("report.html", "review.html"))
 
 
 def test_two_heads_under_one_name_are_two_patients(segment, add, monkeypatch):

@@ -62,6 +62,7 @@ function showList(parameters) {
 }
 
 function followAddress() {
+  if (hideFromBlindReader()) return;
   const address = location.hash.slice(1);
   const place = places.get(decoded(address)) ?? formerPlaces.get(decoded(address));
   const [, kind, name] = decoded(address).match(/^(case|patient)=(.*)/s) ?? [];

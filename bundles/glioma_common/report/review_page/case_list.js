@@ -81,5 +81,6 @@ byId("search").onkeydown = ({ key, target }) => {
   goTo(neighbour(null, 1));
 };
 on("case", showChosen);
+on("reader", filter);
 on("verdicts details", showMarks);
 showMarks();

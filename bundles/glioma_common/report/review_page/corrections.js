@@ -84,10 +84,16 @@ class Corrections {
   }
 
   #apply(opened, runs, keepsCopy = false) {
+    let isInBox = true; // a case that was opened again may hold a smaller box than the edit was made in
     for (const [x, y, z, length, , label] of runs) {
-      for (let step = 0; step < length; step++) opened.mask.values[opened.mask.indexOf(x, y, z + step)] = label;
+      for (let step = 0; step < length; step++) {
+        const index = opened.mask.indexOf(x, y, z + step);
+        if (index < 0) isInBox = false;
+        else opened.mask.values[index] = label;
+      }
     }
     this.#save(opened, runs, keepsCopy);
+    if (!isInBox) announce("stale");
   }
 
   #save(opened, runs, keepsCopy) {

@@ -79,7 +79,8 @@ function showLesions({ entry, opened }) {
       {
         title: "Remove this lesion",
         ariaLabel: `Remove lesion ${number + 1}`,
-        onclick: () => relabel(lesion, BACKGROUND),
+        // The second click of a double click lands on the lesion that has moved up the list.
+        onclick: ({ detail: clicks }) => clicks < 2 && relabel(lesion, BACKGROUND),
       },
       "×",
     );

@@ -71,8 +71,9 @@ function actionOf(event) {
   if (key === "escape") return escape;
   if (isTyping() || isDragging()) return null;
   if (event.ctrlKey || event.metaKey) return WITH_CONTROL[key];
-  if (key.startsWith("arrow") && focused.matches("input, select")) return null;
-  if (key === "enter" && focused.matches("button, a, summary, select")) return null;
+  if (focused.matches("select")) return null; // a letter chooses an option there
+  if (key.startsWith("arrow") && focused.matches("input")) return null;
+  if (key === "enter" && focused.matches("button, a, summary")) return null;
   return REPEATING[key] ?? (event.repeat ? null : ONCE[key]);
 }
 

@@ -31,6 +31,8 @@ async function takeNews() {
     // The open case keeps the version of the mask that is on the screen.
     Object.assign(known, described, known === state.entry && state.opened ? { version: known.version } : {});
   }
+  if (Object.keys(news.cases).some((name) => !caseNamed.has(name)))
+    showAlert("The study has new cases. Reload this page to see them.");
   if (Object.keys(news.cases).length) announce("details");
   if (Object.keys({ ...news.cases, ...news.verdicts }).length) announce("verdicts");
   Object.assign(tables, { areBehind: news.is_busy, trouble: news.trouble });

@@ -14,19 +14,22 @@ let gesture = null,
 
 export const isDragging = () => gesture !== null;
 
+/** A second finger, or the hand that holds a pen, must not join in a stroke. */
+const isOwn = ({ pointerId }) => gesture?.pointerId === pointerId;
+
 export function followPointer(pane) {
   const { canvas } = pane;
   canvas.onpointerdown = (event) => {
     if (gesture) return;
     canvas.setPointerCapture(event.pointerId);
-    gesture = begin(pane, event);
+    gesture = { pointerId: event.pointerId, ...begin(pane, event) };
   };
   canvas.onpointermove = (event) => {
-    gesture?.move?.(event);
+    if (isOwn(event)) gesture.move(event);
     pane.showBrush(usesBrush() && pane.showsOwnMask ? voxelOf(pane, event) : null);
   };
-  canvas.onpointerup = (event) => endGesture(event);
-  canvas.onpointercancel = () => endGesture();
+  canvas.onpointerup = (event) => isOwn(event) && endGesture(event);
+  canvas.onpointercancel = (event) => isOwn(event) && endGesture();
   canvas.onpointerleave = () => pane.showBrush(null);
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onwheel = (event) => scroll(pane, event);

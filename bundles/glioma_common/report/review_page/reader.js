@@ -3,11 +3,8 @@ import { byId } from "review/dom.js";
 import { announce } from "review/state.js";
 
 const KEY = "glioma-bundles:reader";
-export const reader = {
-  name: "",
-  isBlind: false,
-  ...JSON.parse(sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY)),
-};
+const [ofTab, latest] = [sessionStorage, localStorage].map((storage) => JSON.parse(storage.getItem(KEY)));
+export const reader = { name: "", isBlind: false, ...(ofTab && ofTab.name !== latest?.name ? ofTab : latest) };
 
 export function askForName() {
   byId("reader-name").value = reader.name;
@@ -18,6 +15,7 @@ export function askForName() {
 function show() {
   byId("reader").textContent = reader.name ? `${reader.name}${reader.isBlind ? ", blind" : ""}` : "Give your name";
   if (reader.name) sessionStorage.setItem(KEY, JSON.stringify(reader));
+  for (const topic of ["reader", "verdicts", "details"]) announce(topic);
 }
 
 byId("reader").onclick = askForName;
@@ -27,7 +25,12 @@ byId("reader-dialog").querySelector("form").onsubmit = () => {
   reader.isBlind = byId("reader-blind").checked;
   localStorage.setItem(KEY, JSON.stringify(reader));
   show();
-  announce("verdicts");
-  announce("details");
 };
+// A reviewer is blind in all of their tabs or in none, or a verdict could be marked as blind after they saw the others.
+addEventListener("storage", ({ key, newValue }) => {
+  const other = key === KEY && JSON.parse(newValue);
+  if (other?.name !== reader.name) return;
+  reader.isBlind = other.isBlind;
+  show();
+});
 show();

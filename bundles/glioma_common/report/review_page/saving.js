@@ -4,12 +4,19 @@ import { browserNotice, download, keepInBrowser, readFromBrowser } from "review/
 import { byId, counted } from "review/dom.js";
 import { connection, send } from "review/server.js";
 import { announce, on } from "review/state.js";
-import { study } from "review/study.js";
+import { caseNamed, study } from "review/study.js";
 import { givenHere, remember } from "review/verdicts.js";
 
 /** Whether the server's tables are behind, and what keeps it from making them. */
 export const tables = { areBehind: false, trouble: "" };
 let unsent = null; // the last thing in line, while it is a row that has not left yet
+
+// Other tabs learn of a saved row at once. A comment typed there would else carry the verdict from before it.
+const otherTabs = new BroadcastChannel(`glioma-bundles:${study.id}:verdicts`);
+otherTabs.onmessage = ({ data: row }) => {
+  if (caseNamed.has(row.case)) remember(caseNamed.get(row.case), row);
+  announce("verdicts");
+};
 
 export function save(entry, row) {
   if (!study.is_served) return keepInBrowser(entry, row);
@@ -24,16 +31,18 @@ export function save(entry, row) {
     if (unsent === body) unsent = null;
     return body;
   });
-  sent.catch(({ message }) => {
-    givenHere.set(
-      entry.name,
-      givenHere
-        .get(entry.name)
-        .filter(({ reviewed_at }) => reviewed_at < row.reviewed_at || reviewed_at > body.reviewed_at),
-    );
-    showAlert(`Your verdict on ${entry.name} was not saved. ${message}`);
-    announce("verdicts");
-  });
+  sent
+    .then(() => otherTabs.postMessage(body))
+    .catch(({ message }) => {
+      givenHere.set(
+        entry.name,
+        givenHere
+          .get(entry.name)
+          .filter(({ reviewed_at }) => reviewed_at < row.reviewed_at || reviewed_at > body.reviewed_at),
+      );
+      showAlert(`Your verdict on ${entry.name} was not saved. ${message}`);
+      announce("verdicts");
+    });
 }
 
 export function saveFile() {

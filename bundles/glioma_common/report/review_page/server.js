@@ -14,9 +14,10 @@ export class Refusal extends Error {}
 
 async function request(url, options) {
   const response = await fetch(url, options).catch(() => null);
+  if (response?.status === 413) throw new Refusal("It is too large. Make it in smaller steps.");
+  const answer = await response?.json().catch(() => null);
   // A server that was started again has another token.
-  if (!response || response.status === 403) throw new Error(NO_ANSWER);
-  const answer = await response.json().catch(() => ({ message: NO_ANSWER }));
+  if (!answer || response.status === 403) throw new Error(NO_ANSWER);
   if (response.ok) return answer;
   throw response.status < 500 ? new Refusal(answer.message) : new Error(answer.message);
 }

@@ -21,9 +21,9 @@ export const state = {
 /**
  * case: another case was chosen, or its images arrived. details: the study has new figures.
  * layout: other panes are needed. view: the panes show something else. mask: an edit was finished.
- * stale: the mask has to be read again. tool, verdicts, saving: those changed.
+ * stale: the mask has to be read again. tool, reader, verdicts, saving: those changed.
  */
-const TOPICS = ["case", "details", "layout", "view", "mask", "stale", "tool", "verdicts", "saving"];
+const TOPICS = ["case", "details", "layout", "view", "mask", "stale", "tool", "reader", "verdicts", "saving"];
 const listeners = Object.fromEntries(TOPICS.map((topic) => [topic, []]));
 
 export function on(topics, listener) {
