@@ -1,9 +1,9 @@
 // With no server, verdicts stay in the browser, and reach the study as a downloaded review.csv.
 import { showAlert } from "review/alert.js";
-import { counted, element } from "review/dom.js";
+import { counted, html } from "review/dom.js";
 import { announce } from "review/state.js";
 import { caseNamed, cases, study, wasCalled } from "review/study.js";
-import { allRows, givenHere, notInStudy, remember } from "review/verdicts.js";
+import { allRows } from "review/verdicts.js";
 
 // A browser may share its storage among all pages on disk, so the keys name the folder. Each row has its own key,
 // so that no tab writes over another's.
@@ -13,14 +13,13 @@ const ROW = `${FOLDER}:row:`,
 const keyOf = (row, time) => ROW + JSON.stringify([row.case, row.reviewer, time]);
 const ofOtherCases = [];
 
-export function keepInBrowser(entry, row) {
+export function keepInBrowser(row) {
   try {
     localStorage.setItem(keyOf(row, row.reviewed_at), JSON.stringify(row));
     if (row.replaces) localStorage.removeItem(keyOf(row, row.replaces));
   } catch {
     showAlert("The browser has no room to remember this. Save review.csv before you close the page.");
   }
-  remember(entry, row);
 }
 
 export function readFromBrowser() {
@@ -37,19 +36,12 @@ function take(row) {
   const isRenamed = (entry) => entry.version === row.mask_version && wasCalled(entry, row.case);
   const named = caseNamed.get(row.case),
     entry = named?.version === row.mask_version ? named : (cases.find(isRenamed) ?? named);
-  if (entry) remember(entry, row);
-  else ofOtherCases.push(row);
+  (entry?.givenHere ?? ofOtherCases).push(row);
 }
 
 function rowsNotInStudy() {
-  return [...givenHere.keys()]
-    .map((name) => caseNamed.get(name))
-    .flatMap((entry) => {
-      const waiting = notInStudy(entry);
-      return allRows(entry)
-        .filter((row) => waiting.includes(row))
-        .map((row) => ({ ...row, case: entry.name }));
-    });
+  const waiting = (entry) => allRows(entry).filter((row) => entry.givenHere.includes(row));
+  return cases.flatMap((entry) => waiting(entry).map((row) => ({ ...row, case: entry.name })));
 }
 
 /** The file has every row, since it may take the place of the study's own. */
@@ -63,7 +55,7 @@ export function download() {
     ...rows.map((row) => study.columns.map((column) => cell(row[column]))),
     "",
   ].join("\r\n");
-  element("a", { href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: "review.csv" }).click();
+  html.a({ href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: "review.csv" }).click();
   localStorage.setItem(DOWNLOADED, JSON.stringify(rowsNotInStudy().map((row) => row.reviewed_at)));
   announce("saving");
 }

@@ -1,5 +1,5 @@
 // The list of cases, with its search, its filter and the progress.
-import { byId, element } from "review/dom.js";
+import { byId, html } from "review/dom.js";
 import { clamp } from "review/geometry.js";
 import { showCase } from "review/navigation.js";
 import { on, state } from "review/state.js";
@@ -14,7 +14,7 @@ const FILTERS = {
   disputed: (entry) => verdictOn(entry) === "disputed",
   reject: (entry) => verdictOn(entry) === "reject",
 };
-const items = new Map(cases.map((entry) => [entry, element("li", { onclick: () => goTo(entry) }, entry.name)]));
+const items = new Map(cases.map((entry) => [entry, html.li({ onclick: () => goTo(entry) }, entry.name)]));
 
 /** Returns the listed case that follows, or precedes, and that `accepts` takes. */
 function neighbour(entry, by, accepts = () => true) {

@@ -3,11 +3,13 @@ import { showAlert } from "review/alert.js";
 import { Refusal, send } from "review/server.js";
 import { announce, state } from "review/state.js";
 
-const byCase = new Map();
+export const correctionsOf = (entry) => (entry.corrections ??= new Corrections(entry));
 
-export function correctionsOf(entry) {
-  if (!byCase.has(entry.name)) byCase.set(entry.name, new Corrections(entry));
-  return byCase.get(entry.name);
+/** Yields each voxel of the runs as its index in the mask, which is -1 outside the mask's box, and its new label. */
+export function* voxelsOf(mask, runs) {
+  for (const [x, y, z, length, , label] of runs) {
+    for (let step = 0; step < length; step++) yield [mask.indexOf(x, y, z + step), label];
+  }
 }
 
 /** Voxels that change together, such as those of one stroke. They show at once, and are saved by `finish`. */
@@ -71,10 +73,8 @@ class Corrections {
   undo(opened) {
     if (!this.done.length) return;
     this.undone.push(this.done.pop());
-    this.#apply(
-      opened,
-      this.undone.at(-1).runs.map(([x, y, z, length, before, after]) => [x, y, z, length, after, before]),
-    );
+    const backwards = ([x, y, z, length, before, after]) => [x, y, z, length, after, before];
+    this.#apply(opened, this.undone.at(-1).runs.map(backwards));
   }
 
   redo(opened) {
@@ -85,12 +85,9 @@ class Corrections {
 
   #apply(opened, runs, keepsCopy = false) {
     let isInBox = true; // a case that was opened again may hold a smaller box than the edit was made in
-    for (const [x, y, z, length, , label] of runs) {
-      for (let step = 0; step < length; step++) {
-        const index = opened.mask.indexOf(x, y, z + step);
-        if (index < 0) isInBox = false;
-        else opened.mask.values[index] = label;
-      }
+    for (const [index, label] of voxelsOf(opened.mask, runs)) {
+      if (index < 0) isInBox = false;
+      else opened.mask.values[index] = label;
     }
     this.#save(opened, runs, keepsCopy);
     if (!isInBox) announce("stale");

@@ -1,6 +1,6 @@
 // What is known of the chosen case: its findings, volumes, lesions, visits and files.
 import { goTo } from "review/case_list.js";
-import { byId, element, fill, swatch } from "review/dom.js";
+import { byId, fill, html, swatch } from "review/dom.js";
 import { reader } from "review/reader.js";
 import { crosshairPlaced } from "review/resize_slider.js";
 import { on, state } from "review/state.js";
@@ -14,10 +14,6 @@ const SOURCES = { model: "The model's mask", corrected: "A corrected mask", give
 let lastLesion = 0;
 
 const millilitres = (volume) => `${volume.toFixed(volume && volume < 1 ? 2 : 1)} mL`;
-const row = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, ...[cell].flat())));
-
-/** The study's figures lag a moment behind an edit. */
-const isMeasured = ({ entry }) => entry.measured_version === entry.version;
 
 function showFacts({ entry }) {
   byId("name").textContent = entry.name;
@@ -31,12 +27,7 @@ function showFacts({ entry }) {
 function showFindings({ entry }) {
   const shown = entry.findings.filter(({ code }) => !(reader.isBlind && code === "review_outdated"));
   const paragraph = ({ severity, message, advice }) =>
-    element(
-      "p",
-      { className: severity },
-      message,
-      advice && severity !== "note" && element("span", { className: "advice" }, advice),
-    );
+    html.p({ className: severity }, message, severity !== "note" && html.span({ className: "advice" }, advice));
   fill("findings", shown.filter(({ severity }) => severity !== "note").map(paragraph));
   fill("notes", shown.filter(({ severity }) => severity === "note").map(paragraph));
 }
@@ -47,7 +38,8 @@ function showVolumes({ entry, opened }) {
       stored = entry.volumes[code] ?? estimate ?? null;
     const drawn = opened && labels.reduce((sum, label) => sum + opened.survey.counts[label], 0) * opened.voxelMl;
     if (stored === null && !opened?.survey.counts[labels[0]]) return null;
-    return row([swatch(colour), name], `${estimate === undefined ? "" : "about "}${millilitres(drawn ?? stored)}`);
+    const about = estimate !== undefined && "about ";
+    return html.tr(html.td(swatch(colour), name), html.td(about, millilitres(drawn ?? stored)));
   });
   fill("volumes", rows.filter(Boolean));
 }
@@ -63,66 +55,43 @@ export function nextLesion(by) {
   if (count) goToLesion((lastLesion + by + count) % count);
 }
 
+function removeButton(lesion, number) {
+  // The second click of a double click lands on the lesion that has moved up the list.
+  const onclick = ({ detail: clicks }) => clicks < 2 && relabel(lesion, BACKGROUND);
+  return html.button({ title: "Remove this lesion", ariaLabel: `Remove lesion ${number + 1}`, onclick }, "×");
+}
+
 function showLesions({ entry, opened }) {
-  const lesions = opened?.survey.lesions ?? [];
-  const measured = isMeasured(state) && entry.lesions.length === lesions.length ? entry.lesions : [];
+  const { lesions = [], cavity = [] } = opened?.survey ?? {};
+  // The study's figures lag a moment behind an edit.
+  const isMeasured = entry.measured_version === entry.version && entry.lesions.length === lesions.length;
   const items = lesions.slice(0, MOST_LESIONS).map((lesion, number) => {
-    const facts = [millilitres(lesion.length * opened.voxelMl), ...(measured[number] ?? [])].join(" · ");
-    const jump = element(
-      "button",
-      { title: "Go to it. Key L takes the next", onclick: () => goToLesion(number) },
-      element("b", {}, `${number + 1}`),
-      facts,
-    );
-    const remove = element(
-      "button",
-      {
-        title: "Remove this lesion",
-        ariaLabel: `Remove lesion ${number + 1}`,
-        // The second click of a double click lands on the lesion that has moved up the list.
-        onclick: ({ detail: clicks }) => clicks < 2 && relabel(lesion, BACKGROUND),
-      },
-      "×",
-    );
-    return element("li", {}, jump, opened.canBeCorrected && remove);
+    const facts = [millilitres(lesion.length * opened.voxelMl), ...(isMeasured ? entry.lesions[number] : [])];
+    const jump = { title: "Go to it. Key L takes the next", onclick: () => goToLesion(number) };
+    const button = html.button(jump, html.b(`${number + 1}`), facts.join(" · "));
+    return html.li(button, opened.canBeCorrected && removeButton(lesion, number));
   });
   const more = lesions.length - items.length;
-  if (more) items.push(element("li", { className: "quiet" }, `And ${more} smaller ones, which L goes to.`));
-  const cavity = opened?.survey.cavity ?? [];
-  if (cavity.length)
-    items.push(element("li", {}, element("button", { onclick: () => jumpToPiece(cavity) }, "Resection cavity")));
+  if (more) items.push(html.li({ className: "quiet" }, `And ${more} smaller ones, which L goes to.`));
+  if (cavity.length) items.push(html.li(html.button({ onclick: () => jumpToPiece(cavity) }, "Resection cavity")));
   fill("lesions", items);
 }
 
 function showVisits({ entry }) {
-  const visits = visitsOf(entry);
-  const item = (visit) => {
-    const label = [
-      element("b", {}, visit.date ?? visit.name),
-      reader.isBlind ? "" : visit.response.replaceAll("_", " "),
-    ];
-    return element(
-      "li",
-      {},
-      element("button", { title: visit.name, ariaPressed: visit === entry, onclick: () => goTo(visit) }, ...label),
-    );
-  };
-  fill("visits", visits.length > 1 ? visits.map(item) : []);
+  const items = visitsOf(entry).map((visit) => {
+    const properties = { title: visit.name, ariaPressed: visit === entry, onclick: () => goTo(visit) };
+    const response = !reader.isBlind && visit.response.replaceAll("_", " ");
+    return html.li(html.button(properties, html.b(visit.date ?? visit.name), response));
+  });
+  fill("visits", items.length > 1 ? items : []);
 }
 
 function showFiles({ entry }) {
   const { mask, cavity, images = [] } = entry.files;
   const folder = study.is_served ? study.folder : decodeURIComponent(location.pathname).replace(/[^/]*$/, "");
-  const named = [
-    ["Folder", [folder + entry.name]],
-    ["Images", images],
-    ["Mask", [mask]],
-    ["Cavity", [cavity]],
-  ];
-  const lines = named
-    .filter(([, names]) => names[0])
-    .flatMap(([kind, names]) => [element("dt", {}, kind), ...names.map((name) => element("dd", {}, name))]);
-  fill("files", mask ? lines : []);
+  const named = { Folder: [folder + entry.name], Images: images, Mask: [mask], Cavity: [cavity] };
+  const lines = ([kind, names]) => (names[0] ? [html.dt(kind), ...names.map((name) => html.dd(name))] : []);
+  fill("files", mask ? Object.entries(named).flatMap(lines) : []);
 }
 
 function showAll() {
@@ -133,12 +102,9 @@ function showAll() {
 on("case", () => (lastLesion = 0));
 on("case details", showAll);
 // Counting the lesions can wait until the edit is on the screen. Till then their buttons would act on the old ones.
-on("mask", () => {
+on("mask", async () => {
   byId("lesions").inert = true;
-  requestAnimationFrame(() =>
-    setTimeout(() => {
-      showAll();
-      byId("lesions").inert = false;
-    }),
-  );
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  showAll();
+  byId("lesions").inert = false;
 });

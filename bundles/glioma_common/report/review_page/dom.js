@@ -2,15 +2,20 @@
 
 export const byId = (id) => document.getElementById(id);
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter(Boolean));
+/** Each part is a child, a list of children, or an object of properties. Empty parts are left out. */
+function element(tag, ...parts) {
+  const made = document.createElement(tag);
+  for (const part of parts.flat().filter(Boolean)) {
+    if (typeof part === "string" || part instanceof Node) made.append(part);
+    else Object.assign(made, part);
+  }
   return made;
 }
 
-export function swatch(colour) {
-  return element("span", { className: "swatch", style: `background: ${colour}` });
-}
+/** Has a function for each tag, as in `html.li(html.button({ onclick }, "Text"))`. */
+export const html = new Proxy({}, { get: (_, tag) => element.bind(null, tag) });
+
+export const swatch = (colour) => html.span({ className: "swatch", style: `background: ${colour}` });
 
 /** Shows which button of a group is chosen. */
 export function press(group, value) {

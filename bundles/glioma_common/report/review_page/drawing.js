@@ -1,5 +1,5 @@
 // Drawing a section. `placed` is the matrix from its columns and rows to the canvas.
-import { regionOf, regions } from "review/study.js";
+import { regions } from "review/study.js";
 
 const CROSSHAIR_GAP = 9;
 const FILL_OPACITY = 56;
@@ -14,16 +14,13 @@ export function pictureOf({ width, height, values }, colours) {
   return canvas;
 }
 
-export function fillOf(labels) {
-  const colours = Uint32Array.from([0, 1, 2, 3, 4], (label) => {
-    if (!label) return 0;
-    const [red, green, blue] = regionOf(label)
-      .colour.match(/\w\w/g)
-      .map((pair) => parseInt(pair, 16));
-    return (FILL_OPACITY << 24) | (blue << 16) | (green << 8) | red;
-  });
-  return pictureOf(labels, colours);
+const FILLS = new Uint32Array(regions.length + 1);
+for (const { colour, labels } of regions) {
+  const [red, green, blue] = colour.match(/\w\w/g).map((pair) => parseInt(pair, 16));
+  FILLS[labels[0]] = (FILL_OPACITY << 24) | (blue << 16) | (green << 8) | red;
 }
+
+export const fillOf = (labels) => pictureOf(labels, FILLS);
 
 export function drawPlaced(context, picture, { a, b, c, d, e, f }, isSmooth) {
   context.save();

@@ -1,5 +1,5 @@
 // Loading and decoding a case's view. It is a script, which is all that a page on disk may load.
-import { element } from "review/dom.js";
+import { html } from "review/dom.js";
 import { matrixOf, through } from "review/geometry.js";
 import { Volume } from "review/volume.js";
 
@@ -23,7 +23,7 @@ export function loadImages(address) {
 
 function runScript(src) {
   return new Promise((resolve, reject) => {
-    const script = document.body.appendChild(element("script", { src }));
+    const script = document.body.appendChild(html.script({ src }));
     script.onload = script.onerror = () => {
       script.remove();
       if (script.view) resolve(script.view);
@@ -52,18 +52,12 @@ class Sequence {
   }
 }
 
-function blobOf(base64) {
-  const text = atob(base64),
-    bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Blob([bytes]);
-}
-
 async function decodeSheets(sheets, box) {
   const volume = new Volume(box);
   let filled = 0;
   for (const url of sheets) {
-    const image = await createImageBitmap(blobOf(url.slice(url.indexOf(",") + 1)), { colorSpaceConversion: "none" });
+    const response = await fetch(url);
+    const image = await createImageBitmap(await response.blob(), { colorSpaceConversion: "none" });
     const context = new OffscreenCanvas(image.width, image.height).getContext("2d", { willReadFrequently: true });
     context.drawImage(image, 0, 0);
     filled = copyReds(context.getImageData(0, 0, image.width, image.height).data, volume.values, filled);
@@ -79,7 +73,7 @@ function copyReds(pixels, values, filled) {
 
 /** Resolves to a function of (x, y, z) that gives the model's probability of a region. */
 export async function loadProbabilities({ probabilities }, region) {
-  const packed = blobOf(probabilities.regions[region]).stream();
+  const { body: packed } = await fetch(`data:;base64,${probabilities.regions[region]}`);
   const bytes = await new Response(packed.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
   const volume = new Volume({ start: [0, 0, 0], shape: probabilities.shape }, new Uint8Array(bytes));
   return through(matrixOf(probabilities.from_mask), (x, y, z) => volume.interpolated(x, y, z) / 255);

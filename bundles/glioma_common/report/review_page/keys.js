@@ -10,7 +10,7 @@ import { stepResize } from "review/resize_slider.js";
 import { saveFile } from "review/saving.js";
 import { state } from "review/state.js";
 import { chooseTool, nextLabel, redo, undo, useTool, widenBrush } from "review/tools.js";
-import { giveVerdict, startComment } from "review/verdict_panel.js";
+import { giveVerdict } from "review/verdict_panel.js";
 import { choosePlane, chooseSequence, nextLayout, toggle } from "review/view_bar.js";
 import { resetView, stepCursor, stepSlice, zoomBy } from "review/viewing.js";
 
@@ -43,7 +43,7 @@ const ONCE = {
   r: () => giveVerdict("reject"),
   c: () => giveVerdict("correct"),
   w: () => giveVerdict(""),
-  t: startComment,
+  t: () => byId("comment").focus(),
   s: saveFile,
   b: () => chooseTool("brush"),
   e: () => chooseTool("eraser"),

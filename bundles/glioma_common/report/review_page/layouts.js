@@ -1,5 +1,5 @@
 // Which panes are on the screen, and drawing them when something has changed.
-import { byId, element } from "review/dom.js";
+import { byId, html } from "review/dom.js";
 import { openCase } from "review/open_case.js";
 import { Pane } from "review/pane.js";
 import { followPointer } from "review/pointer.js";
@@ -63,7 +63,7 @@ async function arrange() {
   panes = made.filter((each) => each instanceof Pane);
   panes.forEach(followPointer);
   Object.assign(stage.dataset, { layout: state.layout, count: made.length });
-  stage.replaceChildren(...made.map((each) => each.figure ?? element("p", {}, each)));
+  stage.replaceChildren(...made.map((each) => each.figure ?? html.p(each)));
   draw();
   stage.ariaBusy = false;
 }

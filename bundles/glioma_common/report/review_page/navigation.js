@@ -9,7 +9,6 @@ import { cases, wasCalled } from "review/study.js";
 import { between } from "review/visits.js";
 
 const AHEAD_MS = 150;
-const lastPlaces = new Map();
 let latest = null;
 
 /** `upNext` is the case that is likely to follow, whose images are then loaded ahead. */
@@ -17,7 +16,7 @@ export async function showCase(entry, upNext = null) {
   endGesture();
   const { opened: earlier, cursor, centre, zoom } = state,
     request = (latest = {});
-  if (earlier) lastPlaces.set(earlier.entry, { cursor, centre, zoom });
+  if (earlier) earlier.entry.lastPlace = { cursor, centre, zoom };
   if (entry !== state.entry) leaveControls();
   history.replaceState(null, "", `#case=${entry.id}`);
   byId("trouble").textContent = entry.version ? "Loading…" : "This case has no mask.";
@@ -51,12 +50,9 @@ function leaveControls() {
 /** Stays at the same anatomy of the same patient, or returns to where one was, or else goes to the largest lesion. */
 function placeIn(opened, earlier) {
   const matrix = earlier && earlier.entry !== opened.entry && between(earlier, opened);
-  if (matrix)
-    return {
-      cursor: nearestIn(opened.box, transformed(matrix, state.cursor)),
-      centre: transformed(matrix, state.centre),
-    };
-  const last = lastPlaces.get(opened.entry);
+  const moved = (place) => transformed(matrix, place);
+  if (matrix) return { cursor: nearestIn(opened.box, moved(state.cursor)), centre: moved(state.centre) };
+  const last = opened.entry.lastPlace;
   if (last) return { ...last, cursor: nearestIn(opened.box, last.cursor) };
   return { cursor: opened.startingPlace(), centre: middleOf(opened.box), zoom: 1 };
 }

@@ -1,5 +1,5 @@
 // One slice on a canvas, with the mask's outlines, the crosshair and the names of its sides.
-import { element } from "review/dom.js";
+import { html } from "review/dom.js";
 import { drawCrosshair, drawOutlines, drawPlaced, fillOf, pictureOf } from "review/drawing.js";
 import { PLANES, through } from "review/geometry.js";
 import { announce, state } from "review/state.js";
@@ -20,12 +20,12 @@ export class Pane {
   constructor({ plane, caption = "", sequence = null, isModel = false, visit = null, toVisit = null }) {
     Object.assign(this, { planeNumber: plane, plane: PLANES[plane], title: caption, isModel, visit, toVisit });
     this.sequenceName = sequence;
-    this.canvas = element("canvas");
-    this.caption = element("figcaption");
-    this.position = element("output");
-    this.sides = ["left", "right", "top", "bottom"].map((side) => element("span", { className: `side ${side}` }));
-    this.brush = element("span", { className: "brush", hidden: true });
-    this.figure = element("figure", {}, this.canvas, this.brush, this.caption, this.position, ...this.sides);
+    this.canvas = html.canvas();
+    this.caption = html.figcaption();
+    this.position = html.output();
+    this.sides = ["left", "right", "top", "bottom"].map((side) => html.span({ className: `side ${side}` }));
+    this.brush = html.span({ className: "brush", hidden: true });
+    this.figure = html.figure(this.canvas, this.brush, this.caption, this.position, this.sides);
   }
 
   get sequence() {
@@ -67,7 +67,8 @@ export class Pane {
     const labels = outline ? this.#section(this.#mask(), "nearest") : null;
     const settings = [cursor, centre, zoom, sequence.name, windows[sequence.name], outline, crosshair, tool === "look"];
     const key = JSON.stringify([settings, width, height, devicePixelRatio]);
-    if (key === this.#drawn.key && (!labels || areEqual(labels.values, this.#drawn.labels.values))) return;
+    const isAsDrawn = (label, index) => label === this.#drawn.labels.values[index];
+    if (key === this.#drawn.key && (!labels || labels.values.every(isAsDrawn))) return;
     this.#drawn = { key, labels };
 
     const [columns, rows] = [width, height].map((size) => Math.round(size * devicePixelRatio));
@@ -77,14 +78,8 @@ export class Pane {
     context.clearRect(0, 0, width, height);
     // From the corner of a section, in its own columns and rows, to the canvas.
     const { start } = state.opened.box;
-    const placed = new DOMMatrix([
-      -scale[plane.across],
-      0,
-      0,
-      -scale[plane.down],
-      x(start[plane.across] - 0.5),
-      y(start[plane.down] - 0.5),
-    ]);
+    const corner = [x(start[plane.across] - 0.5), y(start[plane.down] - 0.5)];
+    const placed = new DOMMatrix().translate(...corner).scale(-scale[plane.across], -scale[plane.down]);
     drawPlaced(context, this.#greyPicture(), placed, true);
     if (labels) {
       if (tool !== "look") drawPlaced(context, fillOf(labels), placed, false);
@@ -132,19 +127,9 @@ export class Pane {
     const { opened, cursor, entry } = state,
       { normal, sides, name } = this.plane;
     const slice = opened.inFile(normal, cursor[normal]);
-    setText(this.caption, [this.title, this.sequence.name].filter(Boolean).join("\n"));
-    setText(this.position, slice && !this.visit ? `${name} ${slice} of ${opened.grid.shape[normal]}` : name);
-    this.sides.forEach((side, number) =>
-      setText(side, !entry.knows_sides && "RL".includes(sides[number]) ? "?" : sides[number]),
-    );
+    this.caption.textContent = [this.title, this.sequence.name].filter(Boolean).join("\n");
+    this.position.textContent = slice && !this.visit ? `${name} ${slice} of ${opened.grid.shape[normal]}` : name;
+    const letters = entry.knows_sides ? sides : sides.replace(/[RL]/g, "?");
+    this.sides.forEach((side, number) => (side.textContent = letters[number]));
   }
-}
-
-function areEqual(first, second) {
-  for (let index = 0; index < first.length; index++) if (first[index] !== second[index]) return false;
-  return true;
-}
-
-function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
 }

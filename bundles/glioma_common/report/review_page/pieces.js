@@ -3,9 +3,8 @@ import { AXES } from "review/geometry.js";
 import { isTumour } from "review/study.js";
 
 const STEPS = [-1, 0, 1];
-const TOUCHING = STEPS.flatMap((x) => STEPS.flatMap((y) => STEPS.map((z) => [x, y, z]))).filter((step) =>
-  step.some(Boolean),
-);
+const CUBE = STEPS.flatMap((x) => STEPS.flatMap((y) => STEPS.map((z) => [x, y, z])));
+const TOUCHING = CUBE.filter((step) => step.some(Boolean));
 export const FACING = TOUCHING.filter((step) => step.filter(Boolean).length === 1);
 
 /** Returns the seeds, and all that can be reached from them through voxels that `joins` accepts by their index. */

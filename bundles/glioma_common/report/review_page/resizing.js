@@ -1,5 +1,5 @@
 // Growing or shrinking one region of one lesion, to where the model's probability is another than a half.
-import { correctionsOf, Edit } from "review/corrections.js";
+import { correctionsOf, Edit, voxelsOf } from "review/corrections.js";
 import { FACING, flood } from "review/pieces.js";
 import { BACKGROUND, CORE, ENHANCING, OEDEMA, regionOf } from "review/study.js";
 
@@ -75,9 +75,7 @@ export class Resizing {
 function movedBySlider({ entry, mask }) {
   const marks = new Uint8Array(mask.values.length);
   for (const { runs, isBySlider } of correctionsOf(entry).done) {
-    for (const [x, y, z, length] of runs) {
-      for (let step = 0; step < length; step++) marks[mask.indexOf(x, y, z + step)] = isBySlider;
-    }
+    for (const [index] of voxelsOf(mask, runs)) marks[index] = isBySlider;
   }
   return marks;
 }

@@ -5,7 +5,6 @@ import { byId, counted } from "review/dom.js";
 import { connection, send } from "review/server.js";
 import { announce, on } from "review/state.js";
 import { caseNamed, study } from "review/study.js";
-import { givenHere, remember } from "review/verdicts.js";
 
 /** Whether the server's tables are behind, and what keeps it from making them. */
 export const tables = { areBehind: false, trouble: "" };
@@ -14,35 +13,31 @@ let unsent = null; // the last thing in line, while it is a row that has not lef
 // Other tabs learn of a saved row at once. A comment typed there would else carry the verdict from before it.
 const otherTabs = new BroadcastChannel(`glioma-bundles:${study.id}:verdicts`);
 otherTabs.onmessage = ({ data: row }) => {
-  if (caseNamed.has(row.case)) remember(caseNamed.get(row.case), row);
+  caseNamed.get(row.case)?.givenHere.push(row);
   announce("verdicts");
 };
 
-export function save(entry, row) {
-  if (!study.is_served) return keepInBrowser(entry, row);
-  remember(entry, row);
+export async function save(entry, row) {
+  entry.givenHere.push(row);
+  if (!study.is_served) return keepInBrowser(row);
   // What is typed while the line moves goes as one row.
   if (unsent && row.replaces === unsent.reviewed_at && row.case === unsent.case) {
     Object.assign(unsent, row, { replaces: unsent.replaces });
     return;
   }
   const body = (unsent = { ...row });
-  const sent = send("verdicts", () => {
-    if (unsent === body) unsent = null;
-    return body;
-  });
-  sent
-    .then(() => otherTabs.postMessage(body))
-    .catch(({ message }) => {
-      givenHere.set(
-        entry.name,
-        givenHere
-          .get(entry.name)
-          .filter(({ reviewed_at }) => reviewed_at < row.reviewed_at || reviewed_at > body.reviewed_at),
-      );
-      showAlert(`Your verdict on ${entry.name} was not saved. ${message}`);
-      announce("verdicts");
+  try {
+    await send("verdicts", () => {
+      if (unsent === body) unsent = null;
+      return body;
     });
+    otherTabs.postMessage(body);
+  } catch ({ message }) {
+    const wasInBody = ({ reviewed_at: time }) => row.reviewed_at <= time && time <= body.reviewed_at;
+    entry.givenHere = entry.givenHere.filter((each) => !wasInBody(each));
+    showAlert(`Your verdict on ${entry.name} was not saved. ${message}`);
+    announce("verdicts");
+  }
 }
 
 export function saveFile() {

@@ -31,12 +31,10 @@ export function send(what, makeBody) {
   connection.waiting++;
   announce("saving");
   const sent = line.then(async () => post(what, await makeBody()));
-  line = sent
-    .catch(() => {})
-    .then(() => {
-      connection.waiting--;
-      announce("saving");
-    });
+  line = Promise.allSettled([sent]).then(() => {
+    connection.waiting--;
+    announce("saving");
+  });
   return sent;
 }
 

@@ -2,7 +2,8 @@
 import { byId } from "review/dom.js";
 
 export const study = JSON.parse(byId("study").textContent);
-export const cases = study.cases;
+/** `givenHere` gets the verdicts that are given in this browser. */
+export const cases = study.cases.map((entry) => ({ ...entry, givenHere: [] }));
 export const caseNamed = new Map(cases.map((entry) => [entry.name, entry]));
 
 /** A former name may be an old patient ID, so the page has only its CRC-32, as `name_hash` in core/privacy.py gives it. */

@@ -1,7 +1,7 @@
 // The tools that correct a mask, and their bar.
 import { Stroke } from "review/brush.js";
 import { correctionsOf, Edit } from "review/corrections.js";
-import { byId, element, press, swatch } from "review/dom.js";
+import { byId, html, press, swatch } from "review/dom.js";
 import { clamp, PLANES } from "review/geometry.js";
 import { pieceAt } from "review/pieces.js";
 import { announce, on, state } from "review/state.js";
@@ -77,11 +77,7 @@ function labelButton(label) {
   const region = regionOf(label);
   const name = state.tool === "resize" ? region.name : LABEL_NAMES[label];
   const content = region ? [swatch(region.colour), name] : ["All"];
-  return element(
-    "button",
-    { value: label, title: "K takes the next label", onclick: () => chooseLabel(label) },
-    ...content,
-  );
+  return html.button({ value: label, title: "K takes the next label", onclick: () => chooseLabel(label) }, content);
 }
 
 function showOptions() {

@@ -1,7 +1,7 @@
 // Giving a verdict or a comment, and the list of all that were given.
 import { showAlert } from "review/alert.js";
 import { correctionsOf } from "review/corrections.js";
-import { byId, element, fill, press } from "review/dom.js";
+import { byId, fill, html, press } from "review/dom.js";
 import { askForName, reader } from "review/reader.js";
 import { save } from "review/saving.js";
 import { announce, on, state } from "review/state.js";
@@ -32,26 +32,14 @@ export function giveVerdict(verdict) {
   if (isEdited || verdict !== ownVerdict(state.entry).verdict) judge({ verdict });
 }
 
-export function startComment() {
-  comment.focus();
-}
-
 function historyItem(row, entry, counting) {
   const time = new Date(row.reviewed_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const said = WORDS[row.verdict] ?? (row.comment ? "commented" : "withdrew");
-  const when = element(
-    "span",
-    { className: "quiet" },
-    time,
-    row.mask_version !== entry.version && ", on another version of the mask",
-  );
-  const who = element("span", {}, `${row.reviewer || "No name"}: `, element("span", { className: row.verdict }, said));
-  return element(
-    "li",
+  return html.li(
     { className: counting.includes(row) ? "" : "past" },
-    who,
-    row.comment && element("q", {}, row.comment),
-    when,
+    html.span(`${row.reviewer || "No name"}: `, html.span({ className: row.verdict }, said)),
+    row.comment && html.q(row.comment),
+    html.span({ className: "quiet" }, time, row.mask_version !== entry.version && ", on another version of the mask"),
   );
 }
 
@@ -73,23 +61,12 @@ function show() {
   comment.readOnly = !opened;
   if (document.activeElement !== comment) comment.value = own.comment;
   byId("withdraw").hidden = !own.verdict;
-  const names = counting
-    .filter((row) => row.verdict)
-    .map((row) => row.reviewer)
-    .filter(Boolean)
-    .join(", ");
-  const text = verdict ? [WORDS[verdict], names].filter(Boolean).join(" · ") : "no verdict on this mask yet";
-  Object.assign(byId("standing"), {
-    textContent: entry.version && !isEdited ? text : "",
-    className: verdict || "quiet",
-  });
-  fill(
-    "history",
-    visibleRows(entry)
-      .filter(saysSomethingOwn)
-      .map((row) => historyItem(row, entry, counting))
-      .reverse(),
-  );
+  const names = counting.filter((row) => row.verdict && row.reviewer).map((row) => row.reviewer);
+  const text = verdict ? [WORDS[verdict], names.join(", ")].filter(Boolean).join(" · ") : "no verdict on this mask yet";
+  byId("standing").textContent = entry.version && !isEdited ? text : "";
+  byId("standing").className = verdict || "quiet";
+  const listed = visibleRows(entry).filter(saysSomethingOwn);
+  fill("history", listed.map((row) => historyItem(row, entry, counting)).reverse());
 }
 
 for (const button of byId("verdicts").children) button.onclick = () => giveVerdict(button.value);

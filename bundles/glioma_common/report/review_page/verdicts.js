@@ -4,11 +4,8 @@ import { reader } from "review/reader.js";
 export const WORDS = { accept: "accepted", reject: "rejected", correct: "to be corrected", disputed: "disputed" };
 const NONE = { verdict: "", comment: "" };
 
-/** The rows that were given in this browser, by the name of their case. */
-export const givenHere = new Map();
-
 const personOf = (name) => name.toLowerCase();
-export const isOwn = (row) => personOf(row.reviewer) === personOf(reader.name);
+const isOwn = (row) => personOf(row.reviewer) === personOf(reader.name);
 
 /** A time that a spreadsheet cut to the minute is read as that minute's end. */
 function isSameRow(stored, given) {
@@ -16,20 +13,13 @@ function isSameRow(stored, given) {
   return personOf(stored.reviewer) === personOf(given.reviewer) && times.includes(stored.reviewed_at);
 }
 
-export function notInStudy(entry) {
-  return (givenHere.get(entry.name) ?? []).filter(
-    (given) => !entry.verdicts.some((stored) => isSameRow(stored, given)),
-  );
-}
-
 /** Returns every row of a case, the earliest first, without the drafts of comments that were then typed on. */
 export function allRows(entry) {
-  const here = givenHere.get(entry.name);
-  if (!here) return entry.verdicts;
+  const { verdicts: stored, givenHere: here } = entry;
+  if (!here.length) return stored;
+  const notStored = here.filter((given) => !stored.some((row) => isSameRow(row, given)));
   const drafts = new Set(here.map(({ reviewer, replaces }) => reviewer + replaces));
-  const rows = [...entry.verdicts, ...notInStudy(entry)].filter(
-    ({ reviewer, reviewed_at }) => !drafts.has(reviewer + reviewed_at),
-  );
+  const rows = [...stored, ...notStored].filter(({ reviewer, reviewed_at }) => !drafts.has(reviewer + reviewed_at));
   return rows.sort((first, second) => Date.parse(first.reviewed_at) - Date.parse(second.reviewed_at));
 }
 
@@ -49,11 +39,7 @@ export function standing(entry) {
 export const ownVerdict = (entry) => (reader.name && standing(entry).find(isOwn)) || NONE;
 
 export function verdictOn(entry) {
-  const words = new Set(
-    standing(entry)
-      .map(({ verdict }) => verdict)
-      .filter(Boolean),
-  );
+  const words = new Set(standing(entry).flatMap(({ verdict }) => verdict || []));
   return words.size > 1 ? "disputed" : ([...words][0] ?? "");
 }
 
@@ -66,8 +52,4 @@ export function newRow(entry, version, changes) {
   const time = Math.max(Date.now(), ...own.map((row) => Date.parse(row.reviewed_at) + 1));
   const who = { reviewer: reader.name, blind: reader.isBlind, reviewed_at: new Date(time).toISOString() };
   return { case: entry.name, verdict, comment, mask_version: version, ...who, ...changes };
-}
-
-export function remember(entry, row) {
-  givenHere.set(entry.name, [...(givenHere.get(entry.name) ?? []), row]);
 }

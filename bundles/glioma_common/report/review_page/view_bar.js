@@ -1,5 +1,5 @@
 // The buttons and sliders that choose what the panes show.
-import { byId, element, press } from "review/dom.js";
+import { byId, html, press } from "review/dom.js";
 import { AXES, PLANES } from "review/geometry.js";
 import { announce, on, state } from "review/state.js";
 import { LABEL_NAMES } from "review/study.js";
@@ -21,7 +21,7 @@ export function nextLayout(by) {
 function listSequences() {
   if (!state.opened) return; // the last case's stay, so that the bar does not jump
   const button = ({ name }, number) =>
-    element("button", { value: name, title: `Key ${number + 1}`, onclick: () => chooseSequence(number) }, name);
+    html.button({ value: name, title: `Key ${number + 1}`, onclick: () => chooseSequence(number) }, name);
   byId("sequences").replaceChildren(...state.opened.sequences.map(button));
 }
 
@@ -51,7 +51,7 @@ function describe(opened, cursor) {
 }
 
 const planeButton = ({ name }, plane) =>
-  element("button", { value: plane, title: "Key P", onclick: () => choosePlane(plane) }, name);
+  html.button({ value: plane, title: "Key P", onclick: () => choosePlane(plane) }, name);
 byId("planes").append(...PLANES.map(planeButton));
 byId("layout").onchange = ({ target }) => announce("layout", { layout: target.value });
 for (const name of ["outline", "crosshair"]) byId(name).onclick = () => toggle(name);

@@ -23,13 +23,10 @@ export function stepCursor(axis, by) {
 
 export const stepSlice = (by) => stepCursor(PLANES[state.plane].normal, by);
 
-export function jumpTo(place) {
-  state.centre = state.zoom > 1 ? [...place] : middleOf(state.opened.box);
-  moveCursor(place);
-}
-
 export function jumpToPiece(piece) {
-  jumpTo(heartOf(state.opened.mask, piece));
+  const place = heartOf(state.opened.mask, piece);
+  state.centre = state.zoom > 1 ? place : middleOf(state.opened.box);
+  moveCursor(place);
 }
 
 /** Keeps the place `fixed` where it is on the screen. With none, the crosshair comes to the middle. */
@@ -55,8 +52,6 @@ export function setWindow(name, { level, width }) {
 /** Returns the grey on the screen for each byte of a sequence. */
 export function greysOf({ name, white }) {
   const { level, width } = windowOf(name);
-  return Uint8ClampedArray.from(
-    { length: 256 },
-    (_, byte) => 255 * (((byte - BLACK) / (white - BLACK) - level) / width + 0.5),
-  );
+  const greyOf = (byte) => 255 * (((byte - BLACK) / (white - BLACK) - level) / width + 0.5);
+  return new Uint8ClampedArray(256).map((_, byte) => greyOf(byte));
 }

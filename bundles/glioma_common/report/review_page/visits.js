@@ -3,9 +3,7 @@ import { matrixOf } from "review/geometry.js";
 import { caseNamed } from "review/study.js";
 
 /** Returns the visits that have a mask, the earliest first. */
-export function visitsOf(entry) {
-  return entry.visits.map((name) => caseNamed.get(name)).filter(Boolean);
-}
+export const visitsOf = (entry) => entry.visits.map((name) => caseNamed.get(name)).filter(Boolean);
 
 /** Returns the matrix from one open case's voxels to another's, or null if the visits could not be aligned. */
 export function between(from, to) {
@@ -15,8 +13,6 @@ export function between(from, to) {
   if (start < 0 || end < 0 || !from.toWorld || !to.toWorld || steps.some(({ placement }) => !placement)) return null;
   // Each placement maps a visit's world to that of the visit before.
   const backwards = steps.reduce((matrix, { placement }) => matrix.multiply(matrixOf(placement)), new DOMMatrix());
-  return to.toWorld
-    .inverse()
-    .multiply(start > end ? backwards : backwards.inverse())
-    .multiply(from.toWorld);
+  const toOtherWorld = start > end ? backwards : backwards.inverse();
+  return to.toWorld.inverse().multiply(toOtherWorld).multiply(from.toWorld);
 }
