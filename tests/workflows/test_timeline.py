@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from glioma_common.core.finding import FindingCode
 from glioma_common.results.store import ResultStore
-from glioma_common.workflows.changes import follow_patient, placement_of
+from glioma_common.workflows.changes import follow_patient
 from glioma_common.workflows.study import current_cases, write_study
+from glioma_common.workflows.upgrade import open_study
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
@@ -114,7 +115,7 @@ def test_the_patients_endpoints(study):
 def test_the_placement_of_a_pair_is_the_heads_movement(cases):
     points = np.array([A, B, C])
     true = np.linalg.solve(pose_of("base"), pose_of("less"))
-    found = placement_of(cases["base"], cases["less"])
+    found = np.array(follow_patient(list(cases.values())).changes[2].placement)
     assert apply_affine(found, points) == pytest.approx(apply_affine(true, points), abs=1.5)
 
 
@@ -231,6 +232,7 @@ def test_renamed_cases_are_not_opened_again_and_a_new_mask_is_not_registered_aga
     monkeypatch.setattr("glioma_common.workflows.visits.pairs.align_visits", None)
     with monkeypatch.context() as patched:
         patched.setattr("glioma_common.workflows.visits.pairs.open_mask", None)
+        open_study(store)
         cases = current_cases(store)
         assert categories(follow_patient(cases))["renamed"] == "partial_response"
     files = set(store.path.glob("*/.pair-*"))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -28,6 +29,7 @@ from monai.networks import eval_mode
 from torch import nn
 
 VOLUMES, KEPT_SLICES = "volumes", "kept_slices"
+_KEY = itemgetter("stage_sequence", "sequence", "measured_on")
 Scores = dict[str, dict[str, float]]  # by sequence, then region
 
 
@@ -67,15 +69,11 @@ def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: d
         for sequence in sorted(scores, key=stages.index):
             row = {"stage": len(stages), "stage_sequence": stages[-1], "sequence": sequence, "measured_on": measured_on}
             row |= scores[sequence]
-            own = [
-                earlier
-                for earlier in [*table, row]
-                if (earlier["stage_sequence"], earlier["sequence"], earlier["measured_on"])
-                == (sequence, sequence, measured_on)
-            ]
+            in_own_stage = (each for each in (row, *reversed(table)) if _KEY(each) == (sequence, sequence, measured_on))
+            learnt = next(in_own_stage, {})
             for region, score in scores[sequence].items():
-                if own and region in own[-1]:
-                    row[f"{region}_forgetting"] = round(own[-1][region] - score, 5)
+                if region in learnt:
+                    row[f"{region}_forgetting"] = round(learnt[region] - score, 5)
             rows.append(row)
     return rows
 

@@ -143,9 +143,8 @@ class IncrementalLoss(nn.Module):
         loss = self.intra(logits.current, batch["label"], batch["outlined"], logits.frozen_current)
         if logits.replayed is not None:
             share = len(logits.replayed) / (len(logits.replayed) + len(logits.current))
-            loss = (1 - share) * loss + share * self.intra(
-                logits.replayed, batch["replay_label"], batch["replay_outlined"]
-            )
+            on_replayed = self.intra(logits.replayed, batch["replay_label"], batch["replay_outlined"])
+            loss = (1 - share) * loss + share * on_replayed
         if logits.frozen is None:
             return loss
         frozen, outlined = logits.frozen.float().sigmoid(), outlined_channels(logits.frozen, batch["replay_outlined"])

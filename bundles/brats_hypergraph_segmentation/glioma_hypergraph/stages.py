@@ -12,7 +12,6 @@ from glioma_common.errors import InputError, at_least, nearest
 from glioma_common.prediction.calibration import Outcome
 from glioma_common.prediction.evaluator import CaseEvaluator
 from glioma_common.scoring.dice import SubsetDice, with_means
-from glioma_common.storage.ranks import gather
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.validation import (
@@ -139,10 +138,8 @@ class Stages:
             batches, trainer.inferer.sequence = trainer.loader.batches, sequence
             batches.current = CaseSlices(self.training, sequence, window)
             batches.buffers = self._slices_to_replay(learnt, peers)
-            own = ", on a path of its own. The other sequences stay exactly as they are" * (
-                sequence in own_paths(network)
-            )
-            logger.info("Stage %d: %s%s.", len(learnt), sequence, own)
+            own = ", on a path of its own. The other sequences stay exactly as they are"
+            logger.info("Stage %d: %s%s.", len(learnt), sequence, own if sequence in own_paths(network) else "")
             if lost := peers - {sequence} - {buffer.sequence for buffer in batches.buffers}:
                 logger.warning(
                     "There is no replay buffer for %s, so much of that will be forgotten.", subset_name(lost)
@@ -174,8 +171,7 @@ class Stages:
 
     def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
         outcomes = self._measure(network, learnt)
-        labels = self.labels
-        measured = {on: dice_by_sequence(found, labels) for on, found in outcomes.items()}
+        measured = {on: dice_by_sequence(found, self.labels) for on, found in outcomes.items()}
         by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
         metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
         score, best = fmean(metrics.values()), self.best.get("score", -1)
@@ -185,7 +181,7 @@ class Stages:
             self.best = {"score": score, "start": start, "epoch": epoch, "measured": measured, "weights": weights}
             # Finding nothing scores 1 where there is nothing, which must not earn a say where there is something.
             self.best["skill"] = {
-                on: dice_by_sequence(found, labels, where_present=True) for on, found in outcomes.items()
+                on: dice_by_sequence(found, self.labels, where_present=True) for on, found in outcomes.items()
             }
         return metrics
 
@@ -194,10 +190,7 @@ class Stages:
         equal = {sequence: dict.fromkeys(REGION_LABELS, 1.0) for sequence in learnt}
         self._validate(equal, lambda usable: [(sequence,) for sequence in usable])
         kept = self.memory.buffers(VALIDATION, len(learnt))
-        return {VOLUMES: self._last_outcomes(), KEPT_SLICES: list(outcomes_on_slices(network, kept))}
-
-    def _last_outcomes(self) -> list[Outcome]:
-        return [outcome for share in gather(self.dice.outcomes) for outcome in share]
+        return {VOLUMES: self.dice.all_outcomes(), KEPT_SLICES: list(outcomes_on_slices(network, kept))}
 
     def _validate(self, fusion: Scores, choose: Callable[[Subset], list[Subset]]) -> dict[str, Any]:
         self.evaluator.inferer.fusion = fusion  # type: ignore[attr-defined]
@@ -259,7 +252,7 @@ class Stages:
         """Validate every subset. An extra or a tuned sequence loses its say where it does harm."""
         sequence, validation = learnt[-1], self._validate(self.fusion, subsets_of)
         is_on_trial = self.plan.previous and is_changed and (sequence not in SEQUENCES or sequence in learnt[:-1])
-        if is_on_trial and (harmed := harmed_regions(sequence, self._last_outcomes())):
+        if is_on_trial and (harmed := harmed_regions(sequence, self.dice.all_outcomes())):
             logger.info("%s made %s worse, so it serves there only in want of others.", sequence, " and ".join(harmed))
             least = {
                 region: min(weights.get(region, UNMEASURED) for weights in self.fusion.values()) for region in harmed

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glioma_common.core.sequences import display_name
+from glioma_common.core.sequences import display_names
 from glioma_common.scoring.paired import MEAN
 from glioma_common.scoring.table import FULLEST
 from glioma_common.storage.files import atomic
@@ -33,4 +33,4 @@ def draw_comparison(path: Path, rows: Sequence[Mapping[str, Any]], names: Sequen
 
 def _label(subset: str) -> str:
     special = {MEAN: "Mean of the subsets", FULLEST: "Each with its most sequences"}
-    return special.get(subset) or " + ".join(map(display_name, subset.split("+")))
+    return special.get(subset) or display_names(subset.split("+"))

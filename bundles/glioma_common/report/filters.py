@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from glioma_common.core.sequences import display_name
+from glioma_common.core.sequences import display_names
 from glioma_common.report.patients import ShownVisit
 
 _VALUES_OF: dict[str, Callable[[ShownVisit], list[str]]] = {
@@ -12,7 +12,7 @@ _VALUES_OF: dict[str, Callable[[ShownVisit], list[str]]] = {
     "Verdict": lambda visit: [visit.verdict],
     "Finding": lambda visit: [finding.headline for finding in visit.result.findings],
     "Response": lambda visit: visit.responses,
-    "Sequences": lambda visit: [" + ".join(map(display_name, visit.result.sequences))],
+    "Sequences": lambda visit: [display_names(visit.result.sequences)],
     "Made with": lambda visit: [visit.made_with],
 }
 _FIRST = ("failed", "outdated", "warning", "disputed", "rejected", "to be corrected", "not reviewed")

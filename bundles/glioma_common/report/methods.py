@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from glioma_common import __version__
 from glioma_common.core.finding import FindingCode
 from glioma_common.core.labels import CAVITY_REGION, REGION_NAMES
 from glioma_common.core.result import CaseResult
-from glioma_common.core.sequences import display_name
+from glioma_common.core.sequences import display_names
 from glioma_common.core.study import StudyResults
 from glioma_common.core.timeline import Response
 from glioma_common.core.verdict import ACCEPT, CORRECT, DISPUTED, REJECT
@@ -18,7 +17,6 @@ from glioma_common.measure.targets import MOST_TARGETS
 from glioma_common.report.references import References
 from glioma_common.scoring.remarks import evaluation_remarks
 from glioma_common.scoring.table import RESAMPLES
-from glioma_common.storage.files import write_text
 
 _PREFACE = (
     "A draft from this folder's own records, which is written again whenever the tables are. Copy it, check it, and "
@@ -36,10 +34,6 @@ _REVIEW_STATES = {
     REJECT: "rejected",
     "": "not reviewed",
 }
-
-
-def write_methods(folder: Path, study: StudyResults) -> None:
-    write_text(folder / "methods.md", methods_text(study))
 
 
 def methods_text(study: StudyResults) -> str:
@@ -61,14 +55,14 @@ def _exams(study: StudyResults, done: Sequence[CaseResult]) -> Iterator[str]:
     yield f"We analysed {_count(len(done), 'MRI exam')} of {_count(patients, 'patient')}."
     if failed := sum(result.status == "failed" for result in study.results):
         yield f"Another {_count(failed, 'exam')} could not be processed."
-    subsets = Counter(" + ".join(map(display_name, result.sequences)) for result in done)
+    subsets = Counter(display_names(result.sequences) for result in done)
     yield f"The sequences used were {_listed(f'{name} ({_exams_count(n)})' for name, n in subsets.most_common())}."
 
 
 def _preparation(done: Sequence[CaseResult], cite: References) -> Iterator[str]:
-    if stripped := _with_finding(done, FindingCode.SKULL_STRIPPED):
+    if stripped := sum(result.has_finding(FindingCode.SKULL_STRIPPED) for result in done):
         yield f"In {_exams_count(stripped)}, the skull was removed with deepbet {cite('deepbet')}."
-    if moved := _with_finding(done, FindingCode.MOVED):
+    if moved := sum(result.has_finding(FindingCode.MOVED) for result in done):
         method = f"rigidly to one another by mutual information, with SimpleITK {cite('simpleitk')}"
         yield f"In {_exams_count(moved)}, the sequences were registered {method}."
 
@@ -100,15 +94,10 @@ def _how_made(result: CaseResult, provenance: Mapping[str, Any], cite: Reference
         network = f"the network `{own_network}`"
     else:
         network = f"{_NETWORKS[made['bundle']]}, implemented from its publication {cite(made['bundle'])}"
-    facts = [f"weights `{made['weights']}`", *filter(None, [_origin(members)])]
+    origin = f"an ensemble of {len(members)} models" if len(members) > 1 else members[0].get("origin")
+    facts = [f"weights `{made['weights']}`", *filter(None, [origin])]
     facts += [f"`{key}={value}`" for key, value in made.get("settings", {}).items()]
     return f"were made with {software}, by {network} ({'; '.join(facts)})"
-
-
-def _origin(members: Sequence[Mapping[str, Any]]) -> str:
-    if len(members) > 1:
-        return f"an ensemble of {len(members)} models"
-    return members[0].get("origin", "")
 
 
 def _review(done: Sequence[CaseResult]) -> Iterator[str]:
@@ -119,9 +108,7 @@ def _review(done: Sequence[CaseResult]) -> Iterator[str]:
     if states[""] == len(done):
         yield "No review of the masks is recorded."
         return
-    counts = (
-        f"{states[state]} {_was(states[state])} {text}" for state, text in _REVIEW_STATES.items() if states[state]
-    )
+    counts = (f"{n} {'was' if n == 1 else 'were'} {text}" for key, text in _REVIEW_STATES.items() if (n := states[key]))
     yield f"Of the {_count(len(done), 'mask')}, {_listed(counts)}."
     if reviewers := {name for result in done for name in result.reviewers}:
         several = sum(len(result.reviewers) > 1 for result in done)
@@ -212,20 +199,12 @@ def _data_credits(done: Sequence[CaseResult]) -> Iterator[str]:
         yield f"*If you used the shipped weights, or fine-tuned them, also cite their data sets, as listed in {files}.*"
 
 
-def _with_finding(results: Sequence[CaseResult], code: FindingCode) -> int:
-    return sum(result.has_finding(code) for result in results)
-
-
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _exams_count(number: int) -> str:
     return _count(number, "exam")
-
-
-def _was(number: int) -> str:
-    return "was" if number == 1 else "were"
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from glioma_common.core.labels import REGION_NAMES
-from glioma_common.core.sequences import display_name
+from glioma_common.core.sequences import display_names
 from glioma_common.core.study import StudyResults
 from glioma_common.report.chart import volume_chart
 from glioma_common.report.filters import filters_of
@@ -57,7 +57,7 @@ def write_report(
 def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
-    environment.filters["sequences"] = lambda name: " + ".join(map(display_name, name.split("+")))
+    environment.filters["sequences"] = lambda name: display_names(name.split("+"))
     environment.filters["in_link"] = lambda name: quote(name, safe="", errors="surrogateescape")
     environment.filters["figure"] = _figure
     environment.globals["region_names"] = {region: name.capitalize() for region, name in REGION_NAMES.items()}

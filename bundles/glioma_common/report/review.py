@@ -26,12 +26,7 @@ from glioma_common.storage.files import write_text
 from PIL import ImageColor
 
 LONGEST_COMMENT, LONGEST_NAME = 5000, 100
-_LABEL_NAMES = {
-    "WT": "oedema",
-    "TC": "necrotic_or_non-enhancing_core",
-    "ET": "enhancing_tumour",
-    "RC": "resection_cavity",
-}
+_NAMES_IN_EDITORS = ("background", "oedema", "necrotic_or_non-enhancing_core", "enhancing_tumour", "resection_cavity")
 
 
 def write_review(folder: Path, study: StudyResults, verdicts: Sequence[Verdict]) -> None:
@@ -74,6 +69,7 @@ def describe_cases(folder: Path, study: StudyResults) -> dict[str, dict[str, Any
     for row in study.timeline:
         if row.case in with_masks:
             visits[row.patient].append(row.case)
+    placements = {change.to_case: change.placement for change in study.changes}
     described, inputs = {}, study.provenance.get("inputs", {})
     for result in sorted(study.results, key=lambda each: (each.status == "ok", each.confidence or 1, each.name)):
         visit = timeline.get(result.name)
@@ -82,7 +78,7 @@ def describe_cases(folder: Path, study: StudyResults) -> dict[str, dict[str, Any
             "visits": visits[visit.patient] if visit else [],
             "date": str(visit.date) if visit and visit.date else None,
             "response": _response(visit) if visit else "",
-            "placement": study.placements.get(result.name),
+            "placement": placements.get(result.name),
         }
     return described
 
@@ -147,11 +143,12 @@ def _modules() -> dict[str, str]:
 
 
 def write_colour_tables(folder: Path, scheme: str) -> None:
-    regions = {labels[0]: region for region, labels in REGION_LABELS.items()}
-    by_value = SCHEMES.get(scheme) or {1: REGION_LABELS[ONE_REGION[scheme]][0]}
-    labels = [(value, regions[label]) for value, label in by_value.items() if label in regions]
-    rgb = {region: " ".join(map(str, ImageColor.getrgb(colour))) for region, colour in COLOURS.items()}
-    for_snap = [f'{value} {rgb[region]} 1 1 1 "{_LABEL_NAMES[region]}"' for value, region in labels]
-    for_slicer = [f"{value} {_LABEL_NAMES[region]} {rgb[region]} 255" for value, region in labels]
-    write_text(folder / "labels_itksnap.txt", "\n".join(['0 0 0 0 0 0 0 "Clear Label"', *for_snap, ""]))
-    write_text(folder / "labels_slicer.ctbl", "\n".join(["0 background 0 0 0 0", *for_slicer, ""]))
+    colours = {labels[0]: ImageColor.getrgb(COLOURS[region]) for region, labels in REGION_LABELS.items()}
+    for_snap, for_slicer = ['0 0 0 0 0 0 0 "Clear Label"'], ["0 background 0 0 0 0"]
+    for value, label in (SCHEMES.get(scheme) or {1: REGION_LABELS[ONE_REGION[scheme]][0]}).items():
+        if label in colours:
+            rgb = " ".join(map(str, colours[label]))
+            for_snap.append(f'{value} {rgb} 1 1 1 "{_NAMES_IN_EDITORS[label]}"')
+            for_slicer.append(f"{value} {_NAMES_IN_EDITORS[label]} {rgb} 255")
+    write_text(folder / "labels_itksnap.txt", "\n".join([*for_snap, ""]))
+    write_text(folder / "labels_slicer.ctbl", "\n".join([*for_slicer, ""]))

@@ -10,7 +10,6 @@ _VOLUME_COLUMNS = {"WT": "wt_ml", "TC": "tc_ml", "ET": "et_ml", "ET_estimate": "
 
 
 def case_row(result: CaseResult) -> dict[str, Any]:
-    """A figure that the case does not have is left out."""
     return {
         "case": result.name,
         "patient": result.patient,
@@ -27,8 +26,8 @@ def case_row(result: CaseResult) -> dict[str, Any]:
         "trained_on": result.trained_on,
         "calibrated": result.is_calibrated,
         **{_VOLUME_COLUMNS[region]: volume for region, volume in result.volumes.items()},
-        **({} if result.cavity_ml is None else {"cavity_ml": result.cavity_ml}),
-        **({} if result.confidence is None else {"confidence": result.confidence}),
+        "cavity_ml": result.cavity_ml,
+        "confidence": result.confidence,
         **{f"confidence_{region}": value for region, value in result.region_confidence.items()},
         **result.expectation,
         "weights": result.made_with.get("weights"),

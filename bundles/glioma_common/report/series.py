@@ -15,13 +15,11 @@ SERIES_COLUMNS = ("case", "patient", "date", "series", "part", "description", "s
 
 
 def series_rows(cases: Sequence[Case], results: Sequence[CaseResult], others: Sequence[SeriesUse]) -> list[dict]:
-    rows = [row for case, result in zip(cases, results, strict=True) for row in _case_rows(case, result)]
+    rows = []
+    for case, result in zip(cases, results, strict=True):
+        for use, (role, reason) in zip(case.series, final_roles(case, result.given_as, result.findings), strict=True):
+            rows.append(_row(use) | {"case": case.name, "patient": result.patient, "role": role, "reason": reason})
     return [*rows, *map(_row, others)]
-
-
-def _case_rows(case: Case, result: CaseResult) -> Iterator[dict[str, Any]]:
-    for use, (role, reason) in zip(case.series, final_roles(case, result.given_as, result.findings), strict=True):
-        yield {**_row(use), "case": case.name, "patient": result.patient, "role": role, "reason": reason}
 
 
 def final_roles(

@@ -51,13 +51,7 @@ CONFIDENCE_COLUMNS = (
 
 
 def write_summaries(folder: Path, study: StudyResults) -> None:
-    results, changes, series, provenance, scored = (
-        study.results,
-        study.changes,
-        study.series,
-        study.provenance,
-        study.scored,
-    )
+    results = study.results
     done = [result for result in results if result.volumes]
     tables: dict[str, Table] = {"cases": (CASE_COLUMNS, list(map(case_row, results)))}
     tables["lesions"] = LESION_COLUMNS, [row for result in done for row in lesion_rows(result)]
@@ -65,15 +59,15 @@ def write_summaries(folder: Path, study: StudyResults) -> None:
     tables["nodules"] = NODULE_COLUMNS, [row for each in done for row in nodule_rows(each, visits.get(each.name))]
     tables["timeline"] = TIMELINE_COLUMNS, list(map(timeline_row, study.timeline))
     tables["patients"] = PATIENT_COLUMNS, list(map(asdict, study.patients))
-    tables["changes"] = CHANGE_COLUMNS, list(map(asdict, changes))
-    if provenance["weights"]:
+    tables["changes"] = CHANGE_COLUMNS, list(map(asdict, study.changes))
+    if study.provenance["weights"]:
         tables["confidence"] = CONFIDENCE_COLUMNS, list(map(case_row, done))
-    if series:
-        tables["series"] = SERIES_COLUMNS, series
+    if study.series:
+        tables["series"] = SERIES_COLUMNS, study.series
     subset_rows, remarks = [], []
-    if scored:
+    if study.scored:
         tables["metrics"] = METRIC_COLUMNS, list(_metric_rows(done))
-    if scored and done:
+    if study.scored and done:
         subset_rows, remarks = table.subset_table(done), list(evaluation_remarks(results))
         tables["table"] = table.columns(subset_rows), subset_rows
         write_text(folder / "table.md", table.markdown_tables(subset_rows, remarks))

@@ -34,10 +34,6 @@ def dice(prediction: np.ndarray, truth: np.ndarray) -> float:
     return float(2 * np.count_nonzero(prediction & truth) / total) if total else 1.0
 
 
-def region_dice(prediction: np.ndarray, truth: np.ndarray, regions: Sequence[str] = TUMOUR_REGIONS) -> dict[str, float]:
-    return {region: dice(in_region(prediction, region), in_region(truth, region)) for region in regions}
-
-
 def absent_regions(labels: np.ndarray) -> tuple[str, ...]:
     return tuple(region for region in REGION_LABELS if not in_region(labels, region).any())
 
@@ -106,20 +102,21 @@ class SubsetDice:
         """Run ``evaluator``, each rank on its share of the cases, and summarise them all."""
         self.outcomes.clear()
         evaluator.run_on(share_of(range(len(evaluator.cases.dataset))))
-        return summarise([outcome for share in gather(self.outcomes) for outcome in share])
+        return summarise(self.all_outcomes())
+
+    def all_outcomes(self) -> list[Outcome]:
+        return [outcome for share in gather(self.outcomes) for outcome in share]
 
     def _score(self, engine: Any) -> None:
         prediction: Prediction = engine.state.output
-        case, expected = prediction.prepared.case, {}
+        patient, expected = prediction.prepared.case.patient or prediction.prepared.case.name, {}
         if prediction.logits is not None:
             self.labels = LabelSet.of_channels(len(prediction.logits))
             if not (self.earlier and self.earlier.has_seen(prediction.prepared.scan)):
                 expected = expected_dice(prediction.logits)
         predicted, truth, regions = scored_masks(prediction)
-        scores = region_dice(predicted, truth, regions)
-        self.outcomes.append(
-            Outcome(case.patient or case.name, prediction.subset, expected, scores, absent_regions(truth))
-        )
+        scores = {region: dice(in_region(predicted, region), in_region(truth, region)) for region in regions}
+        self.outcomes.append(Outcome(patient, prediction.subset, expected, scores, absent_regions(truth)))
 
     def _publish(self, engine: Any) -> None:
         engine.state.metrics = headline_figures(summarise(self.outcomes))

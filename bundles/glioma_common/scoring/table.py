@@ -72,9 +72,7 @@ def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
                 sums[place] += [scores[metric] for metric in METRICS]
                 counts[place] += 1
 
-    weights = np.vstack(
-        [np.ones(len(patients)), bootstrap_weights(len(patients))]
-    )  # the first row is the cohort itself
+    weights = np.vstack([np.ones(len(patients)), bootstrap_weights(len(patients))])  # first the cohort itself
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # what has no cases has no mean
         means = np.tensordot(weights, sums, 1) / np.tensordot(weights, counts, 1)
@@ -118,9 +116,8 @@ def markdown_table(rows: list[dict[str, Any]], metric: str) -> str:
         dots = ["●" if sequence in row["modalities"].split("+") else "○" for sequence in sequences]
         figures = (format_figure(row, f"{metric}_{region}") for region in regions)
         cells = [f"{value} ({interval})" if interval else value for value, interval in figures]
-        lines.append(
-            [*(["Mean", *[""] * (len(dots) - 1)] if row["modalities"] == "mean" else dots), str(row["n"]), *cells]
-        )
+        first = ["Mean", *[""] * (len(dots) - 1)] if row["modalities"] == "mean" else dots
+        lines.append([*first, str(row["n"]), *cells])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

@@ -23,18 +23,9 @@ def make_app(study: LiveStudy, guard: Guard) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_REQUEST
     guard.protect(app)
-    app.register_blueprint(_routes(study), url_prefix=f"/{guard.token}")
     for kind in (HTTPException, InputError, OSError):
         app.register_error_handler(kind, _explain)
-    return app
-
-
-def _routes(study: LiveStudy) -> Blueprint:
-    routes = Blueprint("review", __name__)
-
-    def known(name: str) -> str:
-        study.require_case(name)
-        return name
+    routes = Blueprint("review", __name__, url_prefix=f"/{guard.token}")
 
     @routes.get("/")
     def start() -> Any:
@@ -46,7 +37,7 @@ def _routes(study: LiveStudy) -> Blueprint:
 
     @routes.get("/api/view")
     def view() -> Response:
-        path = study.store[known(_asked_case())].path / VIEW_NAME
+        path = study.store[study.known_case(_asked_case())].path / VIEW_NAME
         if not path.exists():
             with study.store.changing_cases():  # it may be being renewed
                 pass
@@ -54,7 +45,7 @@ def _routes(study: LiveStudy) -> Blueprint:
 
     @routes.get("/api/mask")
     def mask() -> dict[str, Any]:
-        live = study.mask(name := known(_asked_case()))
+        live = study.mask(name := study.known_case(_asked_case()))
         return {
             "version": live.version,
             "mask": mask_runs(live.labels, live.scan.grid),
@@ -68,14 +59,14 @@ def _routes(study: LiveStudy) -> Blueprint:
 
     @routes.post("/api/verdicts")
     def verdicts() -> dict[str, Any]:
-        known(part_of(request.json, "case", str))
+        study.known_case(part_of(request.json, "case", str))
         study.add_verdict(verdict_in(request.json), part_of(request.json, "replaces", str, ""))
         return {}
 
     @routes.post("/api/edits")
     def edits() -> dict[str, Any]:
         body = request.json
-        name, version = known(part_of(body, "case", str)), part_of(body, "version", str)
+        name, version = study.known_case(part_of(body, "case", str)), part_of(body, "version", str)
         return {"version": study.edit(name, version, runs_in(body), part_of(body, "keeps_copy", bool, False))}
 
     @routes.get("/<path:name>")
@@ -85,7 +76,8 @@ def _routes(study: LiveStudy) -> Blueprint:
             abort(404)
         return send_file(_inside(study.store.path, Path(path)))
 
-    return routes
+    app.register_blueprint(routes)
+    return app
 
 
 def _asked_case() -> str:

@@ -1,6 +1,7 @@
 """Slow work that follows a change, in a thread, and once for many changes."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -19,29 +20,23 @@ class Background:
 
     def __init__(self, work: Callable[[], None]) -> None:
         self.trouble = ""
-        self._work = work
-        self._changed = threading.Condition()
-        self._working = threading.Lock()
-        self._first_asked: float | None = None
+        self._work, self._working, self._closed = work, threading.Lock(), threading.Event()
+        self._first_asked = math.inf  # since the work last started
         self._last_asked = self._rested_at = 0.0
-        self._is_closed = False
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
     @property
     def is_busy(self) -> bool:
-        return self._first_asked is not None or self._working.locked()
+        return self._first_asked < math.inf or self._working.locked()
 
     def ask(self) -> None:
-        with self._changed:
-            self._last_asked = time.monotonic()
-            self._first_asked = self._first_asked or self._last_asked
-            self._changed.notify()
+        self._last_asked = time.monotonic()
+        self._first_asked = min(self._first_asked, self._last_asked)
 
     def run_now(self) -> None:
         with self._working:
-            with self._changed:
-                self._first_asked, start = None, time.monotonic()
+            self._first_asked, start = math.inf, time.monotonic()
             try:
                 self._work()
             except Exception as error:  # what was saved is safe, and the review goes on
@@ -57,25 +52,13 @@ class Background:
 
     def close(self) -> None:
         """Finish what is due."""
-        with self._changed:
-            self._is_closed = True
-            self._changed.notify()
+        self._closed.set()
         self._thread.join()
         if self.is_busy:
             self.run_now()
 
     def _follow(self) -> None:
-        while self._wait_until_due():
-            self.run_now()
-
-    def _wait_until_due(self) -> bool:
-        with self._changed:
-            while not self._is_closed:
-                if self._first_asked is None:
-                    self._changed.wait()
-                    continue
-                due = min(self._last_asked + QUIET_SECONDS, self._first_asked + LONGEST_WAIT_SECONDS)
-                if (seconds := max(due, self._rested_at) - time.monotonic()) <= 0:
-                    return True
-                self._changed.wait(seconds)
-        return False
+        while not self._closed.wait(0.1):
+            due = min(self._last_asked + QUIET_SECONDS, self._first_asked + LONGEST_WAIT_SECONDS)
+            if self._first_asked < math.inf and time.monotonic() >= max(due, self._rested_at):
+                self.run_now()

@@ -54,9 +54,10 @@ class LiveStudy:
             facts = {"id": content_hash(self.store.path.resolve()), "folder": f"{self.store.path.absolute()}{os.sep}"}
             return render_review(self._cases.values, self._verdicts.values, served=facts | {"time": self._time})
 
-    def require_case(self, name: str) -> None:
+    def known_case(self, name: str) -> str:
         if name not in self._cases.values:
             raise InputError(f"The study has no case {name}. Reload the page.")
+        return name
 
     def mask(self, name: str) -> LiveMask:
         """Return the mask as its files have it. If an editor has changed those, the tables then follow."""
@@ -79,8 +80,7 @@ class LiveStudy:
         """Return what has changed, and the version of the mask of the case that the page shows."""
         version, was_busy = None, self.background.is_busy
         with suppress(InputError):  # it has no mask, or an editor is still writing it
-            self.require_case(name)
-            version = self.mask(name).version if self.store.case(name).result.volumes else None
+            version = self.mask(name).version if self.store.case(self.known_case(name)).result.volumes else None
         with self._lock:
             trouble = self._read_verdicts() or self.background.trouble
             verdicts = {name: list(map(vars, rows)) for name, rows in self._verdicts.since(since).items()}

@@ -1,12 +1,12 @@
 """A case's mask as its files have it now, and writing an edit to those files."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from glioma_common.core.box import Box
 from glioma_common.core.case import Source
-from glioma_common.core.geometry import fill, place
+from glioma_common.core.geometry import fill
 from glioma_common.core.labels import CAVITY, LABEL_NAMES, LabelMap
 from glioma_common.core.scan import Scan
 from glioma_common.core.schemes import encode_labels, has_cavity
@@ -18,9 +18,9 @@ from glioma_common.report.view import file_orientation
 from glioma_common.results.case_folder import CaseFolder, make_room
 from glioma_common.results.store import ResultStore
 from glioma_common.results.stored_case import StoredCase
-from glioma_common.results.stored_masks import CURRENT, MASKS_NAME, MODELS, read_masks, scan_from_record
+from glioma_common.results.stored_masks import CURRENT, MODELS, read_masks, scan_from_record
 from glioma_common.storage.files import file_hash
-from glioma_common.workflows.stored import read_correction, refresh
+from glioma_common.workflows.stored import boxed, masks_of, read_correction, refresh
 from monai.data import MetaTensor
 from nibabel.orientations import apply_orientation
 
@@ -53,11 +53,9 @@ class MaskFiles:
         known = self._unmeasured.get(name)
         if known and known.hashes == self.store[name].mask_hashes():
             return known
-        try:
+        with suppress(FileNotFoundError):  # its files are being renewed, which the lock waits for
             if measured := _as_measured(self.store.case(name)):
                 return measured
-        except FileNotFoundError:
-            pass  # its files are being renewed, which the lock waits for
         with self.store.changing_cases():
             self._unmeasured[name] = mask = _from_files(self.store.case(name))
         return mask
@@ -81,11 +79,11 @@ class MaskFiles:
             if mask.version != version:
                 is_done = np.array_equal(labels[voxels], after)
                 labels[voxels] = before
-                if is_done and version_of(_boxed(labels, mask.scan), mask.scan) == version:
+                if is_done and version_of(boxed(labels, mask.scan), mask.scan) == version:
                     return mask.version  # it was saved, and the answer was lost
                 raise ConflictError(CHANGED_ELSEWHERE)
             labels[voxels] = after
-            edited = replace(mask, labels=_boxed(labels, mask.scan))
+            edited = replace(mask, labels=boxed(labels, mask.scan))
             edited = replace(edited, version=version_of(edited.labels, mask.scan))
             if mask.model is not None and edited.version == version_of(mask.model, mask.scan):
                 paths = {stored.folder.path / file for file in mask.hashes}
@@ -106,13 +104,10 @@ def _as_measured(stored: StoredCase) -> LiveMask | None:
 
 
 def _from_files(stored: StoredCase) -> LiveMask:
-    if not stored.record.scan or not (stored.folder.path / MASKS_NAME).exists():
-        raise InputError(f"{stored.folder.path} lacks a part of its results. Repeat the command that made it.")
-    hashes, masks = stored.folder.mask_hashes(), read_masks(stored.folder.path)
+    hashes, masks = stored.folder.mask_hashes(), masks_of(stored)
     if corrections := stored.folder.corrections():
-        masks[CURRENT] = read_correction(stored.case, corrections, scan_from_record(stored.record.scan, stored.result))[
-            0
-        ]
+        scan = scan_from_record(stored.record.scan, stored.result)
+        masks[CURRENT], _ = read_correction(stored.case, corrections, scan)
     elif MODELS in masks:
         masks[CURRENT] = masks[MODELS]
     return _live(stored, masks, hashes)
@@ -121,11 +116,6 @@ def _from_files(stored: StoredCase) -> LiveMask:
 def _live(stored: StoredCase, masks: Mapping[str, LabelMap[MetaTensor]], hashes: Mapping[str, str]) -> LiveMask:
     scan, labels = scan_from_record(stored.record.scan, stored.result), masks[CURRENT].values
     return LiveMask(scan, labels, masks[MODELS].values if MODELS in masks else None, version_of(labels, scan), hashes)
-
-
-def _boxed(labels: np.ndarray, scan: Scan) -> MetaTensor:
-    box = Box.around(labels) or Box((0, 0, 0), (1, 1, 1), scan.grid.shape)
-    return place(labels[box.slices][None].copy(), box, scan.grid)
 
 
 def _voxels_of(runs: np.ndarray, shape: tuple[int, ...]) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-import numpy as np
 from glioma_common.cases.order import visits_by_patient
 from glioma_common.core.lesion import Change
 from glioma_common.core.sequences import subset_name
@@ -32,7 +31,7 @@ def compare_visits(cases: Sequence[StoredCase], segment_again: SegmentAgain | No
 
 def follow_patient(cases: Sequence[StoredCase], segment_again: SegmentAgain | None = None) -> PatientCourse:
     """Compare all of one patient's cases, in any order. Only the pairs whose masks have changed take any time."""
-    visits, is_ordered = _in_order([stored for stored in cases if stored.result.status != "outdated"] or cases)
+    visits, is_ordered = _in_order(cases)
     with_masks = [visit for visit in visits if visit.result.volumes]
     for visit in with_masks:
         remove_outdated_masks(visit)
@@ -43,16 +42,6 @@ def follow_patient(cases: Sequence[StoredCase], segment_again: SegmentAgain | No
     course = PatientCourse(changes, rows, patient_row(timeline, rows))
     pairs.remove_outdated(visits)
     return course
-
-
-def placement_of(earlier: StoredCase, later: StoredCase) -> np.ndarray | None:
-    """Return the rigid map from positions in ``later`` to the same anatomy in ``earlier``, in millimetres.
-
-    There is none if they do not show the same head, or if an earlier release saved one of them without images.
-    """
-    with suppress(InputError):  # the pair's change says what is missing
-        return Pairs().placement(Visit(earlier), Visit(later))
-    return None
 
 
 def _in_order(cases: Sequence[StoredCase]) -> tuple[list[Visit], bool]:
@@ -83,6 +72,9 @@ def _change(earlier: Visit, later: Visit, is_ordered: bool, pairs: Pairs, same_s
             change.from_wt_ml, change.to_wt_ml = (mask.volumes["WT"] for mask in masks)
     found = pairs.compare(*masks)
     change.picture = pairs.picture(*masks)
+    with suppress(InputError):  # the comparison's fault says what is missing
+        if (placement := pairs.placement(earlier, later)) is not None:
+            change.placement = placement.round(6).tolist()
     faults = [found.fault, earlier.objection, later.objection, "" if is_ordered and change.days != 0 else UNKNOWN_ORDER]
     if not any(faults):
         if change.from_wt_ml is not None and change.to_wt_ml is not None:

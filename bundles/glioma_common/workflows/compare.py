@@ -22,6 +22,7 @@ from glioma_common.storage.files import read_json, write_text
 from glioma_common.storage.tables import read_table, write_csv
 
 UNPAIRED_COLUMNS = ("patient", "case", "reason")
+_REPEAT = "Repeat the evaluation, which rewrites it."
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
@@ -29,10 +30,8 @@ class Evaluation:
     """What an evaluation left in ``folder``."""
 
     def __init__(self, folder: Path) -> None:
-        if not (folder / "metrics.csv").is_file():
-            raise InputError(f"{folder} has no metrics.csv. Give the output folder of a finished evaluation.")
-        self.cases = {row["case"]: row for _, row in _read(folder / "cases.csv", ("case", "status"))}
         self.scores = _read_scores(folder / "metrics.csv")
+        self.cases = {row["case"]: row for _, row in _read(folder / "cases.csv", ("case", "status"))}
         self.subsets: dict[str, set[str]] = defaultdict(set)
         for case, subset in self.scores:
             self.subsets[case].add(subset)
@@ -91,11 +90,8 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
         lines.append(f"{len(unpaired)} of {len(names)} cases could not be paired, and are in no figure:{listed}")
     summary = "\n".join(lines)
     write_csv(output_dir / "comparison.csv", COLUMNS, rows)
-    write_csv(
-        output_dir / "unpaired.csv",
-        UNPAIRED_COLUMNS,
-        ({"patient": patients[name], "case": name, "reason": reason} for name, reason in unpaired.items()),
-    )
+    left_out = [{"patient": patients[name], "case": name, "reason": reason} for name, reason in unpaired.items()]
+    write_csv(output_dir / "unpaired.csv", UNPAIRED_COLUMNS, left_out)
     write_text(output_dir / "comparison.txt", f"{summary}\n")
     draw_comparison(output_dir / "comparison.png", rows, titles)
     return summary
@@ -164,21 +160,16 @@ def _remarks(a: Evaluation, b: Evaluation, cases: set[str]) -> Iterator[str]:
 
 def _refuse_mangled_names(path: Path, cases: Mapping[str, Mapping[str, str]], scored: Collection[str]) -> None:
     """A spreadsheet drops leading zeros and rounds long numbers, which would merge patients."""
-    rounded = [
-        name for row in cases.values() for name in (row["case"], row.get("patient", "")) if _ROUNDED.fullmatch(name)
-    ]
-    if faults := [
-        *(f"has the name {name}" for name in rounded),
-        *(f"lacks {name}" for name in scored if name not in cases),
-    ]:
-        raise InputError(
-            f"{path} {faults[0]}. Was it saved by a spreadsheet? Repeat the evaluation, which rewrites it."
-        )
+    names = (name for row in cases.values() for name in (row["case"], row.get("patient", "")))
+    faults = [f"has the name {name}" for name in names if _ROUNDED.fullmatch(name)]
+    faults += [f"lacks {name}" for name in scored if name not in cases]
+    if faults:
+        raise InputError(f"{path} {faults[0]}. Was it saved by a spreadsheet? {_REPEAT}")
 
 
 def _read(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str]]]:
     if not path.is_file():
-        raise InputError(f"{path} is missing. Give the output folder of a finished evaluation.")
+        raise InputError(f"{path.parent} has no {path.name}. Give the output folder of a finished evaluation.")
     table = read_table(path, lambda row: int(set(columns) <= set(row)), ", ".join(columns))
     return [(line, dict.fromkeys(columns, "") | dict(cells)) for line, cells in table]
 
@@ -191,12 +182,12 @@ def _read_scores(path: Path) -> dict[tuple[str, str], np.ndarray]:
         except ValueError:
             values = [math.nan]
         if not all(map(math.isfinite, values)):
-            raise InputError(f"{path}, line {line}: a score is no number. Repeat the evaluation, which rewrites it.")
+            raise InputError(f"{path}, line {line}: a score is no number. {_REPEAT}")
         found[row["case"], row["modalities"]][row["region"]] = values
     outlined: dict[str, set[str]] = defaultdict(set)
     for (case, _), regions in found.items():
         outlined[case].update(regions)
     if short := [case for (case, _), regions in found.items() if regions.keys() != outlined[case]]:
-        raise InputError(f"{path} lacks a region of {short[0]}. Repeat the evaluation, which rewrites it.")
+        raise InputError(f"{path} lacks a region of {short[0]}. {_REPEAT}")
     blank = [math.nan] * len(METRICS)
     return {pair: np.array([own.get(region, blank) for region in REGION_LABELS]) for pair, own in found.items()}

@@ -17,7 +17,7 @@ from glioma_common.core.schemes import SCHEMES, encode_labels
 from glioma_common.core.study import StudyResults
 from glioma_common.core.verdict import DISPUTED, REJECT
 from glioma_common.core.volume import Volume
-from glioma_common.errors import DiskFullError, InputError
+from glioma_common.errors import InputError
 from glioma_common.location.atlas import require_atlas, template
 from glioma_common.location.cache import METHOD, StoredLocation
 from glioma_common.location.lobes import labels_in_mni, locate_lesions, mni_image
@@ -79,8 +79,6 @@ def _first_visits(cases: Sequence[StoredCase], found: Mapping[str, StoredLocatio
 def _locate_safely(stored: StoredCase) -> StoredLocation:
     try:
         return _locate(stored)
-    except DiskFullError:
-        raise
     except Exception as error:  # one bad case costs no other
         _remove_mni_mask(stored.folder)
         return StoredLocation(location=CaseLocation(message=failure(error).message))
@@ -124,11 +122,10 @@ def _register(mask: Prediction, earlier: StoredLocation) -> StoredLocation:
     logger.info("%s: registering to the template.", mask.prepared.case.name)
     abnormal = fill(resample_labels(mask.labels, brain.grid), brain.grid, brain.box)[0] > 0  # a cavity too
     try:
-        return StoredLocation(
-            images, register_to_template(brain, abnormal).tolist(), location=CaseLocation([], sequence)
-        )
+        to_mni = register_to_template(brain, abnormal)
     except InputError as error:
         return StoredLocation(images, location=CaseLocation(message=str(error)))
+    return StoredLocation(images, to_mni.tolist(), location=CaseLocation([], sequence))
 
 
 def _best_sequence(mask: Prediction) -> tuple[str, Volume]:

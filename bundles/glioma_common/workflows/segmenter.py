@@ -48,13 +48,8 @@ class BundleSegmenter:
         settings |= {"model_dir": _as_paths(model_dir), "device": device}
         parser = ConfigParser()
         parser.read_config(Path(self.bundle_root) / "configs" / "inference.json")
-        parser.update(
-            {
-                "handlers": [],
-                "save_images": "never",
-                **{key: value for key, value in settings.items() if value is not None},
-            }
-        )
+        given = {key: value for key, value in settings.items() if value is not None}
+        parser.update({"handlers": [], "save_images": "never", **given})
         try:
             self._engine, self._preprocessing = map(parser.get_parsed_content, ("evaluator", "preprocessing"))
             self._extras = parser.get_parsed_content("extras")

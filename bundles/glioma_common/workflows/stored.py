@@ -13,7 +13,7 @@ from glioma_common.core.labels import LabelMap
 from glioma_common.core.result import CaseResult
 from glioma_common.core.scan import Scan
 from glioma_common.core.volume import regrid
-from glioma_common.errors import DiskFullError, InputError
+from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.measure.case import add_measurements
 from glioma_common.prediction.predictor import Prediction
@@ -36,11 +36,18 @@ _OF_THE_MASK = (
 )
 
 
+def masks_of(stored: StoredCase) -> dict[str, LabelMap[MetaTensor]]:
+    if not stored.record.scan or not (stored.folder.path / MASKS_NAME).exists():
+        raise InputError(f"{stored.folder.path} lacks a part of its results. Repeat the command that made it.")
+    return read_masks(stored.folder.path)
+
+
 def open_mask(stored: StoredCase) -> Prediction:
     """Return the case's current mask, with the review page's 8-bit images. Those are all 0 if it has none."""
-    if not (stored.folder.path / MASKS_NAME).exists():
-        raise InputError(f"{stored.folder.path} lacks a part of its results. Repeat the command that made it.")
-    return _as_prediction(_open_images(stored), read_masks(stored.folder.path)[CURRENT])
+    mask, view = masks_of(stored)[CURRENT], stored.folder.path / VIEW_NAME
+    sequences = read_images(view.read_text(encoding="utf-8")) if view.exists() else None
+    scan = scan_from_record(stored.record.scan, stored.result)
+    return _as_prediction(with_images(stored.case, scan, sequences), mask)
 
 
 def is_measured(stored: StoredCase) -> bool:
@@ -55,8 +62,6 @@ def refresh(store: ResultStore, name: str) -> StoredCase:
         try:
             if not is_measured(stored):
                 measure_again(stored)
-        except DiskFullError:
-            raise
         except Exception as error:  # one bad case costs no other
             own = stored.result
             failed = CaseResult(own.name, own.patient, own.sequences, [failure(error)], own.visit, series=own.series)
@@ -143,26 +148,24 @@ def read_correction(case: Case, sources: list[Source], scan: Scan) -> tuple[Labe
             file.path,
         )
     labels = regrid(drawn.values, file.grid, scan.grid, np.eye(4), order=0)
+    return LabelMap(boxed(labels, scan), drawn.outlined), findings
+
+
+def boxed(labels: np.ndarray, scan: Scan) -> MetaTensor:
+    """Return the smallest box of the scan's grid that holds the labels, or one voxel if there are none."""
     box = Box.around(labels) or Box((0, 0, 0), (1, 1, 1), scan.grid.shape)
-    return LabelMap(place(labels[box.slices][None].copy(), box, scan.grid), drawn.outlined), findings
+    return place(labels[box.slices][None].copy(), box, scan.grid)
 
 
 def with_images(case: Case, scan: Scan, sequences: MetaTensor | None) -> PreparedCase:
     """Make a prepared case of the scan's ``sequences``, or of one voxel of 0 if they are not at hand."""
     if sequences is None:
-        sequences = place(
-            torch.zeros(len(scan.sequences), 1, 1, 1), Box((0, 0, 0), (1, 1, 1), scan.grid.shape), scan.grid
-        )
+        corner = Box((0, 0, 0), (1, 1, 1), scan.grid.shape)
+        sequences = place(torch.zeros(len(scan.sequences), 1, 1, 1), corner, scan.grid)
     image = torch.zeros(len(scan.channels), *sequences.shape[1:])
     image[[scan.channels.index(sequence) for sequence in scan.sequences]] = sequences.as_tensor().float()
     data = NormalizeSequencesd()({"image": MetaTensor(image, affine=sequences.affine), "scan": scan})
     return PreparedCase.from_data(case, data)
-
-
-def _open_images(stored: StoredCase) -> PreparedCase:
-    view = stored.folder.path / VIEW_NAME
-    sequences = read_images(view.read_text(encoding="utf-8")) if view.exists() else None
-    return with_images(stored.case, scan_from_record(stored.record.scan, stored.result), sequences)
 
 
 def _as_prediction(prepared: PreparedCase, mask: LabelMap[MetaTensor]) -> Prediction:

@@ -1,19 +1,17 @@
 """The tables and pages of an output folder, from that folder alone."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from glioma_common.cases.patient_dates import remember_patient_dates
-from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.core.study import StudyResults
 from glioma_common.errors import InputError
 from glioma_common.location.atlas import require_atlas
 from glioma_common.prepare.dataset import failure
 from glioma_common.progress import progress, working_on
-from glioma_common.report.methods import write_methods
+from glioma_common.report.methods import methods_text
 from glioma_common.report.review import write_colour_tables, write_review
 from glioma_common.report.summaries import write_summaries
 from glioma_common.results.record import RECORD_NAME, is_study
@@ -22,8 +20,8 @@ from glioma_common.results.stored_case import StoredCase
 from glioma_common.results.verdict_files import read_verdicts, rename_cases_in_log
 from glioma_common.results.verdicts import apply_verdicts
 from glioma_common.scoring.agreement import agreement_table
-from glioma_common.storage.files import write_json
-from glioma_common.workflows.changes import compare_visits, placement_of
+from glioma_common.storage.files import write_json, write_text
+from glioma_common.workflows.changes import compare_visits
 from glioma_common.workflows.location import add_locations
 from glioma_common.workflows.provenance import describe_study
 from glioma_common.workflows.stored import is_measured, refresh
@@ -33,7 +31,6 @@ from glioma_common.workflows.visits.same_sequences import SegmentAgain
 
 def current_cases(store: ResultStore) -> list[StoredCase]:
     """Return every case, with the figures of its mask as it is now."""
-    open_study(store)
     study, cases = store.record, []
     scored_cases = None if study.scored_cases is None else set(study.scored_cases)
     for stored in progress(store.cases(), "Looking for corrections"):
@@ -63,7 +60,6 @@ def write_study(
             study.changes += course.changes
             study.timeline += course.timeline
             study.patients.append(course.patient)
-        study.placements = _placements(cases, study.changes)
         add_locations(store, study, cases)
         if study.scored:
             study.agreement = agreement_table(study.results)
@@ -73,10 +69,14 @@ def write_study(
         study.provenance = describe_study(record.run, cases)
         write_json(store.path / "provenance.json", study.provenance)
         write_summaries(store.path, study)
-        write_methods(store.path, study)
+        write_text(store.path / "methods.md", methods_text(study))
         write_review(store.path, study, verdicts)
         write_colour_tables(store.path, record.scheme)
-    _refuse_stale(in_use)
+    if in_use:
+        raise InputError(
+            f"{', '.join(map(str, in_use))} could not be replaced, and is out of date. It may be open in another "
+            f"program. All else was written. Close it, and run: glioma-bundles report {store.path}"
+        )
     return study
 
 
@@ -110,20 +110,3 @@ def _unreadable(store: ResultStore, cases: Sequence[StoredCase]) -> list[CaseRes
             )
             results.append(CaseResult(name, name, (), [failure(InputError(message))]))
     return results
-
-
-def _placements(cases: Sequence[StoredCase], changes: Sequence[Change]) -> dict[str, list[list[float]]]:
-    by_name, placements = {each.result.name: each for each in cases}, {}
-    for change in changes:
-        with suppress(InputError):  # the change has that message
-            if (found := placement_of(by_name[change.from_case], by_name[change.to_case])) is not None:
-                placements[change.to_case] = found.round(6).tolist()
-    return placements
-
-
-def _refuse_stale(paths: Sequence[Path]) -> None:
-    if paths:
-        raise InputError(
-            f"{', '.join(map(str, paths))} could not be replaced, and is out of date. It may be open in another "
-            f"program. All else was written. Close it, and run: glioma-bundles report {paths[0].parent}"
-        )

@@ -104,9 +104,8 @@ def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
         ):
             trainer.run()
     except DivergedError as error:
-        if not any(
-            part.log_best_against_start(trainer) for part in trainer.handlers if hasattr(part, "log_best_against_start")
-        ):
+        keepers = (part for part in trainer.handlers if hasattr(part, "log_best_against_start"))
+        if not any(part.log_best_against_start(trainer) for part in keepers):
             raise
         logger.warning("%s", error)
 

@@ -3,7 +3,6 @@
 Each file is named after hashes of what it rests on, so it outlasts the renaming of a case, and is never out of date.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from glioma_common.errors import DiskFullError, InputError
+from glioma_common.errors import InputError
 from glioma_common.measure.placement import align_visits
 from glioma_common.measure.tracks import Links, NumberedMask, link_masks
 from glioma_common.prediction.predictor import Prediction
@@ -25,7 +24,6 @@ from glioma_common.workflows.visits.same_sequences import read_saved_mask
 from glioma_common.workflows.visits.visit import Visit, VisitMask, shared_sequences
 
 _PREFIX = ".pair-"
-_WRITING = threading.Lock()  # the review server's threads may ask for one pair at once
 _OPEN_AT_ONCE = 3
 
 
@@ -63,8 +61,6 @@ class Pairs:
         if (earlier, later) not in self._compared:
             try:
                 self._compared[earlier, later] = self._compare(earlier, later)
-            except DiskFullError:
-                raise
             except Exception as error:  # one bad pair costs no other
                 self._compared[earlier, later] = Comparison(fault=str(failure(error)))
         return self._compared[earlier, later]
@@ -136,6 +132,5 @@ def _cached(path: Path, make: Callable[[], dict[str, Any] | None]) -> Any:
     with suppress(InputError):
         return read_json(path)
     if (content := make()) is not None:
-        with _WRITING:
-            write_json(path, content)
+        write_json(path, content)
     return content

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from glioma_common.core.case import Source
 from glioma_common.core.lesion import Lesion
-from glioma_common.core.sequences import Subset, display_name, subset_name
-from glioma_common.errors import DiskFullError, InputError
+from glioma_common.core.sequences import Subset, display_names, subset_name
+from glioma_common.errors import InputError
 from glioma_common.measure.lesions import measure_lesions
 from glioma_common.measure.volumes import volumes_ml
 from glioma_common.prediction.images import mask_images
@@ -40,7 +41,7 @@ class SameSequences:
 
     def __init__(self, segment_again: SegmentAgain | None) -> None:
         self._segment_again = segment_again
-        self._found: dict[tuple[Visit, Subset], VisitMask | str] = {}
+        self._mask_on = cache(self._find_mask)
 
     def whole_tumours(self, visits: Sequence[Visit]) -> WholeTumours:
         """Return masks like for like of the first and the last visit, and of those between that can have one."""
@@ -59,25 +60,23 @@ class SameSequences:
             return WholeTumours(message=faults[0])
         masks = [found for visit in visits if isinstance(found := self._mask_on(visit, shared), VisitMask)]
         again = ", ".join(f"{mask.file.name} ({mask.volumes['WT']:.1f} mL)" for mask in masks if mask.file)
-        message = f"The sequences differ, so the whole tumour was segmented again from {_names(shared)}: {again}."
+        message = (
+            f"The sequences differ, so the whole tumour was segmented again from {display_names(shared)}: {again}."
+        )
         return WholeTumours(masks, message if again else "")
 
-    def _mask_on(self, visit: Visit, subset: Subset) -> VisitMask | str:
+    def _find_mask(self, visit: Visit, subset: Subset) -> VisitMask | str:
         """Return the visit's mask from these sequences, or why it has none."""
         sequences = visit.result.sequences
         is_own = sequences == subset if visit.is_by_model else outline_alike(sequences, subset)
         if is_own and "WT" in visit.result.volumes:
             return visit.mask
         if not visit.is_by_model or not set(subset) <= set(sequences):
-            return f"{visit.name} has no mask from {_names(subset)}."
-        if (visit, subset) not in self._found:
-            try:
-                self._found[visit, subset] = self._saved_or_segmented(visit, subset)
-            except DiskFullError:
-                raise
-            except Exception as error:  # one bad visit costs no other
-                self._found[visit, subset] = str(failure(error))
-        return self._found[visit, subset]
+            return f"{visit.name} has no mask from {display_names(subset)}."
+        try:
+            return self._saved_or_segmented(visit, subset)
+        except Exception as error:  # one bad visit costs no other
+            return str(failure(error))
 
     def _saved_or_segmented(self, visit: Visit, subset: Subset) -> VisitMask | str:
         path, note_path = _paths(visit, subset_name(subset))
@@ -85,7 +84,7 @@ class SameSequences:
         if note.get("made_from") != _made_from(visit) or not path.exists():
             if not (prediction := self._segment_again and self._segment_again(visit.stored, subset)):
                 return (
-                    f"The sequences differ, so {visit.name} must be segmented again from {_names(subset)}. "
+                    f"The sequences differ, so {visit.name} must be segmented again from {display_names(subset)}. "
                     "Run glioma-bundles segment with its images, and the weights that made its mask."
                 )
             make_room(path.parent, [path.name], set())
@@ -154,7 +153,3 @@ def _read_note(path: Path) -> dict[str, Any]:
     with suppress(InputError, TypeError, ValueError):
         return dict(read_json(path))
     return {}
-
-
-def _names(subset: Subset) -> str:
-    return " + ".join(map(display_name, subset))
