@@ -43,7 +43,7 @@ def test_patients_count_once_and_the_unpaired_are_named(tmp_path):
     for key in (("flair", "WT", "dice"), ("mean", "mean", "dice")):
         assert row_of(tmp_path, *key) == pytest.approx({**expected, "p": 0.5}, abs=1e-5)
     unpaired = {row["case"]: row["reason"] for row in rows(tmp_path / "unpaired.csv")}
-    assert "failed" in unpaired.pop("d") and unpaired == {"e": "B lacks it.", "f": "A lacks it."}
+    assert "failed" in unpaired.pop("d") and unpaired == {"e": "It is not in B.", "f": "It is not in A."}
     assert "3 of 7 cases could not be paired" in summary
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
 
@@ -84,7 +84,7 @@ def test_compare_prints_the_figures_that_the_evaluations_printed(tmp_path):
 def test_a_sequence_that_only_one_side_knows_shows_in_a_row_of_its_own(tmp_path, shared):
     a = evaluation(tmp_path / "a", {"a": 0.5, "b": 0.6}, subsets=["flair"])
     b = evaluation(tmp_path / "b", {"a": 0.6, "b": 0.9}, subsets=[*shared, "flair+adc"])
-    assert "A of flair and B of flair+adc" in compare_evaluations(a, b, tmp_path)
+    assert "A with flair and B with flair+adc" in compare_evaluations(a, b, tmp_path)
     assert row_of(tmp_path, "fullest", "mean", "dice")["difference"] == pytest.approx(0.2)
 
 
@@ -140,7 +140,7 @@ def test_a_model_differs_from_itself_by_nothing_and_pairs_with_another_tool(grap
     assert (
         (tmp_path / "ours" / "table.md")
         .read_text(encoding="utf-8")
-        .startswith(f"Mean Dice (%): {figure} (95% interval {interval.replace('–', ' to ')})")
+        .startswith(f"Mean Dice (%): {figure} (95% CI {interval.replace('–', ' to ')})")
     )
     assert f"Mean Dice (%): A {figure}, B {figure}," in (tmp_path / "same" / "comparison.txt").read_text()
 

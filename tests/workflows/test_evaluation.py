@@ -46,7 +46,7 @@ def test_another_tools_masks_are_scored_and_missing_ones_reported(bundle, tmp_pa
     scores = [(row["case"], row["modalities"], float(row["dice"])) for row in rows(tmp_path / "out" / "metrics.csv")]
     assert scores == [("p1", "flair+t2", 1)] * 3 + [("p10", "flair+t2", value) for value in (1, 0, 0)]
     cases = cases_of(tmp_path / "out")
-    assert "prediction is missing" in cases["p2"]["message"] and "another grid" in cases["p3"]["message"]
+    assert "mask is missing" in cases["p2"]["message"] and "another grid" in cases["p3"]["message"]
     assert "2 of 4 cases failed" in (tmp_path / "out" / "table.md").read_text()
     with refused("p1.nii.gz holds the value 3", "--output_labels"):
         run(bundle, "evaluation", **folders)

@@ -127,7 +127,7 @@ def test_the_address_that_starts_the_browser_works_once():
 
 def test_the_command_names_a_wrong_folder_and_a_port_in_use(study_in, tmp_path):
     store = study_in("brats2018", tmp_path)
-    with refused(store["p"].path, "is no output folder"):
+    with refused(store["p"].path, "is not an output folder"):
         serve(store["p"].path, 0, open_browser=False)
     with socket.create_server(("127.0.0.1", 0)) as taken, refused("--port", "in use", "0 for a free one"):
         serve(store.path, taken.getsockname()[1], open_browser=False)

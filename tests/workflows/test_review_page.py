@@ -504,10 +504,10 @@ def test_the_slider_moves_one_lesion_by_the_models_probabilities_and_spares_the_
     model, probability = mask_of(out, AWKWARD), voxels(out / AWKWARD / f"{AWKWARD}_prob_wt.nii.gz")
     own = around_faint(model)
     page.open(at(server.address, AWKWARD), "Ann").press("l", "g", "k")
-    wait_for(lambda: page.text("#resize-text") == "Lesion 2, at 50%")
+    wait_for(lambda: page.text("#resize-text") == "Lesion 2, probability 50%")
     for keys, threshold in (("....", 0.168), (",,,,,,,,", 0.832)):
         mask = mask_after(keys)
-        assert page.text("#resize-text") == f"Lesion 2, at {threshold:.0%}"
+        assert page.text("#resize-text") == f"Lesion 2, probability {threshold:.0%}"
         least, most = (
             around_faint(probability > threshold + 0.005, False),
             around_faint(probability > threshold - 0.005),

@@ -128,7 +128,7 @@ def test_a_mask_in_doubt_is_no_nadir_and_no_baseline(cases, review):
     doubt(cases["less"].result)
     course = follow_patient(list(cases.values()))
     assert [categories(course)[name] for name in ("less", "more", "new")] == ["not_comparable", "stable", "progression"]
-    assert "leaves out less" in course.timeline[4].message and "less" in course.patient.message
+    assert "chosen without less" in course.timeline[4].message and "less" in course.patient.message
     assert course.timeline[4].tracks == {1: 2, 2: 1} and course.patient.first_progression_case == "new"
     assert (course.changes[2].et_change_pct is None) == bool(review)
     doubt(cases["base"].result)

@@ -1,4 +1,4 @@
-"""How much say each sequence has in each region."""
+"""The weight of each sequence in each region, when their predictions are fused."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from glioma_common.prediction.calibration import Outcome
 FusionWeights = Mapping[str, Mapping[str, float]]
 
 HARMLESS_FALL = 0.002
-NO_SAY = 1e-4  # not 0, so that the sequence still serves where there is no other
+NEGLIGIBLE = 1e-4  # not 0, so that the sequence is still used if there is no other
 LEAST_DICE = 0.05
 UNMEASURED = 1e-15  # the weight in a region that the sequence has none for, such as a cavity that was added later
 
@@ -20,10 +20,10 @@ UNMEASURED = 1e-15  # the weight in a region that the sequence has none for, suc
 def fusion_weights(dice: Mapping[str, float], regions: Sequence[str], sharpness: float) -> dict[str, float]:
     """Weigh a sequence in each region by a power of its Dice there, so that T1c is not drowned out.
 
-    It has no say in a region that it has no Dice for, since no validation case showed that it can find one.
+    Its weight is negligible in a region with no Dice, since no validation case showed that it can find that region.
     """
     return {
-        region: max(dice[region], LEAST_DICE) ** sharpness if region in dice else NO_SAY * LEAST_DICE**sharpness
+        region: max(dice[region], LEAST_DICE) ** sharpness if region in dice else NEGLIGIBLE * LEAST_DICE**sharpness
         for region in regions
     }
 
@@ -38,7 +38,7 @@ def checked_rules(rules: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def harmed_regions(sequence: str, outcomes: Sequence[Outcome]) -> list[str]:
-    """Return the regions in which validation patients' masks from all their sequences are worse for having this one."""
+    """Return the regions in which validation patients' masks from all their sequences get worse with this one."""
     by_patient: dict[str, dict[frozenset[str], dict[str, float]]] = defaultdict(dict)
     for outcome in outcomes:
         by_patient[outcome.patient][frozenset(outcome.subset)] = outcome.dice

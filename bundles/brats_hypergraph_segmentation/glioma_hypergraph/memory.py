@@ -42,7 +42,7 @@ class ReplayMemory:
         return self.folder / f"{kind}-{stage}.pt"
 
     def buffers(self, kind: str, stages: int) -> list[Slices]:
-        """Open what there is of the first ``stages`` stages."""
+        """Open the existing buffers of the first ``stages`` stages."""
         paths = (self.path(kind, stage) for stage in range(1, stages + 1))
         return [SliceBuffer(path) for path in paths if path.exists() and (kind == VALIDATION or self.share)]
 

@@ -63,11 +63,11 @@ class StagePlan:
             at_hand &= {sequence for case in cases for sequence in case.sequences}
         stages = tuple(sequence for sequence in self.stages if sequence in at_hand or sequence not in self.earlier)
         if stages and (lacking := [sequence for sequence in self.stages if sequence not in stages]):
-            logger.info("Not fine-tuned, for want of training or validation cases: %s.", ", ".join(lacking))
+            logger.info("Not fine-tuned, because no training or no validation case has them: %s.", ", ".join(lacking))
         return stages or self.stages  # with none, the run says what is missing
 
     def useful(self, cases: list[Case]) -> list[Case]:
-        """Leave out the cases that have none of the sequences in play."""
+        """Leave out the cases that have none of the sequences of this run."""
         kept = []
         for case in cases:
             if set(case.sequences) & set(self.readable) or WHOLE_CASE in case.problems:

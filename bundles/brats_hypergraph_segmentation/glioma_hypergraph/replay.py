@@ -23,6 +23,6 @@ def select_by_median(losses: np.ndarray, share: float, groups: np.ndarray | None
 
 
 def select_evenly(count: int, share: float) -> np.ndarray:
-    """Return evenly spaced indices. They owe nothing to a model, so Dice on them estimates the whole volume's."""
+    """Return evenly spaced indices. They do not depend on a model, so Dice on them estimates the whole volume's."""
     kept = max(1, round(share * count))
     return ((np.arange(kept) + 0.5) * count / kept).astype(int)

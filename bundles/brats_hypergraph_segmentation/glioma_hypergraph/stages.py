@@ -29,7 +29,7 @@ from glioma_hypergraph.forgetting import (
     table_rows,
     write_table,
 )
-from glioma_hypergraph.fusion import NO_SAY, UNMEASURED, fusion_weights, harmed_regions
+from glioma_hypergraph.fusion import NEGLIGIBLE, UNMEASURED, fusion_weights, harmed_regions
 from glioma_hypergraph.memory import TRAINING, VALIDATION, ReplayMemory
 from glioma_hypergraph.network import CHSNet, own_paths, path_of, predicted_labels
 from glioma_hypergraph.paths import start_new_path, without_idle_paths
@@ -138,11 +138,11 @@ class Stages:
             batches, trainer.inferer.sequence = trainer.loader.batches, sequence
             batches.current = CaseSlices(self.training, sequence, window)
             batches.buffers = self._slices_to_replay(learnt, peers)
-            own = ", on a path of its own. The other sequences stay exactly as they are"
+            own = ", in a separate part of the network. The other sequences stay exactly as they are"
             logger.info("Stage %d: %s%s.", len(learnt), sequence, own if sequence in own_paths(network) else "")
             if lost := peers - {sequence} - {buffer.sequence for buffer in batches.buffers}:
                 logger.warning(
-                    "There is no replay buffer for %s, so much of that will be forgotten.", subset_name(lost)
+                    "There is no replay buffer for %s, so the model will forget much of it.", subset_name(lost)
                 )
             outlined = set(compress(REGION_LABELS, batches.current.outlined.any(dim=0)))
             trainer.inferer.holds_regions = sequence in before and not outlined.issuperset(TUMOUR_REGIONS)
@@ -179,14 +179,14 @@ class Stages:
             weights = copy.deepcopy(network.state_dict())
             start = score if epoch == 0 else self.best.get("start")
             self.best = {"score": score, "start": start, "epoch": epoch, "measured": measured, "weights": weights}
-            # Finding nothing scores 1 where there is nothing, which must not earn a say where there is something.
+            # Finding nothing scores 1 where there is nothing, which must not raise the fusion weight.
             self.best["skill"] = {
                 on: dice_by_sequence(found, self.labels, where_present=True) for on, found in outcomes.items()
             }
         return metrics
 
     def _measure(self, network: Any, learnt: Subset) -> dict[str, list[Outcome]]:
-        """Score each learnt sequence alone, on whole volumes where they are at hand, and on its kept slices."""
+        """Score each learnt sequence alone, on whole volumes where available, and on its kept slices."""
         equal = {sequence: dict.fromkeys(REGION_LABELS, 1.0) for sequence in learnt}
         self._validate(equal, lambda usable: [(sequence,) for sequence in usable])
         kept = self.memory.buffers(VALIDATION, len(learnt))
@@ -208,7 +208,7 @@ class Stages:
             name for done, name in enumerate(self.plan.stages[: stage + 1]) if done not in self.idle_stages
         )
         changed = set() if stage in self.idle_stages else _on_one_path(network, learnt)
-        self._weigh(changed)
+        self._update_fusion_weights(changed)
         self.table = self.table + table_rows(self.table, learnt, measured)
         batches, path = trainer.loader.batches, path_of(network, learnt[-1])
         self.memory.keep_training(
@@ -223,7 +223,7 @@ class Stages:
             "fusion": self.fusion,
             "stage_dice": self.table,
             "training": {"cases": len(self.training), "steps": trainer.state.iteration},
-            "validation": self._with_what_still_holds(validation, improved, network),
+            "validation": self._with_earlier_figures(validation, improved, network),
             **(describe_fine_tuning(self.training, *outcome) if outcome else {}),
             **describe_training(self.training, self.plan.previous, improved),
             **describe_validation(self.validation_slices),
@@ -233,35 +233,37 @@ class Stages:
         self.run_folder.save_model(network.state_dict(), description)
         write_table(self.run_folder.path, self.table)
 
-    def _weigh(self, changed: set[str]) -> None:
+    def _update_fusion_weights(self, changed: set[str]) -> None:
         skill = self.best.get("skill", self.best["measured"])
         # Weights compare sequences, so they come from one measure: the one that covers the most.
         scores = skill[KEPT_SLICES] | skill[VOLUMES] | max(skill.values(), key=len)
         for name in sorted(changed & scores.keys()):
             outlined = {region for measure in self.best["measured"].values() for region in measure.get(name, ())}
-            # Where validation has no outline, nothing speaks against the earlier weight.
+            # Where validation has no outline, the earlier weight is kept.
             kept = {region: weight for region, weight in self.fusion.get(name, {}).items() if region not in outlined}
             weights = fusion_weights(scores[name], self.labels.regions, self.fusion_sharpness) | kept
             self.fusion = self.fusion | {name: weights}
             if unseen := " or ".join(region for region in weights if region not in {*scores[name], *kept}):
                 logger.warning(
-                    "No validation case of %s has %s, so there it serves only in want of others.", name, unseen
+                    "No validation case of %s has %s, so it is used for that only as a last resort.", name, unseen
                 )
 
     def _validate_fused(self, learnt: Subset, *, is_changed: bool) -> dict[str, Any]:
-        """Validate every subset. An extra or a tuned sequence loses its say where it does harm."""
+        """Validate every subset. An extra or fine-tuned sequence loses its weight in a region that it makes worse."""
         sequence, validation = learnt[-1], self._validate(self.fusion, subsets_of)
-        is_on_trial = self.plan.previous and is_changed and (sequence not in SEQUENCES or sequence in learnt[:-1])
-        if is_on_trial and (harmed := harmed_regions(sequence, self.dice.all_outcomes())):
-            logger.info("%s made %s worse, so it serves there only in want of others.", sequence, " and ".join(harmed))
+        may_do_harm = self.plan.previous and is_changed and (sequence not in SEQUENCES or sequence in learnt[:-1])
+        if may_do_harm and (harmed := harmed_regions(sequence, self.dice.all_outcomes())):
+            logger.info(
+                "%s made %s worse, so it is used for that only as a last resort.", sequence, " and ".join(harmed)
+            )
             least = {
                 region: min(weights.get(region, UNMEASURED) for weights in self.fusion.values()) for region in harmed
             }
-            self.fusion[sequence] = self.fusion[sequence] | {region: NO_SAY * least[region] for region in harmed}
+            self.fusion[sequence] = self.fusion[sequence] | {region: NEGLIGIBLE * least[region] for region in harmed}
             validation = self._validate(self.fusion, subsets_of)
         return validation
 
-    def _with_what_still_holds(self, validation: dict[str, Any], improved: Subset, network: Any) -> dict[str, Any]:
+    def _with_earlier_figures(self, validation: dict[str, Any], improved: Subset, network: Any) -> dict[str, Any]:
         """Add the previous model's figures for the subsets that this run has neither changed nor measured."""
         earlier = self.plan.previous.description.get("validation", {}) if self.plan.previous else {}
         changed = set().union(*(_on_one_path(network, (*self.plan.earlier, name)) for name in improved))

@@ -17,7 +17,7 @@ METHOD = 1  # counts up when the registration or the atlas changes, so that case
 
 @dataclass(frozen=True)
 class StoredLocation:
-    """What was found for a case, and from what. The empty one matches nothing.
+    """A case's location, with hashes of its inputs. The empty default matches no case.
 
     Attributes:
         images: a hash of the images that were registered, and ``to_mni`` the map that this gave, if any.

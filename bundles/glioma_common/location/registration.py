@@ -31,7 +31,7 @@ _AFFINE_SCALES = [1.0] * 12
 
 
 def register_to_template(brain: Volume, tumour: np.ndarray) -> np.ndarray:
-    """Return the map from a patient's millimetres to MNI's, or raise an ``InputError`` if none is to be trusted.
+    """Return the map from a patient's millimetres to MNI's, or raise an ``InputError`` if the fit is not reliable.
 
     ``brain`` is a stripped image. Nothing beyond its box counts, since the scan may end there, and nor do the voxels
     that ``tumour`` marks.

@@ -1,4 +1,4 @@
-"""Placing one visit's head on another's."""
+"""Rigid registration of two visits."""
 
 from pathlib import Path
 

@@ -2,7 +2,7 @@
 
 NEAR_TOTAL_ML, SUBTOTAL_ML = 1, 5  # of enhancing tumour
 SUPRAMAXIMAL_ML = 5  # of non-enhancing tumour
-BIOPSY_PCT = 10  # a smaller reduction is taken for none, since two masks of one tumour differ too
+BIOPSY_PCT = 10  # a smaller reduction counts as none, since two masks of one tumour can differ this much
 
 
 def is_biopsy(removed_pct: float | None) -> bool:

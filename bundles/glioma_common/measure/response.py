@@ -56,7 +56,7 @@ def response_of(sizes: Sequence[float], diseases: Sequence[Disease], thresholds:
 
 
 def enhances(result: CaseResult) -> bool:
-    """Tell whether a case shows an enhancing tumour, and not only specks in one that does not enhance."""
+    """True if the tumour enhances. A few enhancing specks in a non-enhancing tumour do not count."""
     volume = result.volumes.get("ET", 0)
     least = min(ENHANCING_ML, ENHANCING_SHARE * result.volumes.get("WT", 0))
     return volume > least or any(nodule.measurable for nodule in result.nodules)

@@ -11,7 +11,7 @@ from glioma_common.measure.tracks import Origins
 MOST_TARGETS = 3
 PRODUCT_GROWTH, VOLUME_GROWTH = 1.25, 1.4  # the factors of progression
 CLEAR_GROWTH_MM = 5  # in each diameter, of what was too small to measure
-SPECK_MM = 3  # a shorter spot at the baseline is too uncertain to make a later lesion an old one
+SPECK_MM = 3  # a lesion that grows from a shorter spot at the baseline counts as new
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,12 @@ class _Followed:
     smallest: Spot  # since the baseline
     is_target: bool
     is_new: bool
-    is_unclear_ring: bool = False  # then ``spot`` is as it was last read alike
+    is_unclear_ring: bool = False  # then ``spot`` is the last comparable measurement
 
 
 @dataclass(frozen=True)
 class Disease:
-    """One visit's spots, in the order of their numbers, with what the visits since the baseline tell of them."""
+    """One visit's spots, in the order of their numbers, with their history since the baseline."""
 
     followed: tuple[_Followed, ...]
 
@@ -106,7 +106,7 @@ class Disease:
 
     @property
     def has_unclear_ring(self) -> bool:
-        """Some spot's diameters are not of what was measured before, so the sum of products says nothing."""
+        """Some ring was measured differently than before, so the sum of products cannot be compared."""
         return any(each.is_unclear_ring for each in self.followed)
 
     @property
@@ -138,7 +138,7 @@ def _largest_first(spots: Sequence[Spot]) -> list[int]:
 
 
 def _read_as_before(spot: Spot, before: Spot) -> Spot:
-    """A wall near the limit between a cyst's and that of necrosis must not pass for a change when it crosses it."""
+    """Keep the earlier reading, cyst or necrosis, of a ring whose wall thickness has only just crossed the limit."""
     are_rings = min(spot.enclosed_ml, before.enclosed_ml) >= HOLLOW_ML
     if spot.thin_rim != before.thin_rim and are_rings and _is_same_wall(spot, before):
         return replace(spot, thin_rim=before.thin_rim, measurable=before.measurable, rim_ml=before.rim_ml)
@@ -146,7 +146,7 @@ def _read_as_before(spot: Spot, before: Spot) -> Spot:
 
 
 def _is_read_otherwise(spot: Spot, before: Spot) -> bool:
-    """Tell whether one wall is measured across its necrosis at one visit, and only in its nodules at the other."""
+    """True if a ring is measured across its necrosis at one visit, and only in its nodules at the other."""
     ring, rim = sorted((spot, before), key=lambda each: each.rim_ml)
     is_across = ring.measurable and not ring.rim_ml and ring.enclosed_ml >= HOLLOW_ML
     is_along = rim.rim_ml > 0 and rim.enclosed_ml < HOLLOW_ML
@@ -154,6 +154,6 @@ def _is_read_otherwise(spot: Spot, before: Spot) -> bool:
 
 
 def _is_same_wall(spot: Spot, before: Spot) -> bool:
-    """A rim is no response unless there is less of it. A ring that has grown from a rim is a progression."""
+    """False if the wall's volume has clearly shrunk, or if a rim has clearly grown into a ring."""
     now, then = (each.rim_ml or each.volume_ml for each in (spot, before))
     return now * VOLUME_GROWTH > then and (now < VOLUME_GROWTH * then or spot.thin_rim or spot.rim_ml > 0)

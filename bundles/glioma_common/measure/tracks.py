@@ -43,7 +43,7 @@ class NumberedMask:
 
 
 def link_masks(earlier: NumberedMask, later: NumberedMask, placement: np.ndarray, earlier_image: MetaTensor) -> Links:
-    """``placement`` maps the later visit's positions to the earlier one's, whose stripped image shows what it saw."""
+    """``placement`` maps the later visit's positions to the earlier one's, whose image shows what was scanned."""
     moved = Grid(later.grid.shape, placement @ later.grid.affine)
     brain = earlier_image.as_tensor().ne(0).any(dim=0).numpy(), grid_of(earlier_image)
     return Links(
@@ -87,7 +87,7 @@ def _values_at(values: np.ndarray, grid: Grid, positions: np.ndarray) -> np.ndar
 
 
 def _within_hull(mask: np.ndarray, grid: Grid, positions: np.ndarray) -> np.ndarray:
-    """Tell of a sample of the positions whether they lie in the mask's convex hull."""
+    """Return for a sample of the positions whether each lies in the mask's convex hull."""
     surface = apply_affine(grid.affine, np.argwhere(mask & ~ndimage.binary_erosion(mask)))
     faces = scipy.spatial.ConvexHull(surface, qhull_options="QJ").equations
     return (positions[:: len(positions) // _SAMPLE + 1] @ faces[:, :3].T + faces[:, 3]).max(axis=1) <= 0

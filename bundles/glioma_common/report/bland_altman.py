@@ -36,7 +36,7 @@ def _draw_region(axes: Any, name: str, pairs: VolumePairs) -> None:
             axes.text(1.02, figures[key], text, transform=axes.get_yaxis_transform(), va="center", size=9)
     icc = f", ICC {figures['icc']:.2f}" if "icc" in figures else ""
     axes.set_title(f"{name} (n = {len(pairs.true)}{icc})", size=11)
-    axes.set(xlabel="Mean of mask and label map (mL)", ylabel="Mask minus label map (mL)")
+    axes.set(xlabel="Mean of mask and reference (mL)", ylabel="Mask minus reference (mL)")
     largest = pairs.means.max() or 1
     axes.set_xlim(-0.03 * largest, 1.05 * largest)
     axes.margins(y=0.12)

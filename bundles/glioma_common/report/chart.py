@@ -1,4 +1,4 @@
-"""Where a patient's volumes go in the report's chart, which has a panel for each region."""
+"""The layout of the report's chart of a patient's volumes, which has a panel for each region."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Line:
-    """It is not ``is_like_for_like`` if its two volumes rest on different sequences."""
+    """``is_like_for_like`` is false if the two volumes were measured on different sequences."""
 
     start: Point
     end: Point
@@ -53,7 +53,7 @@ class Chart:
 
 
 def volume_chart(visits: Sequence[ShownVisit]) -> Chart | None:
-    """Chart each visit's own volumes, but for those of a rejected mask. It takes two of them."""
+    """Chart each visit's own volumes, except those of rejected masks. A panel needs at least two volumes."""
     shown = [visit for visit in visits if visit.result.volumes]
     days = [visit.timeline.days for visit in shown if visit.timeline and visit.timeline.days is not None]
     is_dated = len(days) == len(shown)
@@ -83,7 +83,7 @@ def _ending(name: str, width: float) -> str:
 
 
 def _gaps(intervals: Sequence[int]) -> tuple[list[float], bool]:
-    """Share the width in proportion to the intervals, giving none less than the least gap. Tell if one needed that."""
+    """Divide the width in proportion to the intervals, with a minimum gap. Also return whether one was widened."""
     room, time, scale = WIDTH - 2 * MARGIN, sum(intervals), 0.0
     for interval in sorted(intervals):
         if interval > 0 and interval * room >= LEAST_GAP * time:
@@ -109,7 +109,7 @@ def _panel(region: str, visits: Sequence[tuple[ShownVisit, float]], top: int) ->
 
 
 def _were_compared(earlier: ShownVisit, later: ShownVisit) -> bool:
-    """A line must not suggest a change that the tables withhold."""
+    """A line must not suggest a change that the tables do not give."""
     change = later.change
     if not change or change.from_case != earlier.result.name:
         return False

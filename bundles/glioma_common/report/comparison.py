@@ -18,7 +18,7 @@ def draw_comparison(path: Path, rows: Sequence[Mapping[str, Any]], names: Sequen
     labels = [f"{_label(row['modalities'])} (n = {row['n']})" for row in dice[MEAN]]
     lines = {row["modalities"]: line for line, row in enumerate(dice[MEAN])}
     figure = Figure(figsize=(12, 1.6 + 0.3 * len(labels)), layout="constrained")
-    figure.suptitle(f"Dice of B ({names[1]}) minus A ({names[0]}), with 95% intervals", parse_math=False)
+    figure.suptitle(f"Dice of B ({names[1]}) minus A ({names[0]}), with 95% confidence intervals", parse_math=False)
     figure.supxlabel("Percentage points. To the right of the line, B is better", fontsize=10)
     for axes, region in zip(figure.subplots(1, len(_TITLES), sharex=True, sharey=True), _TITLES, strict=True):
         axes.axvline(0, color="grey", linewidth=1)
@@ -32,5 +32,5 @@ def draw_comparison(path: Path, rows: Sequence[Mapping[str, Any]], names: Sequen
 
 
 def _label(subset: str) -> str:
-    special = {MEAN: "Mean of the subsets", FULLEST: "Each with its most sequences"}
+    special = {MEAN: "Mean of the subsets", FULLEST: "Each with all its sequences"}
     return special.get(subset) or display_names(subset.split("+"))

@@ -18,7 +18,7 @@ _BY_URGENCY = ("failed", DISPUTED, REJECT, CORRECT, "outdated", "warning", "ok",
 
 @dataclass
 class ShownVisit:
-    """One case, with all that the study says of it.
+    """One case, with everything that the report shows of it.
 
     Attributes:
         timeline: its row of the patient's timeline, if they have several visits.
@@ -51,7 +51,7 @@ class ShownVisit:
 
     @cached_property
     def warnings(self) -> list[Finding]:
-        """Errors count too."""
+        """The findings that are warnings or errors."""
         return [finding for finding in self.result.findings if finding.severity != NOTE]
 
     @property
@@ -72,7 +72,7 @@ class ShownVisit:
             return ""
         if not made_with.get("version"):
             return "an earlier release"
-        weights = f"weights {made_with['weights']}" if made_with.get("weights") else "ready-made masks"
+        weights = f"weights {made_with['weights']}" if made_with.get("weights") else "masks from another tool"
         settings = [f"{key}={value}" for key, value in sorted(made_with.get("settings", {}).items())]
         return ", ".join([weights, *settings, f"version {made_with['version']}"])
 
@@ -98,7 +98,7 @@ class ShownPatient:
 
 
 def arrange_by_patient(study: StudyResults) -> list[ShownPatient]:
-    """A patient's visits are in the timeline's order, followed by those that it lacks."""
+    """A patient's visits are in the timeline's order, followed by any that are not in the timeline."""
     rows = {row.case: row for row in study.timeline}
     places = {name: place for place, name in enumerate(rows)}
     changes = {change.to_case: change for change in study.changes}

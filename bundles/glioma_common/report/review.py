@@ -41,7 +41,7 @@ def render_review(
 ) -> str:
     """The page holds only the list of cases, so that it opens at once. Each one's images load when it is shown.
 
-    ``served`` is what a server tells the page of itself.
+    ``served`` holds the server's details, if a server sends the page.
     """
     regions = [
         {"code": code, "name": REGION_NAMES[code].capitalize(), "colour": COLOURS[code], "labels": labels}
@@ -63,7 +63,7 @@ def render_review(
 
 
 def describe_cases(folder: Path, study: StudyResults) -> dict[str, dict[str, Any]]:
-    """Return what the page shows of each case, the least trusted first."""
+    """Return what the page shows of each case, the least reliable first."""
     with_masks = {result.name for result in study.results if result.mask_version}
     timeline, visits = {row.case: row for row in study.timeline}, defaultdict(list)
     for row in study.timeline:

@@ -25,7 +25,7 @@ def series_rows(cases: Sequence[Case], results: Sequence[CaseResult], others: Se
 def final_roles(
     case: Case, given_as: Mapping[str, str], findings: Sequence[Finding]
 ) -> Iterator[tuple[str | None, str]]:
-    """Yield the role of each of the case's series, and why. The images may have overruled the headers."""
+    """Yield the role of each of the case's series, and why. The image checks may have changed a role."""
     used_as = {key: sequence for sequence, key in given_as.items()}
     for use in case.series:
         key = use.role or use.reserve_key or ""
@@ -36,7 +36,7 @@ def final_roles(
         reason = use.reason if use.role else kind_of(use.series).reason
         about = [each for each in findings if each.file == str(use.series.name)]
         if role == proposed:
-            yield role, f"{reason} It is the best {display_name(proposed)} that proved usable."
+            yield role, f"{reason} It is the best usable {display_name(proposed)}."
         elif messages := [each.message for each in about if each.code != FindingCode.SKULL_STRIPPED]:
             yield role, " ".join([reason, *messages])
         elif not use.role and proposed in given_as:

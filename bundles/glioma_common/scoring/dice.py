@@ -47,7 +47,7 @@ def scored_masks(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, tuple[
         outlined, predicted = (
             " and ".join(map(REGION_NAMES.__getitem__, each)) for each in (truth.outlined, prediction.regions)
         )
-        raise InputError(f"Its label map outlines {outlined}, but its mask only {predicted}, so it cannot be scored.")
+        raise InputError(f"The label map outlines {outlined}, but the mask only {predicted}, so it cannot be scored.")
     box = Box.union(box_of(labels, grid) for labels in (prediction.labels, truth.values))
     return fill(prediction.labels, grid, box)[0], fill(truth.values, grid, box)[0], regions
 
@@ -85,7 +85,7 @@ class SubsetDice:
     """Validation's handler: Dice for each subset, on the input's own grid, and the calibration that this gives.
 
     Args:
-        earlier: a model that the weights come from. The patients that it was trained on calibrate nothing.
+        earlier: a model that the weights come from. Its training patients are left out of the calibration.
     """
 
     def __init__(self, earlier: Model | None = None) -> None:

@@ -25,7 +25,7 @@ def patient_means(scores: Iterable[tuple[str, str, str, float]]) -> list[float]:
 
 
 def headline(results: Sequence[CaseResult]) -> str:
-    """Say the mean of the patients' Dice, each of whom counts once, however many visits and sequences they have."""
+    """Return a sentence with the mean Dice. Each patient counts once, however many visits and sequences they have."""
     means = patient_means(
         (result.patient, subset, region, round(scores["dice"], 5))  # as compare reads it from metrics.csv
         for result in results
@@ -36,4 +36,4 @@ def headline(results: Sequence[CaseResult]) -> str:
     if len(means) == 1:
         return f"{figure}, in one patient."
     low, high = np.percentile(100 * bootstrap_weights(len(means)) @ means / len(means), [2.5, 97.5])
-    return f"{figure} (95% interval {low:.1f} to {high:.1f}), with each of {len(means)} patients counted once."
+    return f"{figure} (95% CI {low:.1f} to {high:.1f}), with each of {len(means)} patients counted once."

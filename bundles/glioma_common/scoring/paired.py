@@ -14,7 +14,7 @@ from scipy import stats
 
 COLUMNS = ("modalities", "region", "metric", "n", "a", "b", "difference", "low", "high", "p")
 MEAN = "mean"
-EXACT_UP_TO = 14  # patients; more get as many random draws as these have ways
+EXACT_UP_TO = 14  # patients. With more, 2 ** EXACT_UP_TO sign patterns are drawn at random
 
 Scores = Mapping[tuple[str, str], np.ndarray]  # by case and subset: (regions, metrics), NaN if not outlined
 
@@ -67,6 +67,6 @@ def sign_flip_p(differences: np.ndarray) -> np.ndarray:
         signs = np.array(list(product((1, -1), repeat=count)))
     else:
         signs = np.random.default_rng(0).choice((1, -1), (2**EXACT_UP_TO, count))
-        signs[0] = 1  # what was seen is one of the ways
+        signs[0] = 1  # the observed signs count as one of the patterns
     sums = np.abs(signs @ differences)
     return (sums >= sums[0] - 1e-9).mean(axis=0)

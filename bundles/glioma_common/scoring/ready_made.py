@@ -58,12 +58,12 @@ class ReadyMadeMasks:
                 if owner := next((owner for owner in owners if owner in names), None):
                     self.paths[names[owner].casefold()].append(path)
                 elif is_mask or (path not in own_outputs(folder) and role_by_name(path) not in SEQUENCES):
-                    logger.warning("Not used, since it is no case's mask: %s", path)
+                    logger.warning("Not used, because its name matches no case: %s", path)
         for case in cases:
             self._give(case, self.paths.get(case.name.casefold(), []))
         if SCHEMES.get(self.scheme, {}).get(1) == CORE and self._are_binary():
             raise InputError(
-                f"The masks in {self.folder} have the value 1 only, and nothing says which region that outlines. "
+                f"The masks in {self.folder} have the value 1 only, so it is unclear which region they outline. "
                 "Give --output_labels whole, core or enhancing."
             )
         if self.scheme in SCHEMES:
@@ -78,8 +78,8 @@ class ReadyMadeMasks:
         if fitting and self.scheme not in fitting:
             value = min(examples.keys() - SCHEMES[self.scheme].keys())
             raise InputError(
-                f"{examples[value]} holds the value {value:g}, which the scheme {self.scheme} lacks. Name the masks' "
-                f"scheme with --output_labels. Their values fit {', '.join(fitting)}."
+                f"{examples[value]} holds the value {value:g}, which is not in the scheme {self.scheme}. Name the "
+                f"masks' scheme with --output_labels. Their values fit {', '.join(fitting)}."
             )
 
     def _are_binary(self) -> bool:
@@ -99,10 +99,10 @@ class ReadyMadeMasks:
         for path in paths:
             case.add(MASK, Source(path, scheme=self.scheme))
         if not paths:
-            case.problems[MASK] = f"Its prediction is missing: {self.folder} has no {case.name}_seg.nii.gz or the like."
+            case.problems[MASK] = f"The mask is missing: {self.folder} has no file like {case.name}_seg.nii.gz."
             return
         if self.is_scored and LABEL in case.files and paths[0].resolve() == case.files[LABEL].locations[0].resolve():
-            case.problems[MASK] = f"{paths[0]} is the truth itself. Give another --prediction_dir."
+            case.problems[MASK] = f"{paths[0]} is the reference label map itself. Give another --prediction_dir."
         written_as = CaseRecord.read(paths[0].parent).mask_scheme or self.scheme
         if written_as != self.scheme and stem(paths[0]) == f"{paths[0].parent.name}_seg":
             message = f"{paths[0]} was written in the scheme {written_as}."

@@ -14,19 +14,19 @@ def evaluation_remarks(results: Sequence[CaseResult]) -> Iterator[str]:
     done = [result for result in results if result.volumes]
     yield headline(done)
     if lacking := len(results) - len(done):
-        yield f"{lacking} of {len(results)} cases failed or are gone, and are in none of these figures."
+        yield f"{lacking} of {len(results)} cases failed or are out of date, and are left out of these figures."
     outlined = Counter(region for result in done for region in result.subsets[result.modalities]["scores"])
     if set(outlined.values()) != {len(done)}:
         counts = ", ".join(f"{region} in {count}" for region, count in outlined.items())
         yield f"Each region is scored only in the cases that outline it: {counts}."
     if seen := sum(result.trained_on for result in done):
-        yield f"The model was trained on {seen} of these {len(done)} cases, so the figures flatter it."
+        yield f"The model was trained on {seen} of these {len(done)} cases, so its scores are too high."
     if chose := sum(result.has_finding(FindingCode.VALIDATED_ON) for result in done):
-        yield f"The weights were chosen on {chose} of these {len(done)} cases, so the figures are a little high."
+        yield f"The weights were chosen on {chose} of these {len(done)} cases, so the scores are a little too high."
     if accepted := sum(result.has_finding(FindingCode.MODEL_LABELLED) for result in done):
-        yield f"{accepted} of the label maps are model-labelled, which flatters the model that made them."
+        yield f"{accepted} of the label maps are model-labelled, so the model that made them scores too high."
     if ranking := confidence_ranking(done):
         yield (
-            f"The confidence score ranks true Dice with Spearman's ρ {ranking[0]:.2f} over all cases and subsets, "
+            f"Confidence correlates with the true Dice: Spearman's ρ is {ranking[0]:.2f} over all cases and subsets, "
             f"and {ranking[1]:.2f} within a subset."
         )

@@ -123,8 +123,8 @@ def markdown_table(rows: list[dict[str, Any]], metric: str) -> str:
 
 def markdown_tables(rows: list[dict[str, Any]], remarks: Sequence[str]) -> str:
     legend = (
-        "● present, ○ missing. n counts cases. In brackets, the 95% bootstrap interval over patients. "
-        "The last row counts each subset once, however few cases have it, as the papers do."
+        "● present, ○ missing. n is the number of cases. In brackets: the 95% confidence interval (bootstrap over "
+        "patients). In the last row, each subset has the same weight, however few cases it has, as in the papers."
     )
     sections = [f"## {title}\n\n{markdown_table(rows, metric)}" for metric, title in TITLES.items()]
     return "\n".join([*(f"{remark}\n" for remark in (*remarks, legend)), *sections])

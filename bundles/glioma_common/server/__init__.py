@@ -1,1 +1,1 @@
-"""``glioma-bundles review``: the review page, served from the study folder to this machine alone."""
+"""``glioma-bundles review``: the review page, served from the study folder to this computer only."""

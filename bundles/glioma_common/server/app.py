@@ -1,4 +1,4 @@
-"""The server's addresses."""
+"""The server's routes."""
 
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def make_app(study: LiveStudy, guard: Guard) -> Flask:
     def view() -> Response:
         path = study.store[study.known_case(_asked_case())].path / VIEW_NAME
         if not path.exists():
-            with study.store.changing_cases():  # it may be being renewed
+            with study.store.changing_cases():  # wait, in case the file is being replaced
                 pass
         return Response(_inside(study.store.path, path).read_bytes(), mimetype="text/javascript")
 
@@ -50,7 +50,9 @@ def make_app(study: LiveStudy, guard: Guard) -> Flask:
             "version": live.version,
             "mask": mask_runs(live.labels, live.scan.grid),
             "model": None if live.model is None else mask_runs(live.model, live.scan.grid),
-            "view": study.store[name].record.files.get(VIEW_NAME),  # tells the page whether its images still hold
+            "view": study.store[name].record.files.get(
+                VIEW_NAME
+            ),  # tells the page whether its cached images are still valid
         }
 
     @routes.get("/api/news")
@@ -86,7 +88,7 @@ def _asked_case() -> str:
 
 
 def _inside(folder: Path, path: Path) -> Path:
-    """Refuse a path that leaves the folder, be it by a link."""
+    """Refuse a path that leads outside the folder, also through a symbolic link."""
     target = path.resolve()
     if not (target.is_relative_to(folder.resolve()) and target.is_file()):
         abort(404)
@@ -94,7 +96,7 @@ def _inside(folder: Path, path: Path) -> Path:
 
 
 def _explain(error: Exception) -> tuple[dict[str, str] | str, int, dict[str, str]]:
-    """The page keeps a change that got a status from 500 on, and sends it again."""
+    """With a status of 500 or more, the page keeps its change and sends it again."""
     if isinstance(error, HTTPException):
         message, status = error.description or error.name, error.code or 500
     elif isinstance(error, DiskFullError):

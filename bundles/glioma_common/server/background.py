@@ -1,4 +1,4 @@
-"""Slow work that follows a change, in a thread, and once for many changes."""
+"""Runs slow work in a thread after a change. Changes in quick succession share one run."""
 
 import logging
 import math
@@ -10,13 +10,13 @@ from glioma_common.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-QUIET_SECONDS = 1.0  # with no change, before the work starts
-LONGEST_WAIT_SECONDS = 20.0  # for such a pause
+QUIET_SECONDS = 1.0  # the work starts after a pause in the changes of this length
+LONGEST_WAIT_SECONDS = 20.0  # or after this time, if there is no such pause
 RETRY_SECONDS = 10.0
 
 
 class Background:
-    """``trouble`` is why the work last failed. It is then tried again."""
+    """``trouble`` says why the last run failed, if it did. A failed run is tried again."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         self.trouble = ""
@@ -42,7 +42,7 @@ class Background:
             except Exception as error:  # what was saved is safe, and the review goes on
                 if str(error) != self.trouble:
                     is_expected = isinstance(error, InputError | OSError)
-                    logger.error("The tables could not be made: %s", error, exc_info=not is_expected)
+                    logger.error("The tables could not be updated: %s", error, exc_info=not is_expected)
                 self.trouble, rest = str(error), RETRY_SECONDS
                 self.ask()
             else:
@@ -51,7 +51,7 @@ class Background:
             self._rested_at = time.monotonic() + max(rest, time.monotonic() - start - QUIET_SECONDS)
 
     def close(self) -> None:
-        """Finish what is due."""
+        """Stop the thread, and do any work that is still waiting."""
         self._closed.set()
         self._thread.join()
         if self.is_busy:

@@ -23,14 +23,14 @@ def part_of(body: Any, key: str, kind: type[Value], default: Value | None = None
 def verdict_in(body: Any) -> Verdict:
     word, reviewer = part_of(body, "verdict", str), " ".join(_text(body, "reviewer", LONGEST_NAME).split())
     if word not in ("", *VERDICTS):
-        raise InputError(f"The verdict is none of {', '.join(VERDICTS)}.")
+        raise InputError(f"The verdict must be one of {', '.join(VERDICTS)}.")
     version = _text(body, "mask_version", LONGEST_NAME)
     if not reviewer or not version:
         raise InputError("A verdict needs the reviewer's name, and the mask's version.")
     try:
         time = as_text(datetime.fromisoformat(part_of(body, "reviewed_at", str)))
     except (ValueError, OverflowError) as error:
-        raise InputError("The verdict's reviewed_at is no time.") from error
+        raise InputError("The verdict's reviewed_at is not a valid time.") from error
     comment, is_blind = _text(body, "comment", LONGEST_COMMENT), part_of(body, "blind", bool, False)
     return Verdict(part_of(body, "case", str), word, comment, version, time, reviewer, is_blind)
 

@@ -1,4 +1,4 @@
-"""Who may ask. The pages show patients' images, and any site that is open in a browser can send requests here."""
+"""Access control. The pages show patients' images, and any site that is open in a browser can send requests here."""
 
 import re
 import secrets
@@ -35,15 +35,15 @@ class Guard:
     def _check(self) -> BareResponse | None:
         host = request.headers.get("Host", "")
         if not _THIS_MACHINE.fullmatch(host.lower()):
-            abort(403, "This server answers only to 127.0.0.1 and localhost.")
+            abort(403, "This server can be opened only as 127.0.0.1 or localhost.")
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
-            abort(403, "This server answers only its own pages.")
+            abort(403, "This server accepts requests only from its own pages.")
         given = request.path.split("/")[1].encode(errors="replace")
         if not self._is_ticket_used and secrets.compare_digest(given, self.ticket.encode()):
             self._is_ticket_used = True
             return redirect(f"/{self.token}/review.html")
         if not secrets.compare_digest(given, self.token.encode()):
-            abort(403, "Open the whole address that glioma-bundles review printed. It is new at each start.")
+            abort(403, "Open the complete address that glioma-bundles review printed. It changes at each start.")
         return None
 
 

@@ -36,14 +36,14 @@ class Feed:
 
 
 class LiveStudy:
-    """Saves at once, and leaves the measuring and the tables to ``background``."""
+    """Saves each change at once. ``background`` then measures the masks and updates the tables."""
 
     def __init__(self, store: ResultStore) -> None:
         self.store, self.masks, self.background = store, MaskFiles(store), Background(self._write_tables)
         self._lock = threading.Lock()  # of the feeds
         self._cases, self._verdicts, self._time = Feed(), Feed(), 0
         self._verdict_files: object = None
-        self._noticed: dict[str, str] = {}  # the version of each mask that the tables were last asked to follow
+        self._noticed: dict[str, str] = {}  # each mask's version when an update was last asked for
         self._write_tables()  # which also catches up with a server that was killed
 
     def page(self) -> str:
@@ -56,11 +56,11 @@ class LiveStudy:
 
     def known_case(self, name: str) -> str:
         if name not in self._cases.values:
-            raise InputError(f"The study has no case {name}. Reload the page.")
+            raise InputError(f"The study no longer has a case called {name}. Reload the page.")
         return name
 
     def mask(self, name: str) -> LiveMask:
-        """Return the mask as its files have it. If an editor has changed those, the tables then follow."""
+        """Read the mask from its files. If another program has changed them, have the tables updated."""
         mask = self.masks.read(name)
         if mask.version != self._noticed.get(name):
             self._noticed[name] = mask.version

@@ -1,4 +1,4 @@
-"""A case's mask as its files have it now, and writing an edit to those files."""
+"""Reading a case's current mask from its files, and writing an edit to them."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ from glioma_common.workflows.stored import boxed, masks_of, read_correction, ref
 from monai.data import MetaTensor
 from nibabel.orientations import apply_orientation
 
-CHANGED_ELSEWHERE = "The mask was changed elsewhere in the meantime, and you now see that version."
+CHANGED_ELSEWHERE = "The mask was changed elsewhere, by another reviewer or program. You now see their version."
 
 
 class ConflictError(InputError):
@@ -53,7 +53,7 @@ class MaskFiles:
         known = self._unmeasured.get(name)
         if known and known.hashes == self.store[name].mask_hashes():
             return known
-        with suppress(FileNotFoundError):  # its files are being renewed, which the lock waits for
+        with suppress(FileNotFoundError):  # its files are being replaced; the lock below waits for that
             if measured := _as_measured(self.store.case(name)):
                 return measured
         with self.store.changing_cases():
@@ -73,7 +73,7 @@ class MaskFiles:
         with self.store.changing_cases():
             stored, mask = self.store.case(name), self.read(name)
             if not stored.record.mask_scheme or stored.result.mask_source == "given":
-                raise InputError(f"The mask of {name} was given, and is not in this folder. Correct it where it is.")
+                raise InputError(f"The mask of {name} comes from another tool. Correct it in its own folder.")
             voxels, before, after = _voxels_of(runs, mask.scan.grid.shape)
             labels = fill(mask.labels, mask.scan.grid)[0]
             if mask.version != version:
@@ -148,7 +148,7 @@ def _write(
         path: image_like(apply_orientation(each, file_orientation(scan)), scan.header) for path, each in arrays.items()
     }
     with folder.staged({path: image.to_filename for path, image in images.items()}) as partials:
-        if folder.mask_hashes() != mask.hashes:  # an editor takes no lock
+        if folder.mask_hashes() != mask.hashes:  # ITK-SNAP or Slicer does not take our lock
             raise ConflictError(CHANGED_ELSEWHERE)
         hashes = {path.name: file_hash(partial) for path, partial in partials.items()}
         for path, partial in partials.items():

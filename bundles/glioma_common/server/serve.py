@@ -23,12 +23,12 @@ HOST = "127.0.0.1"
 def serve(folder: Path, port: int, open_browser: bool) -> None:
     """Serve the study until Ctrl+C, and then bring its tables up to date."""
     if not is_study(folder):
-        raise InputError(f"{folder} is no output folder. Give the OUT of glioma-bundles segment.")
+        raise InputError(f"{folder} is not an output folder. Give the folder that glioma-bundles segment wrote to.")
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
-        raise InputError(f"--port {port} cannot be used: {cause}. Give another, or 0 for a free one.") from error
+        raise InputError(f"--port {port} cannot be used: {cause}. Give another port, or 0 for a free one.") from error
     with listener:
         study, guard = LiveStudy(ResultStore(folder)), Guard()
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -39,10 +39,10 @@ def serve(folder: Path, port: int, open_browser: bool) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         sys.setswitchinterval(0.001)  # or requests wait for the thread that writes the tables
         print(f"Review at {address}/{guard.token}/review.html", flush=True)
-        print("Everything is saved as you go. Ctrl+C stops the server.", flush=True)
+        print("Every verdict and correction is saved at once. Press Ctrl+C to stop.", flush=True)
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[f"{address}/{guard.ticket}"], daemon=True).start()
         server.run()
     study.background.close()
     if study.background.trouble:
-        raise InputError(f"The review is saved, but the tables are out of date. {study.background.trouble}")
+        raise InputError(f"Your review is saved, but the tables are out of date. {study.background.trouble}")

@@ -45,7 +45,7 @@ def follow_patient(cases: Sequence[StoredCase], segment_again: SegmentAgain | No
 
 
 def _in_order(cases: Sequence[StoredCase]) -> tuple[list[Visit], bool]:
-    """A case that failed keeps its place among the visits, unless it would hide the order of the others."""
+    """A case that failed keeps its place among the visits, unless it would make the order of the others unknown."""
     by_name = {stored.case.name: stored for stored in cases}
     ordered, is_ordered = next(iter(visits_by_patient([each.case for each in cases])), ([cases[0].case], True))
     with_masks = [stored for stored in cases if stored.result.volumes]

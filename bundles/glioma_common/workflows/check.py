@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 
 def check_cases(cases: Sequence[Case], load: Callable, patient_dates: object = None) -> None:
-    """Print each case's files, warnings and fault. Raise if any case has a fault."""
+    """Print each case's files, warnings and error. Raise if any case has an error."""
     if not cases:
         raise InputError("Give --dataset_dir.")
     add_patient_dates(cases, patient_dates)

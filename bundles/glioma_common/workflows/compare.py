@@ -1,4 +1,4 @@
-"""``glioma-bundles compare``: two evaluations' folders to their differences."""
+"""``glioma-bundles compare``: the differences between two evaluations."""
 
 import math
 import re
@@ -72,7 +72,7 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
     patients = {
         name: a.cases.get(name, {}).get("patient") or b.cases.get(name, {}).get("patient") or name for name in names
     }
-    unpaired = {name: reason for name in names if (reason := _obstacle(name, a, b))}
+    unpaired = {name: reason for name in names if (reason := _why_unpaired(name, a, b))}
     pairs = {pair for pair in a.scores.keys() & b.scores.keys() if pair[0] not in unpaired}
     paired = [name for name in names if name not in unpaired]
     if any(a.fullest[name] != b.fullest[name] for name in paired):  # as when only one side knows a sequence
@@ -84,10 +84,10 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
         raise InputError(f"No case of {first} (A) can be paired with one of {second} (B).{listed}")
     rows = paired_table(a.scores, b.scores, pairs, {name: patient.casefold() for name, patient in patients.items()})
     titles = (first.name, second.name) if first.name != second.name else (str(first), str(second))
-    lines = [f"A is {titles[0]}, and B is {titles[1]}. n counts patients.", *_figures(rows, a, b, pairs)]
+    lines = [f"A is {titles[0]}, and B is {titles[1]}. n is the number of patients.", *_figures(rows, a, b, pairs)]
     lines += _remarks(a, b, set(paired))
     if unpaired:
-        lines.append(f"{len(unpaired)} of {len(names)} cases could not be paired, and are in no figure:{listed}")
+        lines.append(f"{len(unpaired)} of {len(names)} cases could not be paired, and are left out:{listed}")
     summary = "\n".join(lines)
     write_csv(output_dir / "comparison.csv", COLUMNS, rows)
     left_out = [{"patient": patients[name], "case": name, "reason": reason} for name, reason in unpaired.items()]
@@ -97,11 +97,13 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
     return summary
 
 
-def _obstacle(case: str, a: Evaluation, b: Evaluation) -> str | None:
+def _why_unpaired(case: str, a: Evaluation, b: Evaluation) -> str | None:
     for letter, side in zip("AB", (a, b), strict=True):
         if not side.subsets[case]:
             status = side.cases.get(case, {}).get("status")
-            return f"It has no scores in {letter}, where its status is {status}." if status else f"{letter} lacks it."
+            return (
+                f"It has no scores in {letter}, where its status is {status}." if status else f"It is not in {letter}."
+            )
     if _differ(case, a, b, of_label=True) and _differ(case, a, b, of_label=False):
         return "A and B have different images and label maps under this name."
     return None
@@ -120,17 +122,17 @@ def _figures(rows: list[dict], a: Evaluation, b: Evaluation, pairs: set[tuple[st
         first, second = (
             subset_name({part for case in cases for part in side.fullest[case].split("+")}) for side in (a, b)
         )
-        yield f"Each from the most sequences that it used, A of {first} and B of {second}:"
+        yield f"Each with all the sequences that it used, A with {first} and B with {second}:"
         yield from _headlines(rows, FULLEST)
     if _scored_regions(a) != _scored_regions(b) or _scored_regions(a).keys() - pairs:
         yield (
-            "These figures are of what both scored. Over all that it scored itself, "
+            "These figures cover only what both scored. Over everything that each scored by itself, "
             f"A has a mean Dice of {100 * a.mean_dice():.1f}, and B of {100 * b.mean_dice():.1f}."
         )
 
 
 def _scored_regions(side: Evaluation) -> dict[tuple[str, str], list[bool]]:
-    """Tell for each case and subset which of the tumour's regions have a score."""
+    """Return for each case and subset which of the tumour's regions have a score."""
     own = ((case, subset) for case, subsets in side.subsets.items() for subset in subsets)
     return {pair: np.isfinite(side.scores[pair][: len(TUMOUR_REGIONS), 0]).tolist() for pair in own}
 
@@ -142,18 +144,18 @@ def _headlines(rows: list[dict], subset: str) -> Iterator[str]:
         name = HEADLINE if row["region"] == MEAN else f"{row['region']:>{len(HEADLINE)}}"
         line = f"{name}: A {100 * row['a']:.1f}, B {100 * row['b']:.1f}, difference {100 * row['difference']:+.1f}"
         if "p" in row:
-            line += f" (95% interval {100 * row['low']:+.1f} to {100 * row['high']:+.1f}), p = {row['p']:.2g}"
+            line += f" (95% CI {100 * row['low']:+.1f} to {100 * row['high']:+.1f}), p = {row['p']:.2g}"
         yield f"{line}, n = {row['n']}"
 
 
 def _remarks(a: Evaluation, b: Evaluation, cases: set[str]) -> Iterator[str]:
     for letter, side in zip("AB", (a, b), strict=True):
         if seen := cases & side.trained_on:
-            yield f"{letter} was trained on {len(seen)} of these cases, so the comparison flatters it."
+            yield f"{letter} was trained on {len(seen)} of these cases, so its scores are too high."
         if chose := cases & side.with_finding(FindingCode.VALIDATED_ON):
-            yield f"{letter}'s weights were chosen on {len(chose)} of these cases, so the comparison flatters it."
+            yield f"{letter}'s weights were chosen on {len(chose)} of these cases, so its scores are too high."
     if accepted := cases & a.with_finding(FindingCode.MODEL_LABELLED):
-        yield f"{len(accepted)} of the label maps are model-labelled, which flatters the model that made them."
+        yield f"{len(accepted)} of the label maps are model-labelled, so the model that made them scores too high."
     if relabelled := sorted(case for case in cases if _differ(case, a, b, of_label=True)):
         yield f"A and B were scored against different label files for: {', '.join(relabelled)}."
 
@@ -182,7 +184,7 @@ def _read_scores(path: Path) -> dict[tuple[str, str], np.ndarray]:
         except ValueError:
             values = [math.nan]
         if not all(map(math.isfinite, values)):
-            raise InputError(f"{path}, line {line}: a score is no number. {_REPEAT}")
+            raise InputError(f"{path}, line {line}: a score is not a number. {_REPEAT}")
         found[row["case"], row["modalities"]][row["region"]] = values
     outlined: dict[str, set[str]] = defaultdict(set)
     for (case, _), regions in found.items():

@@ -1,4 +1,4 @@
-"""Bringing an input into a study: its cases' folders, their patients, and the choices that later runs keep."""
+"""Adding an input to a study: its cases' folders, their patients, and the choices that later runs keep."""
 
 import re
 import shutil
@@ -45,7 +45,7 @@ def _is_numbered(name: str, stem: str) -> bool:
 
 
 def _patient_among_namesakes(store: ResultStore, case: Case, same_head: SameHead) -> str:
-    """A folder's name that the study has already may be a follow-up's, or one such as ``scan`` that all go by."""
+    """A name that is already in the study may be a follow-up of that patient, or a generic name like ``scan``."""
     earlier = store[case.name].record.result
     if earlier.get("volumes") and earlier["patient"].startswith(case.patient):
         return earlier["patient"]

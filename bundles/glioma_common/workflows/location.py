@@ -36,8 +36,8 @@ logger = logging.getLogger(__name__)
 
 MOST_LIKE_THE_TEMPLATE = ("t1", "t1c", "t2", "flair")
 FULL_COVERAGE = 0.9  # of the brain that the widest sequence shows
-NO_IMAGES = "Its folder holds no images to register. Segment the case again."
-UNKNOWN_SIDES = "Its header does not say which side is left. Convert it again from DICOM."
+NO_IMAGES = "No images are stored for this case. Segment it again."
+UNKNOWN_SIDES = "The image's header does not say which side is left. Convert it again from DICOM."
 
 
 def add_locations(store: ResultStore, study: StudyResults, cases: Sequence[StoredCase]) -> None:
@@ -79,7 +79,7 @@ def _first_visits(cases: Sequence[StoredCase], found: Mapping[str, StoredLocatio
 def _locate_safely(stored: StoredCase) -> StoredLocation:
     try:
         return _locate(stored)
-    except Exception as error:  # one bad case costs no other
+    except Exception as error:  # one bad case must not stop the others
         _remove_mni_mask(stored.folder)
         return StoredLocation(location=CaseLocation(message=failure(error).message))
 
@@ -109,7 +109,7 @@ def _locate(stored: StoredCase) -> StoredLocation:
             file=file_hash(partial),
             box=box if "WT" in mask.regions else None,
         )
-        found.write(folder.path, in_region(labels, "WT"))  # first, so that the image is known as ours
+        found.write(folder.path, in_region(labels, "WT"))  # first, so that the image is not mistaken for the user's
     return found
 
 

@@ -1,4 +1,4 @@
-"""Whether a case of the input has to be done, or its stored results still hold."""
+"""Whether a case of the input must be processed, or its stored results are still valid."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -75,7 +75,7 @@ class BundleSegmenter:
         return result
 
     def cohort(self, dataset_dir: str | PathLike) -> Iterator[CaseResult]:
-        """Segment each case in a folder or list. One that fails has the status ``failed``, and costs no other."""
+        """Segment each case in a folder or list. One that fails has the status ``failed``, and the rest go on."""
         return self._results(find_cases(dataset_dir, **self._reading, extras=self._extras, same_head=HeadMatcher()))
 
     def _results(self, cases: list[Case]) -> Iterator[CaseResult]:
@@ -98,7 +98,7 @@ def segment_once(segmenter: type[BundleSegmenter], arguments: Mapping[str, Any])
 
 
 def _as_paths(folders: str | PathLike | Sequence[str | PathLike] | None) -> Path | list[Path] | None:
-    """The config's parser would read a text that starts with $ or @."""
+    """As text, a path that starts with $ or @ would be read by the config's parser as an expression."""
     if isinstance(folders, str | PathLike):
         return Path(folders)
     return None if folders is None else [Path(folder) for folder in folders]

@@ -38,7 +38,7 @@ _OF_THE_MASK = (
 
 def masks_of(stored: StoredCase) -> dict[str, LabelMap[MetaTensor]]:
     if not stored.record.scan or not (stored.folder.path / MASKS_NAME).exists():
-        raise InputError(f"{stored.folder.path} lacks a part of its results. Repeat the command that made it.")
+        raise InputError(f"{stored.folder.path} is missing some of its result files. Repeat the command that made it.")
     return read_masks(stored.folder.path)
 
 
@@ -51,18 +51,18 @@ def open_mask(stored: StoredCase) -> Prediction:
 
 
 def is_measured(stored: StoredCase) -> bool:
-    """Tell whether the case's figures are those of its mask's files as they are now."""
+    """True if the case's figures were measured on the current files of its mask."""
     return not stored.result.volumes or stored.folder.mask_hashes() == stored.record.measured
 
 
 def refresh(store: ResultStore, name: str) -> StoredCase:
-    """Bring a case up to date with its mask's files. If those cannot be read, it is failed until they can."""
+    """Bring a case up to date with its mask's files. If those cannot be read, it counts as failed until they can."""
     with store.changing_cases():
         stored = store.case(name)
         try:
             if not is_measured(stored):
                 measure_again(stored)
-        except Exception as error:  # one bad case costs no other
+        except Exception as error:  # one bad case must not stop the others
             own = stored.result
             failed = CaseResult(own.name, own.patient, own.sequences, [failure(error)], own.visit, series=own.series)
             failed.succeed(stored.record.result)
@@ -113,7 +113,7 @@ def measure_again(stored: StoredCase) -> None:
         **hashes,
     )
     with folder.staged(files) as partials:
-        done = folder.renew(partials)  # without the input, a file that a kill took away could not be made again
+        done = folder.renew(partials)  # with no gap: without the input, a lost file could not be made again
         unchanged = record.files.keys() - {path.name for path in renewed} | {path.name for path in done}
         folder.commit({path: each for path, each in partials.items() if path not in done}, record, unchanged)
 
@@ -124,7 +124,7 @@ def _renewed_seg(stored: StoredCase, mask: Prediction) -> dict[Path, Saver]:
         return {}
     if layout is None:
         folder.mark_outdated([folder.seg])
-        message = "Its DICOM SEG is of an earlier mask, and was renamed. Segment the case again to get a new one."
+        message = "The DICOM SEG showed an earlier mask, and was renamed. Segment the case again to get a new one."
         result.findings.append(FindingCode.NO_DICOM_SEG.finding(message))
         return {}
     from glioma_common.formats.dicom.seg import remake_seg
@@ -144,7 +144,8 @@ def read_correction(case: Case, sources: list[Source], scan: Scan) -> tuple[Labe
         file.grid.is_displaced_copy_of(scan.grid) or not scan.grid.shares_voxels_with(file.grid)
     ):
         raise InputError(
-            f"{file.path} lies on another grid than the model's mask. Save it on that grid, or segment the case again.",
+            f"{file.path} lies on another grid than the model's mask: the voxels' size or position differs. "
+            "Save it on the model's grid, or segment the case again.",
             file.path,
         )
     labels = regrid(drawn.values, file.grid, scan.grid, np.eye(4), order=0)
@@ -158,7 +159,7 @@ def boxed(labels: np.ndarray, scan: Scan) -> MetaTensor:
 
 
 def with_images(case: Case, scan: Scan, sequences: MetaTensor | None) -> PreparedCase:
-    """Make a prepared case of the scan's ``sequences``, or of one voxel of 0 if they are not at hand."""
+    """Make a prepared case of the scan's ``sequences``, or of one voxel of 0 if they are not available."""
     if sequences is None:
         corner = Box((0, 0, 0), (1, 1, 1), scan.grid.shape)
         sequences = place(torch.zeros(len(scan.sequences), 1, 1, 1), corner, scan.grid)

@@ -36,7 +36,7 @@ def current_cases(store: ResultStore) -> list[StoredCase]:
     for stored in progress(store.cases(), "Looking for corrections"):
         is_stale = stored.result.volumes and stored.record.recipe != study.recipe
         if scored_cases is not None and (stored.result.name not in scored_cases or is_stale):
-            stored = stored.as_outdated("It is no part of the latest evaluation.")
+            stored = stored.as_outdated("This case is not part of the latest evaluation.")
         elif not is_measured(stored):
             stored = refresh(store, stored.result.name)
         stored.result.findings += stored.folder.unused_images(stored.record)
@@ -47,7 +47,7 @@ def current_cases(store: ResultStore) -> list[StoredCase]:
 def write_study(
     store: ResultStore, segment_again: SegmentAgain | None = None, failures: Sequence[CaseResult] = ()
 ) -> StudyResults:
-    """Write the tables and pages. ``failures`` are listed too, where not even their records could be written."""
+    """Write the tables and pages. ``failures`` are listed even if their records could not be written."""
     open_study(store)
     with working_on("Writing the tables and pages"), store.replacing_summaries() as in_use:
         cases, record, verdicts = current_cases(store), store.record, read_verdicts(store.path)
@@ -75,7 +75,7 @@ def write_study(
     if in_use:
         raise InputError(
             f"{', '.join(map(str, in_use))} could not be replaced, and is out of date. It may be open in another "
-            f"program. All else was written. Close it, and run: glioma-bundles report {store.path}"
+            f"program. The other files were written. Close it, and run: glioma-bundles report {store.path}"
         )
     return study
 
@@ -84,7 +84,7 @@ def report_study(folder: Path, patient_dates: object = None, location: bool | No
     """Write an output folder's tables and pages again, with further dates or with the lesions' places if asked."""
     store = ResultStore(folder)
     if not (is_study(folder) or store.records()):
-        raise InputError(f"{folder} is no output folder. Give the one that glioma-bundles segment wrote to.")
+        raise InputError(f"{folder} is not an output folder. Give the folder that glioma-bundles segment wrote to.")
     if location:
         require_atlas()
     open_study(store)
@@ -95,7 +95,7 @@ def report_study(folder: Path, patient_dates: object = None, location: bool | No
 
 
 def series_identity(row: Mapping[str, Any]) -> tuple:
-    """Return what tells a row of ``series.csv`` from the others, whichever case and role it has."""
+    """Return what identifies a row of ``series.csv``, whatever its case and role."""
     return tuple(row[column] for column in ("series_uid", "series", "part", "date", "slices"))
 
 

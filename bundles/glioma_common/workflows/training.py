@@ -52,7 +52,7 @@ def train_resumably(
         recipe: the settings that decide what the run learns.
         inputs: what else a resumed run must agree in, besides its cases, ranks and starting weights.
         earlier: the model that the run starts from, if any.
-        monitors: makers of handlers that write as soon as they exist, so not before the folder is this run's.
+        monitors: functions that make handlers. These write at once, so they are made only after the folder is locked.
         test: the fold that is left out, which is only listed.
     """
     if not len(training) or not len(validation):
@@ -67,7 +67,9 @@ def train_resumably(
         **inputs,
     }
     if earlier and run_folder.path.resolve().is_relative_to(earlier.folder.resolve()):
-        raise InputError(f"--output_dir must lie outside {earlier.folder}, which stays as it is.")
+        raise InputError(
+            f"--output_dir must lie outside {earlier.folder}, so that the starting weights are not changed."
+        )
     for key in ("spacing", "window"):
         if earlier and recipe[key] != getattr(earlier, key):
             raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
@@ -124,9 +126,9 @@ def check_training_data(training: CachedCases, validation: CachedCases, earlier:
     for scan in validation.scans:
         if any(finding.code == FindingCode.MODEL_LABELLED for finding in scan.findings):
             logger.warning(
-                "%s is model-labelled, so validating on it flatters the weights that labelled it.", scan.name
+                "%s is model-labelled, so the weights that labelled it will score too high on it.", scan.name
             )
         if twins := [trained[fingerprint] for fingerprint in scan.fingerprints.values() if fingerprint in trained]:
             raise InputError(f"The validation case {scan.name} has the same voxels as the training case {twins[0]}.")
         if earlier and earlier.has_seen(scan):
-            logger.warning("The starting weights were trained on %s, so validating on it flatters them.", scan.name)
+            logger.warning("The starting weights were trained on %s, so they will score too high on it.", scan.name)

@@ -99,7 +99,7 @@ def _chosen_roles(rows: Sequence[Mapping[str, Any]]) -> dict[str, str | None]:
 
 
 def _keep_changes(path: Path) -> None:
-    """Some of its figures rest on masks and dates that were not stored, and come back only with the input."""
+    """Some of its figures need masks and dates that were not stored, and return only when the input is run again."""
     if path.is_file() and len(path.read_bytes().splitlines()) > 1:
         with atomic(path.with_name(f"{OUTDATED}{path.name}")) as partial:
             shutil.copyfile(path, partial)
@@ -149,7 +149,7 @@ def _result_of_0_1(stored: Mapping[str, Any]) -> CaseResult:
 
 def _result_of_0_2(stored: Mapping[str, Any], name: str) -> CaseResult:
     if not stored:
-        message = "It failed or had gone from the input, and its files were renamed outdated-…."
+        message = "The case failed or was removed from the input. Its files' names now start with outdated-."
         return CaseResult(name, name, (), [FindingCode.INPUT_GONE.finding(message)])
     known = {part.name for part in fields(Lesion)}
     lesions = [{key: value for key, value in lesion.items() if key in known} for lesion in stored["lesions"]]
@@ -157,7 +157,7 @@ def _result_of_0_2(stored: Mapping[str, Any], name: str) -> CaseResult:
 
 
 def _mask_sources(folder: CaseFolder, record: CaseRecord, result: CaseResult) -> dict[str, list[Source]]:
-    """Find the files of the current mask and of the model's own. A ready-made one may still be where it was."""
+    """Find the files of the current mask and of the model's own. A mask from another tool may still be in place."""
     if result.mask_source == "given":
         file = record.input_files.get(MASK)
         is_there = file and input_hash(Path(file["path"])) == file["sha256"]

@@ -216,7 +216,7 @@ def test_the_printed_list_has_every_row_and_column(blank, tmp_path):
     write_report(tmp_path, StudyResults(results, provenance=PROVENANCE))
     page = blank.open(tmp_path / "report.html")
     sheets = page.sheets()
-    assert "Made with weights graph-0123456789ab, version 0.3.0." in sheets[0] and "alike" not in sheets[0]
+    assert "Made with weights graph-0123456789ab, version 0.3.0." in sheets[0] and "not all made" not in sheets[0]
     assert all(f"{100 + number}.0" in " ".join(sheets) for number in range(60)) and "0.97" in sheets[-1]
     assert len(sheets) > 1 and all("not for diagnosis" in sheet and "Cavity" in sheet for sheet in sheets)
 

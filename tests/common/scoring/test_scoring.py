@@ -82,7 +82,7 @@ def test_cases_count_only_for_their_subsets():
 
 def test_the_headline_counts_each_patient_once():
     results = [result("a", flair=0.1, t2=0.9), result("A", flair=0.3), result("b", flair=0.8)]
-    assert headline(results).startswith("Mean Dice (%): 67.5 (95% interval 55.0 to 80.0)")  # a has (0.2 + 0.9) / 2
+    assert headline(results).startswith("Mean Dice (%): 67.5 (95% CI 55.0 to 80.0)")  # a has (0.2 + 0.9) / 2
     assert headline(results[2:]) == "Mean Dice (%): 80.0, in one patient."
 
 

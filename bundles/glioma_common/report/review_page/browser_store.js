@@ -18,7 +18,9 @@ export function keepInBrowser(row) {
     localStorage.setItem(keyOf(row, row.reviewed_at), JSON.stringify(row));
     if (row.replaces) localStorage.removeItem(keyOf(row, row.replaces));
   } catch {
-    showAlert("The browser has no room to remember this. Save review.csv before you close the page.");
+    showAlert(
+      "The browser's storage is full, so it cannot keep this verdict. Save review.csv before you close the page.",
+    );
   }
 }
 
@@ -67,9 +69,9 @@ export function browserNotice() {
   const casesOf = (some) => counted(new Set(some.map((row) => row.case)).size, "case");
   const unsaved = rows.filter((row) => !offered.has(row.reviewed_at));
   if (unsaved.length)
-    return ["warning", `Your review of ${casesOf(unsaved)} is only in this browser. Save review.csv.`];
+    return ["warning", `Your review of ${casesOf(unsaved)} is only in this browser. Click Save review.csv.`];
   if (!rows.length) return ["quiet", "Every verdict is in the study's tables."];
   const advice =
-    "Put review.csv beside this page, and run glioma-bundles report. If you cancelled the download, save again.";
+    "Move review.csv into the study's folder, and run glioma-bundles report. If you cancelled the download, save again.";
   return ["warning", `Your review of ${casesOf(rows)} is not in the tables yet. ${advice}`];
 }

@@ -34,7 +34,7 @@ export function nextOpenCase() {
   goTo(neighbour(state.entry, 1, FILTERS.open) ?? neighbour(null, 1, FILTERS.open));
 }
 
-/** A case that has just been judged stays in the list until the filter is used again. */
+/** A case that has just been given a verdict stays in the list until the filter is used again. */
 function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/),
     accepts = FILTERS[byId("filter").value];

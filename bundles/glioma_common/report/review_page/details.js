@@ -10,7 +10,7 @@ import { jumpToPiece } from "review/viewing.js";
 import { visitsOf } from "review/visits.js";
 
 const MOST_LESIONS = 50;
-const SOURCES = { model: "The model's mask", corrected: "A corrected mask", given: "A given mask" };
+const SOURCES = { model: "The model's mask", corrected: "A corrected mask", given: "A mask from another tool" };
 let lastLesion = 0;
 
 const millilitres = (volume) => `${volume.toFixed(volume && volume < 1 ? 2 : 1)} mL`;
@@ -67,12 +67,13 @@ function showLesions({ entry, opened }) {
   const isMeasured = entry.measured_version === entry.version && entry.lesions.length === lesions.length;
   const items = lesions.slice(0, MOST_LESIONS).map((lesion, number) => {
     const facts = [millilitres(lesion.length * opened.voxelMl), ...(isMeasured ? entry.lesions[number] : [])];
-    const jump = { title: "Go to it. Key L takes the next", onclick: () => goToLesion(number) };
+    const jump = { title: "Go to this lesion. Key L goes to the next one", onclick: () => goToLesion(number) };
     const button = html.button(jump, html.b(`${number + 1}`), facts.join(" · "));
     return html.li(button, opened.canBeCorrected && removeButton(lesion, number));
   });
   const more = lesions.length - items.length;
-  if (more) items.push(html.li({ className: "quiet" }, `And ${more} smaller ones, which L goes to.`));
+  if (more)
+    items.push(html.li({ className: "quiet" }, `There are ${more} smaller lesions too. Press L to go through them.`));
   if (cavity.length) items.push(html.li(html.button({ onclick: () => jumpToPiece(cavity) }, "Resection cavity")));
   fill("lesions", items);
 }

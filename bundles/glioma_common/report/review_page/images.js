@@ -5,7 +5,7 @@ import { Volume } from "review/volume.js";
 
 const CASES_IN_MEMORY = 6;
 const NO_IMAGES =
-  "Its images could not be loaded. This page has to stay in its output folder. If it is there, segment the case again.";
+  "The images could not be loaded. Keep this page in the study's folder. If it is there, segment the case again.";
 const loaded = new Map();
 
 // Each case's script calls this.

@@ -21,7 +21,7 @@ const LAYOUTS = {
   model: ({ plane, opened }) => [
     opened.model
       ? { plane, caption: "The model's mask", isModel: true }
-      : "This view does not hold the model's own mask.",
+      : "The model's own mask is not stored for this case.",
     { plane, caption: "This mask" },
   ],
   visits: ({ plane, opened, entry }) => {
@@ -44,7 +44,7 @@ async function visitPane(opened, entry, plane) {
   try {
     const visit = await openCase(entry),
       toVisit = between(opened, visit);
-    return toVisit ? { plane, caption, visit, toVisit } : `${entry.name} could not be aligned with this visit.`;
+    return toVisit ? { plane, caption, visit, toVisit } : `${entry.name} could not be registered to this visit.`;
   } catch (error) {
     return `${entry.name}: ${error.message}`;
   }

@@ -12,7 +12,8 @@ import { cases, study } from "review/study.js";
 
 function followLink() {
   const linked = linkedCase();
-  if (location.hash && !linked) showAlert("The link names no case of this study, so this is another case.");
+  if (location.hash && !linked)
+    showAlert("The case in this link is not in the study. You are looking at a different case.");
   goTo(linked ?? state.entry ?? cases[0]);
 }
 

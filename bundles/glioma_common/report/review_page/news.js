@@ -41,7 +41,9 @@ async function takeNews() {
   const isAsAsked = state.entry === entry && state.opened === opened && !isDragging();
   if (isAsAsked && !opened && (wasLost || news.cases[entry.name])) announce("stale");
   if (isAsAsked && opened && news.version && news.version !== corrections.version) {
-    showAlert(`The mask of ${entry.name} was changed elsewhere. You now see that version.`);
+    showAlert(
+      `The mask of ${entry.name} was changed elsewhere, by another reviewer or program. You now see their version.`,
+    );
     announce("stale");
   }
 }

@@ -2,7 +2,7 @@
 import { correctionsOf } from "review/corrections.js";
 import { AXES, matrixOf, middleOf, nearestIn, union } from "review/geometry.js";
 import { loadImages } from "review/images.js";
-import { heartOf, survey } from "review/pieces.js";
+import { centralVoxelOf, survey } from "review/pieces.js";
 import { addressOf, ask } from "review/server.js";
 import { state } from "review/state.js";
 import { study } from "review/study.js";
@@ -39,9 +39,8 @@ async function read(entry) {
 
 function fromView(entry, view, version) {
   if (view.version !== version) {
-    throw new Error(
-      `Its images show another version of its mask. ${view.grid ? "Reload this page." : "Segment the case again."}`,
-    );
+    const advice = view.grid ? "Reload this page." : "Segment the case again.";
+    throw new Error(`The mask has changed since this view was made. ${advice}`);
   }
   const placed = ({ start, depths, labels = depths, ...runs }) => {
     return { ...runs, labels, start: AXES.map((axis) => start[axis] + view.box.start[axis]) }; // release 0.2 wrote depths
@@ -71,7 +70,9 @@ class OpenCase {
   startingPlace() {
     const { lesions, cavity } = this.survey,
       largest = lesions[0] ?? cavity;
-    return (this.#start ??= largest.length ? heartOf(this.mask, largest) : nearestIn(this.box, middleOf(this.box)));
+    return (this.#start ??= largest.length
+      ? centralVoxelOf(this.mask, largest)
+      : nearestIn(this.box, middleOf(this.box)));
   }
 
   maskChanged() {

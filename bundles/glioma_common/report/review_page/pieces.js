@@ -60,7 +60,7 @@ export function survey(mask) {
 }
 
 /** Returns a voxel of the piece that is near its largest section in each plane. The inner labels count for more. */
-export function heartOf(mask, piece) {
+export function centralVoxelOf(mask, piece) {
   const sums = mask.shape.map((size) => new Float64Array(size));
   for (const index of piece) {
     const voxel = mask.voxelOf(index);

@@ -25,7 +25,8 @@ async function start() {
   const number = lesionNumber(opened),
     stored = opened.view.probabilities?.regions ?? {};
   if (!number) return describe("There is no lesion.");
-  if (!stored[regionOf(label).code] || !opened.model) return describe("This case has no probabilities of that.");
+  if (!stored[regionOf(label).code] || !opened.model)
+    return describe("Not available: no probabilities are stored for this region.");
   const loading = Object.keys(stored).map(async (code) => [code, await loadProbabilities(opened.view, code)]);
   opened.probabilities ??= Object.fromEntries(await Promise.all(loading));
   if (current !== started) return;
@@ -39,7 +40,7 @@ function describe(text) {
 }
 
 function describeStep() {
-  describe(`Lesion ${current.number}, at ${Math.round(100 * thresholdAt(slider.valueAsNumber))}%`);
+  describe(`Lesion ${current.number}, probability ${Math.round(100 * thresholdAt(slider.valueAsNumber))}%`);
 }
 
 function preview() {

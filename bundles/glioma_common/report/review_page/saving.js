@@ -8,9 +8,9 @@ import { caseNamed, study } from "review/study.js";
 
 /** Whether the server's tables are behind, and what keeps it from making them. */
 export const tables = { areBehind: false, trouble: "" };
-let unsent = null; // the last thing in line, while it is a row that has not left yet
+let unsent = null; // the last row in the queue, until it is sent
 
-// Other tabs learn of a saved row at once. A comment typed there would else carry the verdict from before it.
+// Other tabs learn of a saved row at once. A comment typed there would otherwise carry the verdict from before it.
 const otherTabs = new BroadcastChannel(`glioma-bundles:${study.id}:verdicts`);
 otherTabs.onmessage = ({ data: row }) => {
   caseNamed.get(row.case)?.givenHere.push(row);
@@ -20,7 +20,7 @@ otherTabs.onmessage = ({ data: row }) => {
 export async function save(entry, row) {
   entry.givenHere.push(row);
   if (!study.is_served) return keepInBrowser(row);
-  // What is typed while the line moves goes as one row.
+  // What is typed while earlier requests are still on their way is sent as one row.
   if (unsent && row.replaces === unsent.reviewed_at && row.case === unsent.case) {
     Object.assign(unsent, row, { replaces: unsent.replaces });
     return;
@@ -49,8 +49,8 @@ function serverNotice() {
   if (trouble)
     return ["error", `${waiting ? `${counted(waiting, "change")} not saved.` : "Everything is saved."} ${trouble}`];
   if (waiting) return ["quiet", "Saving…"];
-  if (tables.trouble) return ["warning", `Everything is saved, but the tables could not be made. ${tables.trouble}`];
-  return ["quiet", tables.areBehind ? "Saved. The tables are following…" : "Everything is saved."];
+  if (tables.trouble) return ["warning", `Everything is saved, but the tables could not be updated. ${tables.trouble}`];
+  return ["quiet", tables.areBehind ? "Saved. Updating the tables…" : "Everything is saved."];
 }
 
 function show() {

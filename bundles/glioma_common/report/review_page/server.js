@@ -1,13 +1,14 @@
-// Talking to `glioma-bundles review`. What is to be saved waits in line, and is sent until the server has it.
+// Talking to `glioma-bundles review`. Changes wait in a queue, and are sent again until the server has them.
 import { announce } from "review/state.js";
 import { study } from "review/study.js";
 
 const RETRY_MS = 1000;
-const NO_ANSWER = "The server does not answer. Keep this page open, and start glioma-bundles review again.";
+const NO_ANSWER =
+  "The connection is lost. Keep this page open, start glioma-bundles review again, and open its new address in another tab.";
 
 /** `waiting` counts what is not on the disk yet, and `trouble` says why. `changes` counts all. */
 export const connection = { changes: 0, waiting: 0, trouble: "" };
-let line = Promise.resolve();
+let queue = Promise.resolve();
 
 /** An answer that asking again would not change. */
 export class Refusal extends Error {}
@@ -30,8 +31,8 @@ export function send(what, makeBody) {
   connection.changes++;
   connection.waiting++;
   announce("saving");
-  const sent = line.then(async () => post(what, await makeBody()));
-  line = Promise.allSettled([sent]).then(() => {
+  const sent = queue.then(async () => post(what, await makeBody()));
+  queue = Promise.allSettled([sent]).then(() => {
     connection.waiting--;
     announce("saving");
   });

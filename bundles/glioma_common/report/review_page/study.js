@@ -1,4 +1,4 @@
-// What the page was written with: the cases, the least trusted first, and the labels.
+// What the page was written with: the cases, the least reliable first, and the labels.
 import { byId } from "review/dom.js";
 
 export const study = JSON.parse(byId("study").textContent);

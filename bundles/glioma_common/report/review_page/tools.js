@@ -17,7 +17,7 @@ const TOOLS = {
   eraser: { labels: [BACKGROUND, ...LABELS], hasSize: true },
   remove: {
     labels: [],
-    hint: "Click a piece of one label to remove it, in every slice. Shift + click removes the whole lesion.",
+    hint: "Click a connected piece of one label to remove it in all slices. Shift + click removes the whole lesion.",
   },
   relabel: { labels: LABELS, hint: "Click a piece to give it this label." },
   resize: { labels: [OEDEMA, CORE, ENHANCING] },
@@ -77,7 +77,10 @@ function labelButton(label) {
   const region = regionOf(label);
   const name = state.tool === "resize" ? region.name : LABEL_NAMES[label];
   const content = region ? [swatch(region.colour), name] : ["All"];
-  return html.button({ value: label, title: "K takes the next label", onclick: () => chooseLabel(label) }, content);
+  return html.button(
+    { value: label, title: "Key K chooses the next label", onclick: () => chooseLabel(label) },
+    content,
+  );
 }
 
 function showOptions() {

@@ -11,13 +11,13 @@ const comment = byId("comment");
 let draft = null; // the last row of the comment that is being typed, which the next one replaces
 
 /** Saves a change to one's own verdict, on the mask as it is on the screen, and so after the edits so far. */
-async function judge(changes, isTyping = false) {
+async function saveOwnRow(changes, isTyping = false) {
   const { entry, opened } = state;
   if (!opened) return; // no verdict on a mask that was not seen
   if (!reader.name) return askForName();
   const version = await correctionsOf(entry).saved;
   if (!version && !isTyping)
-    return showAlert(`Your verdict on ${entry.name} was not saved, since its mask is no longer the one that you saw.`);
+    return showAlert(`Your verdict on ${entry.name} was not saved, because the mask has changed. Review it again.`);
   const row = newRow(entry, version ?? entry.version, changes);
   const goesOn = isTyping && draft?.case === row.case && draft.mask_version === row.mask_version;
   if (goesOn) row.replaces = draft.reviewed_at;
@@ -29,12 +29,12 @@ async function judge(changes, isTyping = false) {
 /** Giving the same verdict again changes nothing, so that a double click is harmless. */
 export function giveVerdict(verdict) {
   const isEdited = !correctionsOf(state.entry).version;
-  if (isEdited || verdict !== ownVerdict(state.entry).verdict) judge({ verdict });
+  if (isEdited || verdict !== ownVerdict(state.entry).verdict) saveOwnRow({ verdict });
 }
 
 function historyItem(row, entry, counting) {
   const time = new Date(row.reviewed_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const said = WORDS[row.verdict] ?? (row.comment ? "commented" : "withdrew");
+  const said = WORDS[row.verdict] ?? (row.comment ? "commented" : "verdict withdrawn");
   return html.li(
     { className: counting.includes(row) ? "" : "past" },
     html.span(`${row.reviewer || "No name"}: `, html.span({ className: row.verdict }, said)),
@@ -44,7 +44,7 @@ function historyItem(row, entry, counting) {
 }
 
 /** A verdict to which its reviewer then only added a comment is listed once. */
-function saysSomethingOwn(row, index, rows) {
+function isWorthListing(row, index, rows) {
   const next = rows[index + 1];
   return row.comment || !next?.comment || ["reviewer", "verdict", "mask_version"].some((key) => next[key] !== row[key]);
 }
@@ -65,13 +65,13 @@ function show() {
   const text = verdict ? [WORDS[verdict], names.join(", ")].filter(Boolean).join(" · ") : "no verdict on this mask yet";
   byId("standing").textContent = entry.version && !isEdited ? text : "";
   byId("standing").className = verdict || "quiet";
-  const listed = visibleRows(entry).filter(saysSomethingOwn);
+  const listed = visibleRows(entry).filter(isWorthListing);
   fill("history", listed.map((row) => historyItem(row, entry, counting)).reverse());
 }
 
 for (const button of byId("verdicts").children) button.onclick = () => giveVerdict(button.value);
 byId("withdraw").onclick = () => giveVerdict("");
-comment.oninput = () => judge({ comment: comment.value.trim() }, true);
+comment.oninput = () => saveOwnRow({ comment: comment.value.trim() }, true);
 comment.onfocus = () => {
   draft = null;
   if (reader.name) return;

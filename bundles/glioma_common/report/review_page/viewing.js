@@ -1,6 +1,6 @@
 // Moving about in a case: the crosshair, zoom, and level and window.
 import { AXES, clamp, middleOf, nearestIn, PLANES } from "review/geometry.js";
-import { heartOf } from "review/pieces.js";
+import { centralVoxelOf } from "review/pieces.js";
 import { announce, state } from "review/state.js";
 
 const MOST_ZOOM = 16;
@@ -24,7 +24,7 @@ export function stepCursor(axis, by) {
 export const stepSlice = (by) => stepCursor(PLANES[state.plane].normal, by);
 
 export function jumpToPiece(piece) {
-  const place = heartOf(state.opened.mask, piece);
+  const place = centralVoxelOf(state.opened.mask, piece);
   state.centre = state.zoom > 1 ? place : middleOf(state.opened.box);
   moveCursor(place);
 }

@@ -1,1 +1,1 @@
-"""One patient's visits: which masks are compared, how they lie on one another, and what follows from them."""
+"""One patient's visits: which masks are compared, how they are registered, and the endpoints."""

@@ -10,8 +10,8 @@ from glioma_common.workflows.visits.same_sequences import SameSequences
 from glioma_common.workflows.visits.timeline import Timeline
 from glioma_common.workflows.visits.visit import Visit
 
-EARLY_DAYS = 3  # after surgery. Later, the margins enhance by themselves
-NEAR_DAYS = 30  # a visit that is further from surgery may show another tumour than the surgeon saw or left
+EARLY_DAYS = 3  # after surgery. Later, reactive enhancement appears at the margins
+NEAR_DAYS = 30  # a visit that is further from surgery may no longer show the tumour as it was at surgery
 
 
 def patient_row(timeline: Timeline, rows: Sequence[TimelineRow]) -> PatientRow:
@@ -40,7 +40,7 @@ def _add_progression(patient: PatientRow, rows: Sequence[TimelineRow]) -> Iterat
         if Response.NOT_COMPARABLE in categories.values():
             unknown.append(row.case)
     if unknown:
-        yield f"Progression may be hidden in what is not comparable: {', '.join(unknown)}. See timeline.csv."
+        yield f"Progression may be missed, as these visits are not comparable: {', '.join(unknown)}. See timeline.csv."
 
 
 def _add_resection(patient: PatientRow, timeline: Timeline) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _add_resection(patient: PatientRow, timeline: Timeline) -> Iterator[str]:
         patient.preop_case = preop.name
         patient.preop_et_ml = None if preop.doubt else preop.result.volumes.get("ET")
     if not surgery.is_dated and (postop is None or side_of_surgery(postop.case) != "post"):
-        yield "The residual tumour needs a visit that is named postop, or the dates of the surgery and the visits."
+        yield "To measure the residual tumour, name a visit postop, or give the dates of the surgery and the visits."
         return
     if postop is None or _days_from_surgery(postop) > NEAR_DAYS:
         yield f"There is no visit in the {NEAR_DAYS} days after surgery, so the residual tumour is not known."
@@ -63,15 +63,15 @@ def _add_resection(patient: PatientRow, timeline: Timeline) -> Iterator[str]:
         yield postop.doubt
         return
     if not surgery.is_dated:
-        yield f"Only its name says that {postop.name} is from just after surgery."
+        yield f"{postop.name} was taken as the early postoperative exam because of its name. No date confirms this."
     elif (days := _days_from_surgery(postop)) > EARLY_DAYS:
-        yield f"{postop.name} is from {days} days after surgery, when the margins may enhance by themselves."
+        yield f"{postop.name} is from {days} days after surgery, so some enhancement may be reactive."
     volumes = postop.result.volumes
     patient.residual_et_ml = volumes.get("ET")
     if postop.shows_oedema and "ET" in volumes:
         patient.residual_non_enhancing_ml = volumes["WT"] - volumes["ET"]
     if preop is None:
-        yield "There is no visit before surgery to show how much was removed, or that the tumour enhanced."
+        yield "There is no visit before surgery, so it is not known how much was removed, or if the tumour enhanced."
     elif fault := preop.doubt or timeline.pairs.compare(preop.mask, postop.mask).fault:
         yield fault
         return
@@ -83,16 +83,16 @@ def _add_resection(patient: PatientRow, timeline: Timeline) -> Iterator[str]:
                 patient.resection_pct = None
                 return
         if "ET" in preop.result.volumes and not enhances(preop.result):
-            yield "The tumour does not enhance, so it has no class."
+            yield "The tumour does not enhance, so no RANO resect class is given."
             return
     if patient.residual_et_ml is None:
-        yield f"{postop.name} does not show the enhancing tumour, which needs a T1c."
+        yield f"The enhancing tumour of {postop.name} was not measured. That needs a T1c that covers the tumour."
         return
     patient.resection_class = resection_class(
         patient.residual_et_ml, patient.residual_non_enhancing_ml, patient.resection_pct
     )
     if not patient.resection_class:
-        yield f"The class is 1 or 2A, which {postop.name} cannot tell apart without FLAIR or T2."
+        yield f"The class is 1 or 2A. To tell them apart, {postop.name} would need a FLAIR or T2."
 
 
 def _add_share_removed(
@@ -102,18 +102,18 @@ def _add_share_removed(
     if enhances(preop.result):
         before, after = patient.preop_et_ml, patient.residual_et_ml
     elif "ET" not in preop.result.volumes and "ET" in postop.result.volumes:
-        yield f"{preop.name} does not show the enhancing tumour, so the share that was removed is not known."
+        yield f"The enhancing tumour of {preop.name} was not measured, so the percentage removed is not known."
     elif preop.shows_oedema and postop.shows_oedema:
         whole = same_sequences.whole_tumours([preop, postop])
         yield whole.message
         if whole.masks:
             before, after = (mask.volumes["WT"] for mask in whole.masks)
-            yield "The share that was removed is that of the whole tumour."
+            yield "The percentage removed refers to the whole tumour."
     if before and after is not None:
         patient.resection_pct = 100 * (before - after) / before
 
 
 def _days_from_surgery(visit: Visit) -> int:
-    """A visit that only its name places is taken to be near."""
+    """Without dates, a visit named preop or postop is assumed to be close to the surgery."""
     date, surgery = visit.case.date, visit.case.surgery_date
     return abs((date - surgery).days) if date and surgery else 0

@@ -1,6 +1,6 @@
-"""Two visits laid on one another. What takes time is kept in hidden files in the later case's folder.
+"""Registering and comparing two visits. Slow results are cached in hidden files in the later case's folder.
 
-Each file is named after hashes of what it rests on, so it outlasts the renaming of a case, and is never out of date.
+Each file is named after hashes of its inputs, so it stays valid when a case is renamed, and is never out of date.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +37,7 @@ class Comparison:
 
 
 class Pairs:
-    """Compares the masks of one patient. It opens images only for what no file holds yet."""
+    """Compares the masks of one patient. It opens images only for results that are not cached yet."""
 
     def __init__(self) -> None:
         self._open_visit = lru_cache(_OPEN_AT_ONCE)(lambda visit: open_mask(visit.stored))
@@ -61,12 +61,12 @@ class Pairs:
         if (earlier, later) not in self._compared:
             try:
                 self._compared[earlier, later] = self._compare(earlier, later)
-            except Exception as error:  # one bad pair costs no other
+            except Exception as error:  # one bad pair must not stop the others
                 self._compared[earlier, later] = Comparison(fault=str(failure(error)))
         return self._compared[earlier, later]
 
     def picture(self, earlier: VisitMask, later: VisitMask) -> str:
-        """Return a data URL of one plane of both visits, or nothing if they could not be laid on one another."""
+        """Return a data URL of one plane of both visits, or nothing if they could not be registered."""
         if not self.compare(earlier, later).links:
             return ""
 
@@ -76,12 +76,12 @@ class Pairs:
             masks = [self._open(earlier), self._open(later)]
             return {"url": draw_visits(masks, placement, shared_sequences(earlier.visit, later.visit))}
 
-        with suppress(InputError):  # the figures stand without it
+        with suppress(InputError):  # the figures are valid without the picture
             return _cached(_path(later.visit, "picture", earlier.key, later.key), draw)["url"]
         return ""
 
     def remove_outdated(self, visits: Sequence[Visit]) -> None:
-        """Remove the files that rest on images or masks that the patient no longer has."""
+        """Remove the cached results for images or masks that the patient no longer has."""
         keys = {key for visit in visits for key in (visit.images_key, visit.mask.key)}
         keys |= {mask.key for pair in self._compared for mask in pair}
         for path in (path for visit in visits for path in visit.stored.folder.path.glob(f"{_PREFIX}*.json")):
@@ -106,7 +106,7 @@ class Pairs:
                 "could not be followed, and new ones were not looked for. Segment the case again."
             )
         return Comparison(
-            fault=f"{visits[0].name} and {visits[1].name} do not show the same head, or could not be aligned."
+            fault=f"{visits[0].name} and {visits[1].name} do not show the same head, or could not be registered."
         )
 
     def _without_images(self, *visits: Visit) -> list[int]:

@@ -1,4 +1,4 @@
-"""Masks of the whole tumour that rest on the same sequences. One tumour can measure twice as large from others."""
+"""Whole-tumour masks made from the same sequences. With other sequences, one tumour can measure twice as large."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -44,18 +44,20 @@ class SameSequences:
         self._mask_on = cache(self._find_mask)
 
     def whole_tumours(self, visits: Sequence[Visit]) -> WholeTumours:
-        """Return masks like for like of the first and the last visit, and of those between that can have one."""
+        """Return comparable masks of the first and the last visit, and of the visits between where possible."""
         first, last = ends = visits[0], visits[-1]
         if lacking := [visit.name for visit in ends if "WT" not in visit.result.volumes]:
             return WholeTumours(message=f"The mask of {lacking[0]} does not outline the whole tumour.")
         if (own := own_whole_tumours(visits)).masks:
             return own
         if not (shared := shared_sequences(first, last)):
-            return WholeTumours(message="The visits have no sequence in common.")
-        for visit in ends:  # before anything is segmented in vain
+            return WholeTumours(message="The visits have no sequence in common, so the whole tumour is not compared.")
+        for visit in ends:  # checked first, so that nothing is segmented for no use
             if not visit.is_by_model and not outline_alike(visit.result.sequences, shared):
-                reason = f"The mask of {visit.name} was {visit.result.mask_source} on more sequences than"
-                return WholeTumours(message=f"{reason} the other visit has. Correct that one's too.")
+                return WholeTumours(
+                    message=f"The mask of {visit.name} was {visit.result.mask_source} on more sequences than the other "
+                    "visit has, so the whole tumour is not compared. Correct the other visit's mask too."
+                )
         if faults := [found for visit in ends if isinstance(found := self._mask_on(visit, shared), str)]:
             return WholeTumours(message=faults[0])
         masks = [found for visit in visits if isinstance(found := self._mask_on(visit, shared), VisitMask)]
@@ -75,7 +77,7 @@ class SameSequences:
             return f"{visit.name} has no mask from {display_names(subset)}."
         try:
             return self._saved_or_segmented(visit, subset)
-        except Exception as error:  # one bad visit costs no other
+        except Exception as error:  # one bad visit must not stop the others
             return str(failure(error))
 
     def _saved_or_segmented(self, visit: Visit, subset: Subset) -> VisitMask | str:
@@ -102,7 +104,7 @@ class SameSequences:
 
 
 def own_whole_tumours(visits: Sequence[Visit]) -> WholeTumours:
-    """Return the visits' own masks, if those of the first and the last are like for like."""
+    """Return the visits' own masks, if those of the first and the last are comparable."""
     first, last = ends = visits[0], visits[-1]
     if any("WT" not in visit.result.volumes for visit in ends):
         return WholeTumours()

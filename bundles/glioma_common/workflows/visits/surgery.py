@@ -20,7 +20,7 @@ class Surgery:
 
     @classmethod
     def among(cls, visits: Sequence[Visit]) -> Self:
-        """``visits`` are in their order. The dates decide, and the names only what those leave open."""
+        """``visits`` are in their order. Dates decide first. Names are used only where dates do not."""
         sides = {visit: side_of_surgery(visit.case) for visit in visits}
         if (day := visits[0].case.surgery_date) and all(visit.case.date for visit in visits):
             that_day = {visit: side for visit, side in sides.items() if visit.case.date == day}

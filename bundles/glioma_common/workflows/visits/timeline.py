@@ -14,12 +14,13 @@ from glioma_common.workflows.visits.same_sequences import SameSequences, WholeTu
 from glioma_common.workflows.visits.surgery import Surgery
 from glioma_common.workflows.visits.visit import Visit, VisitMask, enhancement_caveat
 
-UNKNOWN_ORDER = "The order of the visits is unknown. Give a list with their different dates, as YYYY-MM-DD."
-UNDATED = "The visits have no dates, so the patient's dates cannot place them. Give a list with their dates."
+UNKNOWN_ORDER = "The order of the visits is unknown. Give each its own date in a list of cases, as YYYY-MM-DD."
+UNDATED = "The visits have no dates, so the baseline cannot be found. Give their dates in a list of cases."
 UNCLEAR_RING = (
-    "A ring is read as necrosis at one visit and as a cyst or a cavity at another, so its diameters cannot be compared."
+    "A ring-enhancing lesion was measured as a necrotic tumour at one visit, and as the wall of a cyst or cavity at "
+    "another, so its diameters cannot be compared."
 )
-NEW_CAVITY = "It has a cavity that the baseline lacks. If there was surgery between them, give --patient_dates."
+NEW_CAVITY = "There is a new cavity since the baseline. If there was surgery, give its date with --patient_dates."
 RESPONSES = (Response.PARTIAL_RESPONSE, Response.COMPLETE_RESPONSE)
 FOLLOWED = {"ET": "enhancing", "WT": "whole"}
 
@@ -50,7 +51,7 @@ class Timeline:
     def rows(self) -> list[TimelineRow]:
         rows = {visit: self._own_row(visit) for visit in self.visits}
         self._add_tracks(rows)
-        counted: list[Visit] = []  # those from the baseline on that later visits are held against
+        counted: list[Visit] = []  # those from the baseline on that later visits are compared with
         for visit, row in rows.items():
             if fault := self.fault or visit.doubt:
                 row.message = fault
@@ -104,15 +105,15 @@ class Timeline:
     def _fill_baseline(self, row: TimelineRow, baseline: Visit) -> None:
         row.by_volume = row.by_diameters = Response.BASELINE
         if len(self.visits) > 1:
-            row.message = _lack_of(self.region, baseline)
+            row.message = _why_missing(self.region, baseline)
 
     def _fault_of(self, visit: Visit, counted: Sequence[Visit]) -> str:
-        """Return why a visit after the baseline cannot be held against the earlier ones, if it cannot."""
+        """Return why a visit after the baseline cannot be compared with the earlier ones, if it cannot."""
         assert self.baseline
         if self.baseline.doubt:
-            return f"The baseline cannot be relied on: {self.baseline.doubt}"
+            return f"The baseline is not reliable: {self.baseline.doubt}"
         if self.region == "WT" and (doubts := [each.doubt for each in self.before if enhances(each.result)]):
-            return f"Whether the tumour enhances is not settled: {doubts[0]}"
+            return f"It is uncertain whether the tumour enhances: {doubts[0]}"
         if visit.case.date and visit.case.date == counted[-1].case.date:
             return UNKNOWN_ORDER
         if self.baseline in self.surgery.before and visit not in self.surgery.before:
@@ -120,9 +121,9 @@ class Timeline:
         return self.pairs.compare(counted[-1].mask, visit.mask).fault
 
     def _compare(self, row: TimelineRow, visits: Sequence[Visit]) -> None:
-        """Hold the last of ``visits`` against the others, the first of which is the baseline."""
-        lack = _lack_of(self.region, visits[0]) or _lack_of(self.region, visits[-1])
-        is_whole_followed = self.region == "WT" and not lack
+        """Compare the last of ``visits`` with the others, the first of which is the baseline."""
+        missing = _why_missing(self.region, visits[0]) or _why_missing(self.region, visits[-1])
+        is_whole_followed = self.region == "WT" and not missing
         whole = self.same_sequences.whole_tumours(visits) if is_whole_followed else own_whole_tumours(visits)
         with_t1c = [visit.mask for visit in visits if "ET" in visit.result.volumes]
         if visits[-1].mask not in with_t1c:
@@ -132,25 +133,25 @@ class Timeline:
             row.et_vs_baseline_pct, row.et_vs_nadir_pct = against_baseline_and_nadir(_volumes(masks["ET"], "ET"))
         if masks["WT"]:
             row.wt_vs_baseline_pct, row.wt_vs_nadir_pct = against_baseline_and_nadir(_volumes(masks["WT"], "WT"))
-        messages = [lack, _on_whole_tumour(whole, visits, is_whole_followed)]
-        behind = [] if lack else list(masks[self.region])
-        if behind:
-            course = self._course(behind, self.region)
+        messages = [missing, _whole_tumour_message(whole, visits, is_whole_followed)]
+        masks_used = [] if missing else list(masks[self.region])
+        if masks_used:
+            course = self._course(masks_used, self.region)
             messages += self._fill_response(row, course)
         enhancing = self._course(with_t1c, "ET").diseases[-1] if self.region == "WT" and with_t1c else None
         if enhancing and (enhancing.new_lesions or enhancing.has_grown):
             row.by_volume = row.by_diameters = Response.PROGRESSION
             row.new_lesions = max(row.new_lesions or 0, enhancing.new_lesions)
             messages.append("Measurable enhancement has appeared.")
-            behind += with_t1c
-        if behind and self._has_unexplained_cavity(visits[-1]):
+            masks_used += with_t1c
+        if masks_used and self._has_unexplained_cavity(visits[-1]):
             row.by_volume, row.by_diameters = (
                 Response.NOT_COMPARABLE if each in RESPONSES else each for each in (row.by_volume, row.by_diameters)
             )
             messages.append(NEW_CAVITY)
-        if behind:
-            row.reviewed = all(mask.visit.is_reviewed and not mask.file for mask in behind)
-            messages += self._caveats(visits, {mask.visit for mask in behind})
+        if masks_used:
+            row.reviewed = all(mask.visit.is_reviewed and not mask.file for mask in masks_used)
+            messages += self._caveats(visits, {mask.visit for mask in masks_used})
         row.message = " ".join(filter(None, messages))
 
     def _fill_response(self, row: TimelineRow, course: _Course) -> Iterator[str]:
@@ -172,12 +173,12 @@ class Timeline:
             yield "A measurable lesion is new since the baseline."
         elif row.by_volume != Response.PROGRESSION and course.volumes[-1] > BY_VOLUME.progression * min(course.volumes):
             yield (
-                "It was not measurable at the nadir, and has not yet grown clearly."
+                "The tumour was not measurable at the nadir, and has not yet grown enough for progression."
                 if disease.is_measurable
-                else "The volume has grown, but nothing is measurable."
+                else "The volume has grown, but nothing is measurable, so this does not count as progression."
             )
         elif row.by_volume == Response.STABLE and not course.diseases[0].is_measurable:
-            yield "Nothing was measurable at the baseline, so there can be no response."
+            yield "Nothing was measurable at the baseline, so no response can be assigned."
 
     def _course(self, masks: Sequence[VisitMask], region: str) -> _Course:
         diseases, note = [Disease.at_baseline(spots_of(masks[0].lesions, region))], ""
@@ -192,14 +193,14 @@ class Timeline:
         baseline, visit = visits[0], visits[-1]
         between = self.visits[self.visits.index(baseline) : self.visits.index(visit)]
         if left_out := [each.name for each in between if each not in used]:
-            yield f"The nadir leaves out {', '.join(left_out)}."
+            yield f"The nadir was chosen without {', '.join(left_out)}."
         if self.region == "ET":
             yield enhancement_caveat(baseline, visit)
         if len({each.result.made_with.get("weights") for each in used if each.is_by_model}) > 1:
-            yield "Its masks were made by different weights. Segment all of the patient's visits with the same."
+            yield "The masks were made by different weights. Segment all of the patient's visits with the same ones."
 
     def _has_unexplained_cavity(self, visit: Visit) -> bool:
-        """What a surgeon has removed must not pass for a response."""
+        """What a surgeon has removed must not be mistaken for a response."""
         assert self.baseline
         is_new = not self.baseline.result.cavity_ml and (visit.result.cavity_ml or 0) >= HOLLOW_ML
         return is_new and not (self.surgery.is_dated or self.surgery.after)
@@ -219,18 +220,18 @@ def _followed_region(before: Sequence[Visit], baseline: Visit) -> str:
     return "ET" if "ET" in baseline.result.volumes and not baseline.shows_oedema else "WT"
 
 
-def _lack_of(region: str, visit: Visit) -> str:
+def _why_missing(region: str, visit: Visit) -> str:
     if region == "ET" and region not in visit.result.volumes:
-        return f"{visit.name} does not show the enhancing tumour, which needs a T1c."
+        return f"The enhancing tumour of {visit.name} was not measured. That needs a T1c that covers the tumour."
     if region == "WT" and not visit.shows_oedema:
-        return f"{visit.name} does not show the whole tumour on FLAIR or T2."
+        return f"The whole tumour of {visit.name} was not measured on FLAIR or T2."
     return ""
 
 
-def _on_whole_tumour(whole: WholeTumours, visits: Sequence[Visit], is_followed: bool) -> str:
+def _whole_tumour_message(whole: WholeTumours, visits: Sequence[Visit], is_followed: bool) -> str:
     if is_followed or whole.masks or any("WT" not in visit.result.volumes for visit in (visits[0], visits[-1])):
         return whole.message
-    return "The whole tumour rests on other sequences than at the baseline. See changes.csv."
+    return "The sequences differ from the baseline's, so the whole tumour is compared only in changes.csv."
 
 
 def _volumes(masks: Sequence[VisitMask], region: str) -> list[float]:

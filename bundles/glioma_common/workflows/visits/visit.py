@@ -66,33 +66,33 @@ class Visit:
 
     @property
     def shows_oedema(self) -> bool:
-        """Its whole tumour rests on FLAIR or T2, or a person answers for it."""
+        """True if its whole tumour was segmented with FLAIR or T2, or was corrected or given by the user."""
         has_sequence = not set(OEDEMA_SEQUENCES).isdisjoint(self.result.sequences)
         return "WT" in self.result.volumes and (has_sequence or not self.is_by_model)
 
     @property
     def objection(self) -> str:
-        """What a reviewer has against its mask, if anything."""
+        """A sentence if its mask is rejected, disputed or still to be corrected, and otherwise empty."""
         verdict = _OBJECTIONS.get(self.result.review)
         return f"The mask of {self.name} {verdict}." if verdict else ""
 
     @property
     def doubt(self) -> str:
-        """Why no endpoint may rest on this visit, if none may."""
+        """The reason why this visit cannot be used for an endpoint, or empty if it can."""
         codes = {finding.code for finding in self.result.findings}
         if not self.result.volumes:
             return f"{self.name} failed, and has no mask."
         if self.objection or self.is_reviewed:
             return self.objection
         if FindingCode.DOUBTFUL_MASK in codes:
-            return f"The mask of {self.name} is doubtful. Accept or correct it."
+            return f"The mask of {self.name} has low confidence. Accept or correct it in the review."
         if FindingCode.PARTIAL_BRAIN in codes:
-            return f"{self.name} shows only a part of the brain. Accept its mask if the whole tumour is there."
+            return f"{self.name} shows only a part of the brain. If it shows all the tumour, accept its mask."
         return ""
 
     @property
     def short_sequences(self) -> Subset:
-        """Those that cover much less than the brain."""
+        """The sequences that cover much less than the whole brain."""
         is_short = any(
             (each.code, each.severity) == (FindingCode.PARTIAL_COVERAGE, WARNING) for each in self.result.findings
         )
@@ -111,21 +111,21 @@ class VisitMask:
 
 
 def shared_sequences(first: Visit, second: Visit) -> Subset:
-    """A sequence that covers less of the brain at one visit would pass for a change, so it counts only as the last."""
+    """A sequence that covers less of the brain at one visit could look like a change, so it is a last resort."""
     shared = tuple(sequence for sequence in first.result.sequences if sequence in second.result.sequences)
     short = (*first.short_sequences, *second.short_sequences)
     return tuple(sequence for sequence in shared if sequence not in short) or shared
 
 
 def enhancement_caveat(first: Visit, second: Visit) -> str:
-    """The T1c all but decides the enhancing tumour, though least surely where it is the only sequence."""
+    """The enhancing tumour depends mostly on the T1c, but is least reliable when that is the only sequence."""
     alone = [visit for visit in (first, second) if visit.result.sequences == ("t1c",)]
     if len(alone) == 1 and alone[0].is_by_model:
-        return f"{alone[0].name} has only a T1c, which may account for a part of a change in enhancement."
+        return f"{alone[0].name} has only a T1c, which may explain part of the change in enhancement."
     return ""
 
 
 def outline_alike(first: Collection[str], second: Collection[str]) -> bool:
-    """Tell whether two sets of sequences give the same whole tumour. FLAIR and T2 decide it, where they are there."""
+    """True if two sets of sequences give the same whole tumour. FLAIR and T2 decide that, if either is present."""
     deciding = [set(sequences).intersection(OEDEMA_SEQUENCES) or set(sequences) for sequences in (first, second)]
     return deciding[0] == deciding[1]
