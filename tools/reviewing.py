@@ -102,7 +102,8 @@ class ReviewPage:
     def click(self, target: str | Point, times: int = 1, pause_ms: int = 0) -> "ReviewPage":
         point = self.middle(target) if isinstance(target, str) else target
         down, up = ({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))
-        return self._point([_move(point), *[down, up, {"type": "pause", "duration": pause_ms}] * times])
+        once: list[dict[str, Any]] = [down, up, {"type": "pause", "duration": pause_ms}]
+        return self._point([_move(point), *once * times])
 
     def drag(self, start: Point, *points: Point, button: int = 0) -> "ReviewPage":
         down, up = ({"type": kind, "button": button} for kind in ("pointerDown", "pointerUp"))

@@ -302,7 +302,8 @@ def test_two_reviewers_at_once_one_of_them_blind(page, tabs, server, out):
     assert marks(ben) == {"a": "disputed"} and "too large" in ben.text("#history")
 
 
-def test_a_blind_reader_sees_no_verdict_in_the_list_or_the_report_until_they_stop(page, tabs, address):
+def test_a_blind_reader_sees_no_verdict_in_the_list_or_the_report_until_they_stop(page, tabs, on_disk):
+    address = (on_disk / "review.html").as_uri()
     page.open(at(address, "a"), "Ann").press("r")
     page.tab.evaluate("filter.value = 'reject', filter.onchange()")
     assert page.texts("#cases li:not([hidden])") == ["a"]

@@ -70,7 +70,7 @@ def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: d
             row = {"stage": len(stages), "stage_sequence": stages[-1], "sequence": sequence, "measured_on": measured_on}
             row |= scores[sequence]
             in_own_stage = (each for each in (row, *reversed(table)) if _KEY(each) == (sequence, sequence, measured_on))
-            learnt = next(in_own_stage, {})
+            learnt: dict[str, Any] = next(in_own_stage, {})
             for region, score in scores[sequence].items():
                 if region in learnt:
                     row[f"{region}_forgetting"] = round(learnt[region] - score, 5)
