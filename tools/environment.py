@@ -25,6 +25,7 @@ def install(requirements: str) -> None:
     if not PYTHON.exists():
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     run("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r", requirements)
+    run("-m", "compileall", "-q", "bundles")  # pip does this for every package but an editable one
     stamp.write_text(wanted)
 
 

@@ -31,6 +31,8 @@ def quick_imports(whole_monai: bool = False) -> Iterator[None]:
     if "monai" in sys.modules:
         yield
         return
+    if whole_monai:
+        atexit.unregister(_end_process)  # the user's parts may leave files open, for Python to flush at its end
     gc.disable()  # modules last, so searching them for garbage only takes time
     try:
         with working_on("Starting"):
