@@ -209,6 +209,28 @@ def test_a_mask_that_is_saved_while_its_case_is_being_segmented_stays(segment, o
     assert (row["mask_source"], [float(row["wt_ml"])]) == ("corrected", left) and not list(out.rglob("kept-*"))
 
 
+def test_a_correction_that_is_undone_during_a_run_does_not_make_the_models_mask_a_persons(
+    segment, out, tmp_path, monkeypatch
+):
+    from glioma_common.results.store import ResultStore
+    from glioma_common.workflows import stored, writer
+
+    def undo_and_draw(*given):
+        (out / "a" / "a_seg.nii.gz").unlink()
+        stored.refresh(ResultStore(out), "a")  # as the review page's "Revert all" does
+        return stored.picture_files(*given)
+
+    case = write_phantom(tmp_path / "in" / "a", 0, ("flair",))
+    before = segment(case)["a"]
+    correct(out, "a")
+    report_study(out)
+    monkeypatch.setattr(writer, "picture_files", undo_and_draw)
+    with refused("correction was undone"):
+        segment(case, min_lesion_ml=1)
+    row = cases_of(out)["a"]
+    assert (row["mask_source"], row["mask_version"]) == ("model", before["mask_version"])
+
+
 def test_a_table_that_is_open_in_excel_costs_nothing_else(segment, out, tmp_path, monkeypatch):
     segment(write_phantom(tmp_path / "in" / "a", 0, ("flair",)).parent)
     write_phantom(tmp_path / "in" / "b", 1, ("flair",))

@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, fields, replace
 from functools import cache
 from itertools import count
@@ -85,10 +86,9 @@ def _open_log(folder: Path) -> tuple[Path, list[list[str]]]:
     """A log that a spreadsheet has saved in another form is left as it is, and a new one is started."""
     path, numbers = folder / "review_log.csv", count(2)
     while path.exists():
-        with path.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
-            header, rows = stream.readline().strip(), list(csv.reader(stream))
-        if header == ",".join(COLUMNS) and "\ufffd" not in "".join(map("".join, rows)):
-            return path, rows
+        with suppress(UnicodeDecodeError), path.open(newline="", encoding="utf-8-sig") as stream:
+            if stream.readline().strip() == ",".join(COLUMNS):
+                return path, list(csv.reader(stream))
         path = folder / f"review_log_{next(numbers)}.csv"
     return path, []
 

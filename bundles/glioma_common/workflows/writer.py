@@ -113,11 +113,15 @@ class ResultWriter:
         with self.store.changing_cases():
             remove_partial_files(folder.path)
         with folder.staged(files) as partials, self.store.changing_cases():
-            if folder.mask_hashes() != planned.measured and (edited := folder.corrections()):
+            is_changed = folder.mask_hashes() != planned.measured
+            if is_changed and (edited := folder.corrections()):
                 # A person saved this mask while it was being segmented. The tables will measure it.
                 record = replace(record, correction_scheme=edited[0].scheme, label_hash=None, key=None, measured={})
                 for ending in ("seg", "cavity"):
                     partials.pop(folder.image(ending), None)
+            elif is_changed and result.mask_source == "corrected" and folder.record.label_hash:
+                # The file is the earlier model's mask again, which must not be recorded as a person's.
+                raise InputError("Its correction was undone during this run. Run the command again to segment it.")
             earlier = folder.record.result
             if earlier.get("mask_version") != result.mask_version and self._is_accepted(earlier):
                 folder.keep_accepted_mask(earlier["mask_version"])

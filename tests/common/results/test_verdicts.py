@@ -75,6 +75,17 @@ def test_the_log_keeps_text_as_it_was_and_only_the_last_draft_of_a_comment(tmp_p
     assert "mine" in (tmp_path / "review_log.csv").read_text() and len(read_verdicts(tmp_path)) == 2
 
 
+def test_a_pasted_replacement_character_starts_no_new_log_but_another_encoding_does(tmp_path):
+    draft, whole = said("Ann", "reject", 1, "5\ufffd"), said("Ann", "reject", 2, "5\ufffdm é")
+    log_verdict(tmp_path, draft)
+    log_verdict(tmp_path, whole, draft.reviewed_at)
+    assert read_verdicts(tmp_path) == [whole]
+    log = tmp_path / "review_log.csv"
+    log.write_bytes(as_saved := log.read_text("utf-8-sig").encode("cp1252", "replace"))
+    log_verdict(tmp_path, draft)
+    assert log.read_bytes() == as_saved and (tmp_path / "review_log_2.csv").exists()
+
+
 def test_each_reviewers_last_verdict_counts_and_two_who_differ_dispute():
     rows, result = [said("Ann", "reject", 0, "too large"), said("Ben", "", 1, "see slice 9")], case("a")
     assert judged(rows, result) == ["reject"] and result.reviewers == ("Ann",)
