@@ -20,7 +20,6 @@ class StudyResults:
         agreement: of an evaluation, the rows of ``agreement.csv``. If there are any, there is a Bland-Altman plot.
         locations: by its name, each case that has a tumour, if the study asks for them.
         heat_map_cases: the cases that the heat map counts, if there is one.
-        placements: for a case, the map from its positions to the same anatomy at the visit before, as 4 × 4 rows.
         timeline: every visit, patient by patient and in their order.
     """
 
@@ -32,6 +31,5 @@ class StudyResults:
     agreement: list[dict[str, Any]] = field(default_factory=list)
     locations: dict[str, CaseLocation] = field(default_factory=dict)
     heat_map_cases: list[str] = field(default_factory=list)
-    placements: dict[str, list[list[float]]] = field(default_factory=dict)
     timeline: list[TimelineRow] = field(default_factory=list)
     patients: list[PatientRow] = field(default_factory=list)
