@@ -45,11 +45,11 @@ def _members(path: Path) -> list[DicomFile]:
         with ZipFile(path) as archive:
             members = [member for member in archive.infolist() if _could_be_dicom(member.filename)]
     except (BadZipFile, OSError) as error:
-        raise InputError(f"{path} is cut off, damaged or no zip: {error}.", path) from error
+        raise InputError(f"{path} is cut off, damaged or not a zip file: {error}.", path) from error
     if any(member.flag_bits & 1 for member in members):
         raise InputError(f"{path} has a password. Unpack it, and give the folder.", path)
     if any(member.filename.lower().endswith(".zip") for member in members) and not _has_a_program(members):
-        raise InputError(f"{path} holds further zips. Unpack it, and give the folder.", path)
+        raise InputError(f"{path} has other zips inside it. Unpack it, and give the folder.", path)
     if (size := sum(member.file_size for member in members) / 1e9) > MAX_UNPACKED_GB:
         raise InputError(
             f"{path} unpacks to {size:.0f} GB, over the limit of {MAX_UNPACKED_GB} GB. Unpack it, and give the folder.",
@@ -108,7 +108,7 @@ def oversize(size: int, frames: float, pixels: float) -> str:
     if size > MAX_FILE_MB * 1e6:
         return f"has a file of {size / 1e6:,.0f} MB, over the limit of {MAX_FILE_MB:,} MB"
     if pixels and size > (limit := _HEADER_MB * 1e6 + frames * (8 * pixels + 2**16)):
-        return f"has a file of {size / 1e6:,.0f} MB, over the limit of {limit / 1e6:,.0f} MB for so few pixels"
+        return f"has a file of {size / 1e6:,.0f} MB, over the limit of {limit / 1e6:,.0f} MB for its image size"
     return ""
 
 

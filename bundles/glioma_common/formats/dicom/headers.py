@@ -63,7 +63,7 @@ def read_slices(file: DicomFile, open_file: Opener) -> list[Slice]:
     if "SeriesInstanceUID" in dataset or "Rows" in dataset:
         return list(slices_of(dataset, file, size))
     if dataset.preamble is not None:
-        raise ValueError("its header is cut off, or names no series")
+        raise ValueError("its header is cut off, or does not say which series it belongs to")
     return []
 
 

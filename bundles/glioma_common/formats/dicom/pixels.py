@@ -66,12 +66,12 @@ def _tag_findings(series: Series) -> list[Finding]:
         if None in values and len(values) > 2:
             unreadable.discard(keyword)
             message = (
-                f"In {series.name}, {keyword} differs from slice to slice, and some have none that can be read. "
-                "They got the median, and may be too bright or too dark."
+                f"In {series.name}, {keyword} differs from slice to slice, and cannot be read in some. "
+                "Those slices were given the median value, so they may be too bright or too dark."
             )
             findings.append(FindingCode.UNREADABLE_TAG.finding(message, series.name, WARNING))
     if unreadable:
-        message = f"{series.name} was used without what cannot be read of {', '.join(sorted(unreadable))}."
+        message = f"{series.name} was used, although these tags cannot be read: {', '.join(sorted(unreadable))}."
         findings.append(FindingCode.UNREADABLE_TAG.finding(message, series.name))
     return findings
 

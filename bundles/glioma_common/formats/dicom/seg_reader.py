@@ -39,7 +39,7 @@ def read_seg(series: Series, images: Sequence[Series] = ()) -> ImageFile:
         raise InputError(f"{series.name} {series.fault}.", series.name)
     try:
         if len({files_hash([file]) for file in series.files}) > 1:
-            raise InputError(f"{series.name} is several segmentations. Name one of its files in a list.", series.name)
+            raise InputError(f"{series.name} has several segmentations. Name one file in a CSV list.", series.name)
         with closing(Opener()) as open_file, open_file(series.files[0]) as stream:
             seg = pydicom.dcmread(stream, force=True)
         return _read(seg, series, images)
@@ -58,7 +58,7 @@ def _read(seg: pydicom.Dataset, series: Series, images: Sequence[Series]) -> Ima
     drawn_on, step = _slices_drawn_on(planes, frames, referred) or (None, _own_step(planes, frames[0]))
     places = whole_steps(planes.positions - planes.positions[0], step)
     if places is None:
-        raise ValueError("by their ImagePositionPatient, its frames are no slices of one stack")
+        raise ValueError("its frames' positions (ImagePositionPatient) do not form one stack of slices")
     segments = [each for each in tags.items("SegmentSequence") if each.number("SegmentNumber")]  # 0 is background
     shape = np.array([*series.shape, np.ptp(places) + 1]) + 2 * _MARGIN
     require_moderate_size((*shape.tolist(), len(segments)), series.name)
@@ -118,7 +118,8 @@ def _planes_of_sources(frames: Sequence[Tags], referred: Sequence[Series]) -> _P
             axes = (LPS_TO_RAS @ arrange(series).grid.affine)[:3, :2].T
             return _Planes(axes, np.array([positions[source] for source in wanted if source]))
     raise ValueError(
-        "it lacks ImagePositionPatient, ImageOrientationPatient or PixelSpacing, and the images that it refers to"
+        "it lacks ImagePositionPatient, ImageOrientationPatient or PixelSpacing, "
+        "and the images that it refers to are not in the input"
     )
 
 
