@@ -1,8 +1,9 @@
 """Measure speed and memory, each as a ratio to a baseline from the same run.
 
-    python tools/benchmark.py CASES [PART ...] [--exam EXAM]
+    python tools/benchmark.py CASES [PART ...] [--heads HEADS] [--exam EXAM]
 
-CASES is a folder of a few labelled BraTS cases, and EXAM the DICOM files of one visit, for the part ``raw``.
+CASES is a folder of a few labelled BraTS cases. HEADS is a folder of cases that have the skull, for the part ``heads``,
+and EXAM the DICOM files of one visit, for the part ``raw``.
 Run it with .venv's Python, on an otherwise idle machine.
 """
 
@@ -17,6 +18,7 @@ from benchmarks import commands, exams, networks, report, review, study
 
 PARTS = {
     "cases": commands.further_cases,
+    "heads": commands.further_heads,
     "checks": exams.checks,
     "raw": exams.raw_exam,
     "sorting": exams.sorting,
@@ -38,16 +40,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, metavar="CASES")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--heads", type=Path, metavar="HEADS")
     parser.add_argument("--exam", type=Path, metavar="EXAM")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    if "raw" in arguments.parts and not arguments.exam:
-        parser.error("the part raw needs --exam")
+    inputs = dict.fromkeys(PARTS, arguments.cases) | {"heads": arguments.heads, "raw": arguments.exam}
+    if not all(inputs[part] for part in arguments.parts):
+        parser.error("the part heads needs --heads, and the part raw needs --exam")
     print(f"{platform.machine()}, {os.cpu_count()} cores, PyTorch {torch.__version__}")
-    for part in arguments.parts or [part for part in PARTS if part != "raw" or arguments.exam]:
+    for part in arguments.parts or [part for part in PARTS if inputs[part]]:
         print(f"\n{part}")
-        for line in PARTS[part]((arguments.exam if part == "raw" else arguments.cases).absolute()):
+        for line in PARTS[part](inputs[part].absolute()):
             print(f"  {line}", flush=True)
 
 

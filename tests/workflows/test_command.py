@@ -17,7 +17,7 @@ from phantoms import AFFINE, phantom, write_phantom
 @pytest.fixture
 def type_in(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("glioma_common.commands.short.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("glioma_common.commands.short.tune_process", lambda: None)
 
     def type_in(*words):
         monkeypatch.setattr("sys.argv", ["glioma-bundles", *map(str, words)])

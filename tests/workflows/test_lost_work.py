@@ -4,11 +4,11 @@ import errno
 import subprocess
 import sys
 
-import nibabel as nib
 import openpyxl
 import pytest
 import torch
 from glioma_common.prediction.runtime import choose_device
+from glioma_common.workflows import case_files
 
 from helpers import BRIEF, assert_same_weights, cases_of, contents, refused, rows, run, succeed
 from phantoms import write_phantom
@@ -52,7 +52,7 @@ def test_a_full_disk_stops_the_run_once_and_spoils_nothing(segment, tmp_path, mo
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, refused("The disk is full", output / "a"):
-        patch.setattr(nib.Nifti1Image, "to_filename", half_write)
+        patch.setattr(case_files, "save_nifti", half_write)
         segment(modalities="t2")
     assert contents(output / "a") | contents(output / "b") == before and "failed:" not in caplog.text
     assert cases_of(segment(modalities="t2"))["a"]["modalities"] == "t2"

@@ -48,7 +48,7 @@ def test_the_readmes_study_is_a_part_of_the_walk_through():
 
 def test_the_walk_through_runs_on_phantoms(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("glioma_common.commands.short.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("glioma_common.commands.short.tune_process", lambda: None)
     for seed, folder in enumerate((*["export"] * 4, "new_export")):
         write_files(tmp_path / folder, mr_series(phantom(seed)["flair"], AFFINE, "Ax FLAIR", PatientID=f"P{seed}"))
 

@@ -6,9 +6,14 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from deepbet import BrainExtraction
 from glioma_common.cases import find_cases
+from glioma_common.core.box import Box, move
 from glioma_common.formats.dicom.pixels import read_series
+from glioma_common.formats.foreground import foreground
 from glioma_common.formats.nifti import read_nifti
+from glioma_common.prediction.runtime import choose_runtime
+from glioma_common.prepare.stripper import BrainFinder
 from glioma_common.scoring.dice import dice
 from glioma_graph import Segmenter
 from nibabel.processing import resample_from_to
@@ -90,6 +95,15 @@ def test_treated_heads_get_their_enhancing_tumour(real_data, segmenter):
         outline = nib.load(real_data / "raw" / "visit_outlines" / f"{result.name}_tumor_mask.nii.gz")
         scores.append(dice(np.asarray(result.mask.dataobj) == 4, np.asarray(outline.dataobj) > 0))
     assert len(scores) == 4 and np.mean(scores) >= 0.6
+
+
+def test_the_brain_that_openvino_finds_is_deepbets_own(real_data):
+    path = next((real_data / "raw" / "visits").rglob("*.nii.gz"))
+    ours = BrainFinder(choose_runtime("openvino", "cpu"))(foreground(read_nifti(path)))
+    own = read_nifti(path).values()
+    box = Box.around(own != 0)
+    theirs = BrainExtraction(no_gpu=True).run(nib.Nifti1Image(own[box.slices].astype(np.float32), np.eye(4)))[1]
+    assert dice(move(ours.values, ours.box, box), theirs.get_fdata() > 0) > 0.999
 
 
 def test_thick_oblique_heads_register_without_an_alarm_and_have_no_tumour(real_data, segmenter):

@@ -11,6 +11,7 @@ import pydicom
 import pytest
 import SimpleITK
 from glioma_common.cases import find_cases
+from glioma_common.workflows import case_files
 from glioma_common.workflows.study import report_study
 
 from helpers import cases_of, contents, mask_of, refused, rows, save, voxels
@@ -260,7 +261,7 @@ def test_a_failed_write_leaves_good_masks_as_they_are(segment, out, tmp_path, mo
         raise OSError(errno.EIO, "Input/output error")
 
     with monkeypatch.context() as patch, refused("1 of 1 cases failed"):
-        patch.setattr(nib.Nifti1Image, "to_filename", fail)
+        patch.setattr(case_files, "save_nifti", fail)
         segment(case, min_lesion_ml=1)
     row = cases_of(out)["a"]
     assert (out / "a" / "a_seg.nii.gz").read_bytes() == mask and "rerun_failed" in row["findings"]

@@ -59,6 +59,13 @@ def further_cases(cases: Path) -> Iterator[str]:
         yield f"{bundle}, files to mask and report: {each:.2f} s a case, {baseline / each:.1f}×, {memory:.2f} GB"
 
 
+def further_heads(heads: Path) -> Iterator[str]:
+    baseline, memory = zoo_baseline()
+    yield f"the zoo's network alone, on a prepared case: {baseline:.1f} s, {memory:.1f} GB"
+    _, each, memory = one_and_further("graph", heads)
+    yield f"graph, with stripping: {each:.2f} s a head, {baseline / each:.1f}×, {memory:.2f} GB"
+
+
 def start_up(cases: Path) -> Iterator[str]:
     baseline = median(run_python("-c", "import monai.bundle")[0] for _ in range(3))
     yield f"importing MONAI: {baseline:.1f} s"
@@ -74,9 +81,9 @@ def start_up(cases: Path) -> Iterator[str]:
 
 def ten_times_the_cases(cases: Path) -> Iterator[str]:
     segment("graph", cases, 1)
-    (one, _), (few, few_gb), (many, many_gb) = (segment("graph", cases, count) for count in (1, 8, 80))
-    yield f"8 cases: {few:.1f} s, {(few - one) / 7:.2f} s for each further one, {few_gb:.2f} GB"
-    yield f"80 cases: {many:.1f} s, {(many - one) / 79:.2f} s for each further one, {many_gb:.2f} GB"
+    (one, _), (few, few_gb), (many, many_gb) = (segment("graph", cases, count) for count in (1, 40, 400))
+    yield f"40 cases: {few:.1f} s, {(few - one) / 39:.2f} s for each further one, {few_gb:.2f} GB"
+    yield f"400 cases: {many:.1f} s, {(many - one) / 399:.2f} s for each further one, {many_gb:.2f} GB"
 
 
 def waiting_for_data(cases: Path) -> Iterator[str]:

@@ -12,7 +12,7 @@ from statistics import median
 
 import numpy as np
 from glioma_common.cases import find_cases
-from glioma_common.commands.allocator import keep_freed_memory
+from glioma_common.commands.process import tune_process
 from glioma_common.prepare import LoadCased
 from monai.bundle import run
 
@@ -57,7 +57,7 @@ def time_exam_again(exam: Path) -> float:
         with tempfile.TemporaryDirectory() as folder:
             run(config_file=_INFERENCE, dataset_dir=str(exam), output_dir=folder)
 
-    keep_freed_memory()
+    tune_process()
     logging.disable(logging.INFO)
     warnings.simplefilter("ignore")
     return seconds(segment, repeats=2)

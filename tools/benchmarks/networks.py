@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from glioma_common.commands.allocator import keep_freed_memory
+from glioma_common.commands.process import tune_process
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_common.prediction.runtime import channels_last, choose_runtime
 from glioma_graph import GraphInferer
@@ -59,7 +59,7 @@ def compare(baseline: tuple[float, ...], product: tuple[float, ...]) -> str:
 def time_step(bundle: str, tuned: bool) -> tuple[float, float]:
     get = parsed(bundle, "train.json", **{"optimizer#fused": tuned})
     if tuned:
-        keep_freed_memory()
+        tune_process()
     network = (channels_last if tuned else plain)(get("network"))
     size = get("batch_size")
     shape = (4, *get("window")) if bundle == "graph" else (1, *get("training_view"))
@@ -83,7 +83,7 @@ def training_steps(_: Path) -> Iterator[str]:
 
 @torch.no_grad()
 def time_subsets(bundle: str, cases: Path) -> tuple[float, float, float]:
-    keep_freed_memory()
+    tune_process()
     get = parsed(bundle, "inference.json", dataset_dir=str(cases))
     image, inferer, network = get("dataset")[0]["image"].as_tensor(), get("inferer"), get("trained_network").eval()
 
@@ -107,7 +107,7 @@ def time_paper_window(tuned: bool) -> tuple[float, float, float]:
         with FlopCounterMode(display=False) as counter:
             plain(network)(window)
         return seconds(lambda: network(window), repeats=2), peak_gb(), counter.get_total_flops() / 1e9
-    keep_freed_memory()
+    tune_process()
     inferer = GraphInferer(
         window.shape[2:], runtime=choose_runtime("auto", torch.device("cpu"), window=window.shape[2:])
     )

@@ -12,6 +12,7 @@ from glioma_common.core.sequences import SEQUENCES
 from glioma_common.storage.files import read_tensors
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 OTHER = "other"  # a brain, but none of the four: a phase image or a subtraction
 NO_BRAIN = "no brain"  # noise, or a plain object
@@ -28,7 +29,7 @@ class SequenceClassifier(nn.Module):
         super().__init__()
         layers: list[nn.Module] = []
         for (before, after), stride in zip(pairwise((2, *widths)), (1, 2, 2, 1, 2), strict=True):
-            layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU()]
+            layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
         self.features = nn.Sequential(*layers)
         self.head = nn.Linear(2 * widths[-1], len(CLASSES))
 
@@ -64,4 +65,7 @@ def _trained() -> SequenceClassifier:
     with torch.device("meta"):  # drawing weights would disturb the seeded run that this is part of
         network = SequenceClassifier()
     network.load_state_dict(read_tensors(WEIGHTS), assign=True)
-    return network.eval()
+    layers = network.eval().features
+    for index in range(0, len(layers), 3):  # folding each batch norm into its convolution saves a third of the time
+        layers[index], layers[index + 1] = fuse_conv_bn_eval(layers[index], layers[index + 1]), nn.Identity()  # type: ignore[arg-type, type-var]
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

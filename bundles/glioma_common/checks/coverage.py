@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from glioma_common.core.finding import NOTE, WARNING, Finding, FindingCode
+from glioma_common.core.morphology import CUBE, dilate, erode, fill_holes
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.exam import Acquisition, Exam
 from glioma_common.prepare.merge import WHOLE
 from glioma_common.prepare.shape import shape_of
 from nibabel.affines import apply_affine
-from scipy import ndimage
 
 NEARLY_WHOLE = 0.9  # stacks of thick slices often end a little short
 
@@ -39,7 +39,7 @@ def _coverage(covered: np.ndarray, brain: np.ndarray) -> float:
     gap = brain & ~covered
     if np.count_nonzero(gap) > (1 - WHOLE) * np.count_nonzero(brain):
         # Black ventricles are no gap, nor is a rim where two outlines differ.
-        gap = ndimage.binary_opening(brain & ~ndimage.binary_fill_holes(covered), np.ones((3, 3, 3)))
+        gap = dilate(erode(brain & ~fill_holes(covered), CUBE), CUBE)
     return float(1 - np.count_nonzero(gap) / np.count_nonzero(brain))
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.commands.configs import (
     apply_overlay,
     as_json,
@@ -23,6 +22,7 @@ from glioma_common.commands.configs import (
 )
 from glioma_common.commands.keys import read_flags, read_paths, refuse_unread_keys
 from glioma_common.commands.owners import find_owner
+from glioma_common.commands.process import tune_process
 from glioma_common.errors import InputError, input_error_behind
 from glioma_common.prediction.networks import foreign_architecture
 from glioma_common.progress import working_on
@@ -59,7 +59,7 @@ class Command:
         steps = (workflow.init_id, workflow.run_id, workflow.final_id) if workflow else ()
         if _is_monais_command_line():
             sys.excepthook = _print_input_error
-            keep_freed_memory()
+            tune_process()
             gc.freeze()  # what MONAI has imported lasts, and need not be searched for garbage
         run_job(parser, self.config_file, job, overlay, steps)
 

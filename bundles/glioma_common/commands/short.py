@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from glioma_common.commands.allocator import keep_freed_memory
 from glioma_common.commands.bundles import locate_bundle
 from glioma_common.commands.configs import apply_overlay, is_wiring, on_top_of_inference
 from glioma_common.commands.keys import refuse_mistyped_options
 from glioma_common.commands.options import add_options, is_true, names_own_code, read_settings
+from glioma_common.commands.process import tune_process
 from glioma_common.commands.read_ahead import reading_headers_meanwhile
 from glioma_common.commands.startup import quick_imports
 from glioma_common.storage.files import read_json
@@ -96,7 +96,7 @@ class ShortCommand:
 
         if is_true("location", settings.get("location") or False):
             require_atlas()  # before a large export is searched
-        keep_freed_memory()
+        tune_process()
         logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
         workflow = ConfigWorkflow(list(map(str, (configs / self.config, *overlays))), workflow_type="inference")
         apply_overlay(workflow.parser, settings)

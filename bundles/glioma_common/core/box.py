@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,8 +26,12 @@ class Box:
     @classmethod
     def around(cls, mask: np.ndarray, margin: int = 0) -> "Box | None":
         """Return the smallest box that holds a 3D mask, or ``None`` if it is empty."""
-        plane = np.asarray(mask.any(axis=2))
-        spans = [np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))]
+        # Joining whole planes, as they lie in memory, is many times faster than searching short rows.
+        is_by_columns = abs(mask.strides[0]) < abs(mask.strides[2])
+        planes = (mask.T if is_by_columns else mask).astype(bool, copy=False)
+        joined = np.asarray(planes.any(axis=0))
+        lines = planes.any(axis=(1, 2)), joined.any(axis=1), joined.any(axis=0)
+        spans = [np.flatnonzero(line) for line in (lines[::-1] if is_by_columns else lines)]
         if not spans[0].size:
             return None
         start = tuple(max(int(span[0]) - margin, 0) for span in spans)
@@ -59,6 +63,13 @@ class Box:
         start = np.clip((np.add(self.start, self.stop) - shape) // 2, 0, self.grid_shape - shape)
         return Box(tuple(start.tolist()), tuple((start + shape).tolist()), self.grid_shape)
 
+    def mirrored(self, axes: Iterable[int]) -> "Box":
+        """Return where this box lies once its grid is flipped along ``axes``."""
+        start, stop = list(self.start), list(self.stop)
+        for axis in axes:
+            start[axis], stop[axis] = self.grid_shape[axis] - stop[axis], self.grid_shape[axis] - start[axis]
+        return Box(tuple(start), tuple(stop), self.grid_shape)
+
     def within(self, outer: "Box") -> tuple[Any, ...]:
         """Return this box's index in an array that covers ``outer``, after any leading axes."""
         return (..., *map(slice, np.subtract(self.start, outer.start), np.subtract(self.stop, outer.start)))
@@ -69,9 +80,9 @@ class Box:
         return Box(start, stop, self.grid_shape)
 
 
-def move(values: np.ndarray, box: Box, target: Box) -> np.ndarray:
+def move(values: np.ndarray, box: Box, target: Box, order: Literal["C", "F"] = "C") -> np.ndarray:
     """Crop or pad with zeros the ``values`` of ``box``, so that they cover ``target``."""
-    moved = np.zeros((*values.shape[:-3], *target.shape), dtype=values.dtype)
+    moved = np.zeros((*values.shape[:-3], *target.shape), values.dtype, order)
     start = np.maximum(box.start, target.start)
     stop = np.maximum(np.minimum(box.stop, target.stop), start)
     shared = Box(tuple(start), tuple(stop), box.grid_shape)

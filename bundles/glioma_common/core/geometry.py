@@ -15,6 +15,7 @@ from scipy import ndimage
 from torch import Tensor
 
 _NEGLIGIBLE = 1e-3  # of a voxel
+_ROWS = 16
 _JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), 0))
 
 
@@ -83,18 +84,23 @@ def _resample_axis(values: Tensor, axis: int, centres: Tensor, step: float) -> t
         )
 
     total = weights(torch.arange(low, high + 1)).sum(dim=1, keepdim=True).clamp(min=1e-12)
-    return _multiply_along(values.float(), axis, (weights(torch.arange(size)) / total).float()), begin
+    return multiply_along(values.float(), axis, (weights(torch.arange(size)) / total).float()), begin
 
 
-def _multiply_along(values: Tensor, axis: int, matrix: Tensor) -> Tensor:
+def multiply_along(values: Tensor, axis: int, matrix: Tensor) -> Tensor:
     """Apply a matrix whose weights lie near its diagonal, a few rows at a time, without moving the axes."""
-    if axis == values.ndim - 1:
-        return values @ matrix.T
-    flat, parts = values.flatten(axis + 1), []
-    for rows in matrix.split(16):
-        used = rows.any(dim=0).nonzero()[:, 0].tolist() or [0]
-        parts.append(rows[:, used[0] : used[-1] + 1] @ flat[..., used[0] : used[-1] + 1, :])
-    return torch.cat(parts, dim=axis).unflatten(-1, values.shape[axis + 1 :])
+    before, after = values.shape[:axis], values.shape[axis + 1 :]
+    flat = values.reshape(before.numel(), -1, after.numel()).numpy()
+    result = np.empty((len(flat), len(matrix), after.numel()), np.float32)
+    for start in range(0, len(matrix), _ROWS):
+        rows = matrix[start : start + _ROWS].numpy()
+        used = np.flatnonzero(rows.any(axis=0)).tolist() or [0]
+        band, part = slice(used[0], used[-1] + 1), result[:, start : start + _ROWS]
+        if after:
+            np.matmul(rows[:, band], flat[:, band], out=part)
+        else:
+            np.matmul(flat[:, band, 0], rows[:, band].T, out=part[..., 0])
+    return torch.from_numpy(result).view(*before, -1, *after)
 
 
 def _resample_obliquely(image: MetaTensor, grid: Grid) -> MetaTensor:
@@ -113,6 +119,8 @@ def _resample_obliquely(image: MetaTensor, grid: Grid) -> MetaTensor:
 def resample_labels(labels: MetaTensor, grid: Grid) -> MetaTensor:
     """Resample a label map: a voxel belongs to a region that covers half of it."""
     labels = crop(labels, Box.around(labels.as_tensor()[0].numpy(), margin=resampling_reach(grid_of(labels), grid)))
+    if grid.shares_voxels_with(grid_of(labels)) and (moved := resample(labels, grid)).dtype == torch.uint8:
+        return moved  # nothing was interpolated
     values = labels.as_tensor()[0]
     label_set = TUMOUR_AND_CAVITY if values.max() == CAVITY else TUMOUR
     shares = resample(MetaTensor(label_set.masks(values).to(torch.uint8), affine=labels.affine), grid)

@@ -2,13 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
+from glioma_common.core.threads import MOST_THREADS, in_parallel
 from nibabel.affines import apply_affine
 from scipy import ndimage
+
+_SPLINE_REACH = 12  # voxels, beyond which a value's effect on a cubic spline is under a millionth
 
 
 @dataclass(frozen=True)
@@ -63,16 +68,29 @@ class Volume:
         present = (self.values != 0).astype(np.float32)
         # Cubic, since linear interpolation flattens a thick scan's contrast, and the tumour then comes out too large.
         if mask is None:
-            values, cover = (
-                ndimage.map_coordinates(part, places, mode="grid-constant") for part in (self.values, present)
-            )
+            values, cover = (_cubic(part, places, "constant") for part in (self.values, present))
             values /= cover.clip(min=0.25)  # undoes the fading of the brain's edge into the background
         else:
-            values = ndimage.map_coordinates(self.values, places, mode="nearest")
+            values = _cubic(self.values, places, "edge")
             values *= ndimage.map_coordinates(present, places, order=0, mode="grid-constant")
         resampled = np.zeros(target.box.shape, dtype=np.float32)
         resampled[target.values] = values
         return Volume(self.path, grid, target.box, resampled).cropped()
+
+
+def _cubic(values: np.ndarray, places: np.ndarray, beyond_edges: Literal["constant", "edge"]) -> np.ndarray:
+    """Do as ``ndimage.map_coordinates`` does, on several cores, and only on the part that lies near ``places``."""
+    shape = np.array(values.shape)
+    low, high = np.floor(places.min(axis=1)) - _SPLINE_REACH, np.ceil(places.max(axis=1)) + 1 + _SPLINE_REACH
+    start, stop = low.clip(0, shape - 1).astype(int), high.clip(1, shape).astype(int)
+    margins = np.c_[start - low, high - stop].clip(0, _SPLINE_REACH).astype(int)
+    spline = np.pad(values[tuple(map(slice, start, stop))], margins, beyond_edges)
+    for axis in range(3):
+        slabs = np.array_split(spline, MOST_THREADS, axis=int(axis == 0))
+        in_parallel(lambda slab, axis=axis: ndimage.spline_filter1d(slab, axis=axis, output=slab), slabs)  # type: ignore[misc]
+    sample = partial(ndimage.map_coordinates, spline, mode="nearest", prefilter=False)
+    parts = np.array_split(places - (start - margins[:, 0])[:, None], MOST_THREADS, axis=1)
+    return np.concatenate(in_parallel(sample, parts))
 
 
 def regrid(values: np.ndarray, source: Grid, target: Grid, to_source_world: np.ndarray, *, order: int) -> np.ndarray:

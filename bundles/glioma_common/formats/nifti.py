@@ -80,6 +80,11 @@ def image_like(values: np.ndarray, header_bytes: bytes) -> nib.Nifti1Image:
     return kind(values, header.get_best_affine(), header)
 
 
+def save_nifti(image: nib.Nifti1Image, path: Path) -> None:
+    """Write a ``.nii.gz`` file, several times faster than nibabel's gzip does."""
+    path.write_bytes(igzip.compress(image.to_bytes(), 1, mtime=0))
+
+
 def read_nifti(location: Path, name: Path | None = None) -> ImageFile:
     """Read the file at ``location``. ``name`` stands for it in messages."""
     path = name or location

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
+from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
@@ -13,7 +14,7 @@ MEASURABLE_MM = 10
 FILLED = 1 / 3  # the region fills each corner between the diameters this far out, so that a thin L or T is not large
 
 _ANGLES = np.radians(np.arange(0, 90, 7.5))
-_LATTICE = 64  # points along each side of a plane, in the rough search
+_LATTICE = 64  # points along each side of a plane in the rough search, which counts them in 8 bits
 _BATCH = 24
 _FINALISTS = 8
 _MOVES = np.array(list(product((0, -1, 1), repeat=3)))
@@ -75,10 +76,11 @@ def _axial_grid(grid: Grid) -> Grid:
 def _resampled(mask: np.ndarray, affine: np.ndarray, planes: Grid) -> np.ndarray:
     """Return the mask's sections, ``(planes, X, Y)``. Each has a border of background."""
     matrix = np.linalg.solve(affine, planes.affine)
-    order = 0 if np.allclose(matrix, matrix.round(), atol=1e-4) else 1
-    shares = ndimage.affine_transform(
-        mask.astype(np.float32), matrix, 0, planes.shape, order=order, mode="grid-constant"
-    )
+    start = -matrix[:3, 3].round().astype(int)
+    if np.allclose(matrix, from_matvec(np.eye(3), -start), atol=1e-4):
+        shares = move(mask, Box(tuple(start), tuple(start + mask.shape), planes.shape), Box.whole(planes.shape))
+    else:
+        shares = ndimage.affine_transform(mask * np.float32(1), matrix, 0, planes.shape, order=1, mode="grid-constant")
     inside = shares >= min(0.5001, 0.999 * shares.max())  # midway, two slices are not joined; and a speck stays
     return np.ascontiguousarray(np.moveaxis(inside, 2, 0))
 
@@ -140,8 +142,7 @@ def _rough_crosses(
         planes[:, None, None], np.rint(x).astype(int).clip(0, rows - 1), np.rint(y).astype(int).clip(0, columns - 1)
     ]
     index, row, column = np.nonzero(inside)
-    forward, left = (np.flip(_runs(np.flip(inside, axis), axis), axis)[inside] for axis in (1, 2))
-    back, right = (_runs(inside, axis)[inside] for axis in (1, 2))
+    back, forward, right, left = (run[inside] - np.float32(0.5) for axis in (1, 2) for run in _runs(inside, axis))
     corners = [
         inside[index, row + np.rint(FILLED * down).astype(int), column + np.rint(FILLED * across).astype(int)]
         for down, across in product((forward, -back), (left, -right))
@@ -154,10 +155,13 @@ def _rough_crosses(
     ]
 
 
-def _runs(inside: np.ndarray, axis: int) -> np.ndarray:
-    """Return each point's distance back to the outline along an axis, in points."""
-    counts = inside.cumsum(axis, dtype=np.int16)
-    return (counts - np.maximum.accumulate(counts * ~inside, axis) - np.float32(0.5)) * inside
+def _runs(inside: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Count the points from each point back to the outline along an axis, and those forward to it."""
+    lines = np.moveaxis(inside, axis, 0)
+    counts = np.stack([lines, lines[::-1]], axis=1).astype(np.int8, order="C")
+    for before, own in pairwise(counts):
+        own += own * before
+    return np.moveaxis(counts[:, 0], 0, axis), np.moveaxis(counts[::-1, 1], 0, axis)
 
 
 def _best_move(section: np.ndarray, cross: _Cross, moves: np.ndarray) -> _Cross:

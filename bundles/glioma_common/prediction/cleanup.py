@@ -19,6 +19,7 @@ from glioma_common.core.labels import (
     LabelSet,
     in_region,
 )
+from glioma_common.core.morphology import CUBE, fill_holes
 from glioma_common.errors import InputError, one_of
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT
 from glioma_common.prepare.prepared import sharpest_image
@@ -28,7 +29,6 @@ from scipy import ndimage
 from torch import Tensor
 
 _AROUND = {"WT": BACKGROUND, "TC": OEDEMA, "ET": CORE, "RC": BACKGROUND}
-_ALL_NEIGHBOURS = np.ones((3, 3, 3))
 
 
 class RemoveSmallLesionsd(MapTransform):
@@ -62,13 +62,14 @@ class RemoveSmallLesionsd(MapTransform):
             if "logits" in data and (is_outermost or "t1c" not in data.get("subset", ())):
                 least_certainty = self.rules.get("min_certainty", {}).get(region, 0)
             if (least_ml or least_certainty) and (mask := in_region(labels, region)).any():
-                pieces, _ = ndimage.label(mask, _ALL_NEIGHBOURS)
-                sizes = np.bincount(pieces.ravel())
+                pieces, _ = ndimage.label(mask, CUBE)
+                piece_of_voxel = pieces[mask]
+                sizes = np.bincount(piece_of_voxel)
                 keep = sizes * grid.voxel_ml >= least_ml
                 if least_certainty:
                     certainty = _probability(data["logits"], region, grid)
-                    keep &= np.bincount(pieces.ravel(), certainty.ravel()) >= least_certainty * sizes
-                labels[~keep[pieces] & (pieces > 0)] = _AROUND[region]
+                    keep &= np.bincount(piece_of_voxel, certainty[mask]) >= least_certainty * sizes
+                labels[mask] = np.where(keep[piece_of_voxel], labels[mask], _AROUND[region])
         return {**data, "pred": MetaTensor(labels[None], affine=data["pred"].affine)}
 
 
@@ -79,7 +80,7 @@ def without_cavity(logits: Tensor) -> Tensor:
         return logits
     logits = logits.clone()
     cavity, tumour = logits[channel(CAVITY_REGION)], (logits[: len(TUMOUR)] > 0).any(dim=0).numpy()
-    pieces, _ = ndimage.label((cavity > 0).numpy(), _ALL_NEIGHBOURS)
+    pieces, _ = ndimage.label((cavity > 0).numpy(), CUBE)
     touching = np.setdiff1d(pieces[ndimage.maximum_filter(tumour, 3)], 0)
     near = torch.from_numpy(ndimage.maximum_filter(np.isin(pieces, touching), 3))
     for region in ("WT", "TC"):  # the two are alternatives, so their probabilities add up
@@ -93,7 +94,7 @@ def _brain(image: MetaTensor, grid: Grid) -> np.ndarray:
     """Black fluid within the brain is brain too."""
     near = _near(image, grid)
     present = MetaTensor(near.as_tensor().numpy().any(axis=0, keepdims=True).view(np.uint8), affine=near.affine)
-    return ndimage.binary_fill_holes(fill(resample(present, grid), grid)[0] >= 0.5)
+    return fill_holes(fill(resample(present, grid), grid)[0] >= 0.5)
 
 
 def _probability(logits: MetaTensor, region: str, grid: Grid) -> np.ndarray:

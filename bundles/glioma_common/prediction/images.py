@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from glioma_common.core.geometry import fill, resample
+import torch
+from glioma_common.core.box import Box, move
+from glioma_common.core.geometry import box_of, fill, resample
 from glioma_common.core.labels import CAVITY, TUMOUR, TUMOUR_REGIONS
 from glioma_common.core.scan import Scan
 from glioma_common.core.schemes import encode_labels, has_cavity
@@ -17,9 +19,14 @@ from nibabel import Nifti1Image
 
 def on_file_grid(mask: Prediction, values: np.ndarray | None = None) -> np.ndarray:
     """Return the mask's labels, or other ``values`` of its voxels, for the whole of the input's grid."""
-    grid = mask.prepared.scan.file_grid
     image = mask.labels if values is None else MetaTensor(values, affine=mask.labels.affine)
-    return fill(resample(image, grid), grid)[0]
+    return as_in_file(image, mask.prepared.scan)
+
+
+def as_in_file(image: MetaTensor, scan: Scan) -> np.ndarray:
+    """Return an image's one channel on the whole of the input's grid, laid out in memory as NIfTI has it."""
+    part, grid = resample(image, scan.file_grid), scan.file_grid
+    return move(part.as_tensor()[0].numpy(), box_of(part, grid), Box.whole(grid.shape), order="F")
 
 
 def mask_images(mask: Prediction, scheme: str) -> tuple[Nifti1Image, Nifti1Image | None]:
@@ -34,8 +41,8 @@ def mask_images(mask: Prediction, scheme: str) -> tuple[Nifti1Image, Nifti1Image
 def sequence_image(image: MetaTensor, scan: Scan) -> Nifti1Image:
     """Return one sequence in 16 bits. The step is a power of two, so that whole intensities stay as they are."""
     step = 2.0 ** math.ceil(math.log2(max(float(image.as_tensor().abs().max()), 1e-30) / 32767))
-    values = np.rint(fill(resample(image, scan.file_grid), scan.file_grid)[0] / step).astype(np.int16)
-    saved = image_like(values, scan.header)
+    values = MetaTensor((image.as_tensor() / step).round_().to(torch.int16), affine=image.affine)
+    saved = image_like(as_in_file(values, scan).astype(np.int16, copy=False), scan.header)
     saved.header.set_slope_inter(step, 0)
     return saved
 

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import threading
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ import openvino as ov  # noqa: E402
 # One for the life of the process. The CPU plugin lends its signal stack to the thread that loads it, so if another
 # thread unloaded it, the next Ctrl-C or ending child would crash Python.
 _CORE = ov.Core()
+_CONVERTING = threading.Lock()  # the skull stripper runs in another thread than the segmenter
 
 
 def _is_feature_map(shape: torch.Size | list[int]) -> bool:
@@ -101,10 +103,13 @@ class OpenVinoModule:
         with suppress(OSError, RuntimeError):  # a full disk may have cut it off
             if path.exists() and path.with_suffix(".bin").exists():
                 return _CORE.read_model(path)
-        with warnings.catch_warnings():
+        with _CONVERTING, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of tracing, about shapes that are fixed here anyway
-            wrapped = ChannelsLastPorts(self.module, moved).eval()
-            model = ov.convert_model(wrapped, example_input=tuple(example), input=shapes)
+            if isinstance(self.module, torch.jit.ScriptModule):  # tracing would run it three times, for nothing
+                model = ov.convert_model(self.module, input=shapes)
+            else:
+                wrapped = ChannelsLastPorts(self.module, moved).eval()
+                model = ov.convert_model(wrapped, example_input=tuple(example), input=shapes)
         with suppress(OSError, RuntimeError, InputError):  # the cache only saves time
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the weights may be private
             with atomic(path) as graph, atomic(path.with_suffix(".bin")) as weights:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.box import Box
+from glioma_common.core.morphology import CUBE, dilate, erode, fill_holes
 from glioma_common.core.sequences import Subset
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, SubsetInferer
 from scipy import ndimage
@@ -17,8 +18,8 @@ FADED_EDGE = 2  # voxels, over which resampling blends a sequence's end into the
 def gap_of(image: Tensor, channel: int) -> np.ndarray:
     """Return where the other sequences of ``image`` ``(channels, X, Y, Z)`` have brain, and this one has none."""
     present = image.cpu().numpy() != 0
-    covered = ndimage.binary_fill_holes(present[channel])
-    gap = ndimage.binary_opening(present.any(axis=0) & ~covered, np.ones((3, 3, 3)))
+    covered = fill_holes(present[channel])
+    gap = dilate(erode(present.any(axis=0) & ~covered, CUBE), CUBE)
     return ndimage.maximum_filter(gap, 2 * FADED_EDGE + 1)
 
 

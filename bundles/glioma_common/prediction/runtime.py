@@ -41,11 +41,13 @@ class Runtime:
         return self._ready[module](*inputs)
 
 
-def choose_runtime(engine: object, device: torch.device, compile: bool = False, window: Sequence[int] = ()) -> Runtime:
+def choose_runtime(
+    engine: object, device: torch.device | str, compile: bool = False, window: Sequence[int] = ()
+) -> Runtime:
     """Return the named engine; ``auto`` is OpenVINO on a CPU where it is installed, unless the ``window`` is large."""
     engine = one_of("engine", engine, ("auto", "openvino", "pytorch"))
     obstacle = None
-    if device.type != "cpu" or compile:
+    if torch.device(device).type != "cpu" or compile:
         obstacle = "it is for --device cpu without --compile"
     elif find_spec("openvino") is None:
         obstacle = "the openvino package is not installed"
@@ -55,9 +57,13 @@ def choose_runtime(engine: object, device: torch.device, compile: bool = False, 
         raise InputError(f"--engine openvino cannot be used: {obstacle}.")
     if engine == "pytorch" or obstacle or (engine == "auto" and math.prod(window) > LARGE_WINDOW):
         return Runtime(lambda module: torch.compile(channels_last(module))) if compile else Runtime()
+    return Runtime(_in_openvino, "openvino")
+
+
+def _in_openvino(module: nn.Module) -> Callable:
     from glioma_common.prediction.openvino_runtime import OpenVinoModule  # optional, and slow to import
 
-    return Runtime(OpenVinoModule, "openvino")
+    return OpenVinoModule(module)
 
 
 def choose_device(device: object = None) -> torch.device:

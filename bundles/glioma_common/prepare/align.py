@@ -8,6 +8,7 @@ from operator import itemgetter
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.finding import Finding, FindingCode
+from glioma_common.core.threads import in_parallel
 from glioma_common.core.volume import Volume
 from glioma_common.errors import auto_always_or_never
 from glioma_common.prepare.alignment_score import CLEAR_GAIN, SAME_HEAD, Detail, alignment_score, has_moved
@@ -71,12 +72,13 @@ class AlignSequences:
         anchor = sequences[0]
         key = "anchor", anchor.given_as, anchor.needs_mask, mask is None
         target = memo.recall(key, partial(_Target, anchor.volume, mask, anchor.needs_mask))
-        poses = {anchor: target.own}
-        for each in sequences[1:]:
+
+        def pose_of(each: Acquisition) -> Pose:
             shares_grid = self.registration == "auto" and each.volume.grid.coincides(anchor.volume.grid)
             place = partial(self._pose, target, each.volume, each.needs_mask and mask is not None, shares_grid)
-            poses[each] = memo.recall((key, each.given_as, each.needs_mask), place)
-        return poses
+            return memo.recall((key, each.given_as, each.needs_mask), place)
+
+        return dict(zip(sequences, [target.own, *in_parallel(pose_of, sequences[1:])], strict=True))
 
     def _pose(self, target: "_Target", volume: Volume, needs_mask: bool, shares_grid: bool) -> Pose:
         given = target.pose_of(volume, np.eye(4), needs_mask)

@@ -4,7 +4,7 @@ It lowers the brain's mean, which makes all tissue look brighter and the tumour 
 """
 
 import numpy as np
-from scipy import ndimage
+from glioma_common.core.morphology import erode
 
 # The outermost voxel as a share of the next. Sharp edges had 0.7 or more, and linearly resampled ones 0.25.
 FADED = 0.6
@@ -16,13 +16,16 @@ def trim_faded_edge(values: np.ndarray) -> None:
     reach = [3 if 0 < _edge_share(values, axis) < FADED else 1 for axis in range(3)]
     is_standardised = np.count_nonzero(values[::4, ::4, ::4] < 0) > 0.1 * np.count_nonzero(values[::4, ::4, ::4])
     if max(reach) > 1 and not is_standardised:
-        at_edge = ~ndimage.minimum_filter(values != 0, reach, mode="constant")
-        values[at_edge & (values < MOSTLY_BACKGROUND * ndimage.maximum_filter(values, reach))] = 0
+        inside, near = values != 0, np.ones(reach, bool)
+        edge = np.unravel_index(np.flatnonzero(inside & ~erode(inside, near)), values.shape)
+        offsets = np.argwhere(near) - np.floor_divide(reach, 2)
+        around = np.ravel_multi_index(tuple(np.array(edge)[:, None] + offsets.T[..., None]), values.shape, mode="clip")
+        values[edge] *= values[edge] >= MOSTLY_BACKGROUND * values.take(around).max(axis=0)
 
 
 def _edge_share(values: np.ndarray, axis: int) -> float:
     """Rays come from the right, the front and above, where a brain is seldom cut off."""
-    rays = np.moveaxis(values, axis, -1)[::5, ::5, ::-1]
+    rays = np.moveaxis(values, axis, -1)[::5, ::5].copy(order="K")[..., ::-1]
     rays = rays[np.count_nonzero(rays, axis=2) > 4]
     if not len(rays):
         return 1.0

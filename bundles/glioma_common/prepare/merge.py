@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from glioma_common.core.box import Box, move
+from glioma_common.core.box import Box
 from glioma_common.core.case import LABEL
 from glioma_common.core.geometry import place
 from glioma_common.core.labels import LabelMap
@@ -40,7 +40,7 @@ def merge(exam: Exam, reference: Acquisition, channels: Subset) -> dict[str, Any
     box = Box.union(volume.box for volume in volumes.values())
     image = np.zeros((len(channels), *box.shape), dtype=np.float32)
     for sequence, volume in volumes.items():
-        image[channels.index(sequence)] = move(volume.values, volume.box, box)
+        image[channels.index(sequence)][volume.box.within(box)] = volume.values
     merged: dict[str, Any] = {"image": place(image, box, grid)}
     files, brain, given = {"image": reference.file}, None, None
     if mask and exam.brain and exam.brain.is_automatic:

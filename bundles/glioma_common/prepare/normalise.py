@@ -25,8 +25,6 @@ class NormalizeSequencesd(MapTransform):
             if values.size:
                 sample = values[:: 1 + values.size // 200_000].astype(np.float64)
                 trimmed = np.clip(sample, *np.percentile(sample, [0.1, 99.9]))
-                channel -= trimmed.mean()
-                channel /= trimmed.std() or sample.std() or 1.0
-                np.clip(channel, -8, 8, out=channel)
-                channel *= brain
+                mean, deviation = float(trimmed.mean()), float(trimmed.std() or sample.std() or 1)
+                channel[brain] = ((values - mean) / deviation).clip(-8, 8)
         return {**data, "image": image}

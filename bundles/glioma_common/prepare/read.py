@@ -1,16 +1,15 @@
 """A case's files to its sequences, each told apart from its background."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from glioma_common.core.case import BRAIN_MASK, LABEL, MASK, Case, Source, role_of
 from glioma_common.core.finding import Finding, FindingCode
 from glioma_common.core.sequences import is_sequence
 from glioma_common.core.series import Series
+from glioma_common.core.threads import in_parallel
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.foreground import foreground
@@ -39,14 +38,11 @@ def read_exam(
         return kept.recall(("voxels", keys[role]), lambda: _acquisition(keys[role], files[role], sources[role]))
 
     unread = {file_key(source): source for source in sources.values() if file_key(source) not in kept}
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
-        kept.update(zip(unread, pool.map(lambda source: _read(source, case), unread.values()), strict=True))
-        outcomes = {role: kept[file_key(source)] for role, source in sources.items()}
-        files = {role: file for role, file in outcomes.items() if isinstance(file, ImageFile)}
-        sequences = [role for role in files if is_sequence(role)]
-        found = {
-            role: replace(each) for role, each in zip(sequences, pool.map(acquire, sequences), strict=True) if each
-        }
+    kept.update(zip(unread, in_parallel(lambda source: _read(source, case), unread.values()), strict=True))
+    outcomes = {role: kept[file_key(source)] for role, source in sources.items()}
+    files = {role: file for role, file in outcomes.items() if isinstance(file, ImageFile)}
+    sequences = [role for role in files if is_sequence(role)]
+    found = {role: replace(each) for role, each in zip(sequences, in_parallel(acquire, sequences), strict=True) if each}
     left_out = {keys[role]: fault for role, fault in outcomes.items() if isinstance(fault, Finding)}
     for role in (role for role in sequences if role not in found):
         message = f"The {role_of(keys[role])} in {files[role].path.name} is all zero, or of one value."

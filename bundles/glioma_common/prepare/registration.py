@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from glioma_common.core.box import move
+from glioma_common.core.geometry import multiply_along
 from glioma_common.core.volume import Volume
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
@@ -48,11 +50,14 @@ def itk_image(volume: Volume, outline: bool = False) -> Any:
     spacing = np.array(volume.grid.spacing)
     box = volume.box.widened(np.ceil(10 / spacing).astype(int))
     limits = np.percentile(volume.values[::2, ::2, ::2], [0.1, 99.9])
-    values = move((volume.values != 0) if outline else volume.values.clip(*limits), volume.box, box).astype(np.float32)
+    values = move((volume.values != 0) if outline else volume.values.clip(*limits), volume.box, box).astype(
+        np.float32, copy=False
+    )
     steps = np.maximum(np.rint(WORKING_SPACING_MM / spacing), 1).astype(int)
-    for axis in np.flatnonzero(steps > 1):
-        values = ndimage.gaussian_filter1d(values, (steps[axis] - 1) * 0.7, axis)
-        values = values.take(range(0, values.shape[axis], steps[axis]), axis)
+    for axis in np.flatnonzero(steps > 1).tolist():
+        # As a matrix, so that only the voxels that are kept are smoothed.
+        blur = ndimage.gaussian_filter1d(np.eye(values.shape[axis], dtype=np.float32), (steps[axis] - 1) * 0.7, axis=0)
+        values = multiply_along(torch.from_numpy(values), axis, torch.from_numpy(blur[:: steps[axis]])).numpy()
     image = SimpleITK.GetImageFromArray(values.T)
     image.SetSpacing((spacing * steps).tolist())
     image.SetOrigin(volume.grid.affine_from(box.start)[:3, 3].tolist())

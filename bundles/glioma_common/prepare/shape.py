@@ -35,8 +35,8 @@ class Shape:
 
 def shape_of(brain: Volume) -> Shape:
     inside = brain.values != 0
-    plane = inside.sum(axis=2, dtype=np.int32)
-    profiles = plane.sum(axis=1), plane.sum(axis=0), inside.sum(axis=(0, 1), dtype=np.int32)
+    plane = inside.sum(axis=0, dtype=np.uint16)
+    profiles = np.array(list(map(np.count_nonzero, inside))), plane.sum(axis=1), plane.sum(axis=0)
     extents, diameters, is_cut = [], [], False
     for profile, side in zip(profiles, brain.grid.spacing, strict=True):
         sections = profile[profile > 0.02 * profile.max()] / profile.max()  # without the brainstem, or specks

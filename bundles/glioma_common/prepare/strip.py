@@ -8,14 +8,14 @@ import numpy as np
 from glioma_common.core.box import Box, move
 from glioma_common.core.case import BRAIN_MASK
 from glioma_common.core.finding import Finding, FindingCode
+from glioma_common.core.morphology import dilate
 from glioma_common.core.volume import Volume
 from glioma_common.errors import InputError, auto_always_or_never
 from glioma_common.formats.nifti import ImageFile
 from glioma_common.prepare.exam import Acquisition, Brain, Exam
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML, shape_of
-from glioma_common.prepare.stripper import find_brain
+from glioma_common.prepare.stripper import BrainFinder
 from glioma_common.prepare.surface import measure_surface, without_background_noise
-from scipy import ndimage
 
 STRIPPER_ORDER = ("t1", "t1c", "flair", "t2")  # deepbet was trained on T1
 ALREADY_STRIPPED = 0.9  # of the tissue lies in the brain that is found
@@ -34,10 +34,10 @@ class StripSkull:
         self,
         skull_strip: object = "auto",
         margin_mm: float = 2.0,
-        stripper: Callable[[Volume], Volume | None] = find_brain,
+        stripper: Callable[[Volume], Volume | None] | None = None,
     ) -> None:
         self.skull_strip = auto_always_or_never("skull_strip", skull_strip)
-        self.margin_mm, self.stripper = margin_mm, stripper
+        self.margin_mm, self.stripper = margin_mm, stripper or BrainFinder()
 
     def __call__(self, exam: Exam) -> Iterator[Finding]:
         if file := exam.drawn.get(BRAIN_MASK):
@@ -109,7 +109,7 @@ def _widened(mask: Volume, margin_mm: float) -> Volume:
     offsets = np.indices(2 * reach + 1).T - reach
     ball = margin_mm + spacing.min() / 4 >= np.linalg.norm(offsets * spacing, axis=-1).T
     box = mask.box.widened(reach)
-    return replace(mask, box=box, values=ndimage.binary_dilation(move(mask.values, mask.box, box), ball))
+    return replace(mask, box=box, values=dilate(move(mask.values, mask.box, box), ball))
 
 
 def _share_inside(head: Acquisition, mask: Volume) -> float:

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 from glioma_common.core.box import Box
+from glioma_common.core.morphology import fill_holes
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML
 from scipy import ndimage
@@ -106,7 +107,7 @@ def without_background_noise(volume: Volume) -> Volume | None:
     inner = Box.around(ndimage.binary_opening(strong[::2, ::2, ::2]), margin=4) or Box.whole(values.shape)
     near = tuple(slice(2 * start, 2 * stop) for start, stop in zip(inner.start, inner.stop, strict=True))
     values, brain = values[near], np.zeros(values.shape, dtype=bool)
-    outside = np.abs(values[::2, ::2, ::2][~ndimage.binary_fill_holes(strong[near][::2, ::2, ::2])])
+    outside = np.abs(values[::2, ::2, ::2][~fill_holes(strong[near][::2, ::2, ::2])])
     noise = 8 * np.median(outside[outside > 0]) if outside.any() else 0  # over five deviations
     is_standardised = np.count_nonzero(values < -TISSUE * level) > 0.1 * np.count_nonzero(strong)
     if is_standardised:
@@ -116,5 +117,5 @@ def without_background_noise(volume: Volume) -> Volume | None:
         tissue = values > min(max(noise, -values.min()), 1.5 * FAINT * level)
     pieces, _ = ndimage.label(tissue)
     large = np.bincount(pieces.ravel()) * volume.grid.voxel_ml > 20
-    brain[near] = ndimage.binary_fill_holes(large[pieces] & tissue)
+    brain[near] = fill_holes(large[pieces] & tissue)
     return replace(volume, values=(volume.values - np.float32(background)) * brain).cropped()

@@ -5,17 +5,22 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from glioma_common.core.geometry import box_of, grid_of
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import CAVITY, REGION_LABELS, in_region
+from glioma_common.core.morphology import dilate, erode
 from glioma_common.core.sequences import SEQUENCES, display_name
 from glioma_common.prepare.prepared import PreparedCase
 from monai.data import MetaTensor
+from nibabel.affines import from_matvec
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
+from torch.nn.functional import grid_sample
 
 SIDE = 256  # pixels of a panel
 _BEST_FOR_CORE_AND_OEDEMA: list[list[str]] = [["t1c", "t1"], ["flair", "t2"]]
+_CROSS = ndimage.generate_binary_structure(2, 1)
 # They can be told apart with colour blindness too.
 COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442", "RC": "#e58fff"}
 
@@ -76,10 +81,10 @@ def draw_panel(
 ) -> Image.Image:
     """Draw a sequence and the outlines of ``labels`` at ``positions``, which are indices of ``grid``."""
     image, channel = case.sharpest_image, case.scan.channels.index(sequence)
-    smooth, nearest = (_sample(image, channel, grid, positions, order) for order in (1, 0))
+    smooth, nearest = (_sample(image, channel, grid, positions, mode) for mode in ("bilinear", "nearest"))
     grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
     panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
-    _outline(panel, _sample(labels, 0, grid, positions, 0))
+    _outline(panel, _sample(labels, 0, grid, positions, "nearest"))
     _mark(panel, plane, sequence)
     return panel
 
@@ -96,20 +101,16 @@ def _thickest_place(masks: list[MetaTensor], grid: Grid, otherwise: np.ndarray) 
     return otherwise
 
 
-def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, order: int) -> np.ndarray:
+def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, mode: str) -> np.ndarray:
     """Sample at ``positions``, which are indices of ``grid``."""
-    to_image = np.linalg.solve(grid_of(image).affine, grid.affine)
-    indices = np.tensordot(to_image[:3, :3], positions, 1) + to_image[:3, 3, None, None]
-    values = image.as_tensor()[channel].numpy()
-    if order:
-        return ndimage.map_coordinates(values, indices, order=order, mode="nearest")
-    nearest = np.rint(indices).astype(np.int32)
-    inside = np.logical_and.reduce(
-        [(along >= 0) & (along < size) for along, size in zip(nearest, values.shape, strict=True)]
-    )
-    sampled = np.zeros(inside.shape, values.dtype)
-    sampled[inside] = values[tuple(nearest[:, inside])]
-    return sampled
+    values, sides = image.as_tensor()[None, channel : channel + 1].float(), np.array(image.shape[1:])
+    # PyTorch counts from -1 to 1, and begins with the last axis.
+    to_unit = (from_matvec(np.diag(2 / sides), 1 / sides - 1) @ np.linalg.solve(grid_of(image).affine, grid.affine))[
+        2::-1
+    ]
+    places = torch.from_numpy(to_unit[:, :3] @ positions.reshape(3, -1) + to_unit[:, 3:]).float().T
+    padding = "zeros" if mode == "nearest" else "border"
+    return grid_sample(values, places[None, None, None], mode, padding, align_corners=False).view(SIDE, SIDE).numpy()
 
 
 def _outline(panel: Image.Image, labels: np.ndarray) -> None:
@@ -118,7 +119,7 @@ def _outline(panel: Image.Image, labels: np.ndarray) -> None:
         if not inside.any():
             continue
         # The core's line runs just outside it, where the enhancing rim's line cannot hide it.
-        edge = ndimage.binary_erosion(inside) if region in ("ET", "RC") else ndimage.binary_dilation(inside)
+        edge = erode(inside, _CROSS) if region in ("ET", "RC") else dilate(inside, _CROSS)
         panel.paste(COLOURS[region], mask=Image.fromarray(edge ^ inside))
 
 

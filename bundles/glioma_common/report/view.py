@@ -128,8 +128,11 @@ def _sheet(values: Tensor) -> dict[str, Any]:
     sample = values[::4, ::4, ::4].numpy()
     low, middle, bright, high = np.percentile(sample[sample != 0] if sample.any() else [0, 1], [0.05, 50, 99.5, 100])
     scale = 240 / max(min(high, 2 * bright - middle) - low, 1e-9)
-    grey = (values - low).mul_(scale).add_(15).clamp_(0, 255).to(torch.uint8).mul_(values != 0)
-    rows = grey.flatten(0, 1).numpy()
+    grey = np.empty(values.shape, np.uint8)
+    for plane, own in zip(grey, values.numpy(), strict=True):  # planes stay in the processor's cache
+        plane[:] = (own * float(scale) + float(15 - low * scale)).clip(0, 255)
+        plane *= own != 0
+    rows = grey.reshape(-1, grey.shape[2])
     # A browser decodes images of only so many rows.
     sheets = [
         as_data_url(Image.fromarray(part), quality=82, optimize=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from glioma_common.core.labels import ENHANCING, LabelMap
 from glioma_common.core.result import CaseResult
-from glioma_common.formats.nifti import from_nibabel
+from glioma_common.formats.nifti import from_nibabel, save_nifti
 from glioma_common.prediction.images import mask_images, on_file_grid
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.report.axial import draw_lesions
@@ -31,7 +31,7 @@ def mask_files(
         endings = ("seg", "cavity") if predicted is mask else ("model", "model_cavity")
         for ending, key, image in zip(endings, list(hashes), mask_images(predicted, scheme), strict=True):
             if image is not None:
-                files[folder.image(ending)] = image.to_filename
+                files[folder.image(ending)] = partial(save_nifti, image)
                 hashes[key] = from_nibabel(image, Path()).label_hash() if predicted is mask else None
     return files, hashes
 

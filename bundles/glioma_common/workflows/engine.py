@@ -7,7 +7,6 @@ from typing import Any
 
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, WARNING, Finding, FindingCode
-from glioma_common.core.geometry import fill, resample
 from glioma_common.core.labels import CAVITY_REGION
 from glioma_common.core.result import CaseResult
 from glioma_common.core.schemes import SCHEMES
@@ -17,7 +16,7 @@ from glioma_common.formats.nifti import image_like
 from glioma_common.measure.case import add_measurements
 from glioma_common.measure.volumes import volumes_ml
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.prediction.images import mask_images, probability_images
+from glioma_common.prediction.images import as_in_file, mask_images, probability_images
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prediction.trust import confidence_of, doubts, expectation
 from glioma_common.prepare.dataset import failure
@@ -90,7 +89,7 @@ class SegmentingEngine(CaseEvaluator):
         result.mask, result.cavity = mask_images(mask, self.scheme)
         result.make_probabilities = partial(probability_images, predicted.logits, predicted.regions, scan)
         if (brain := prepared.auxiliary.brain) is not None:
-            result.brain_mask = image_like(fill(resample(brain, scan.file_grid), scan.file_grid)[0], scan.header)
+            result.brain_mask = image_like(as_in_file(brain, scan), scan.header)
         self._add_what_the_model_knows(result, mask)
         add_measurements(result, mask)
         result.findings += doubts(result, self._only_model)

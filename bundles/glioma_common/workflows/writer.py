@@ -4,7 +4,7 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from glioma_common.core.verdict import ACCEPT, Verdict
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.dicom.files import cause_of
-from glioma_common.formats.nifti import image_like
+from glioma_common.formats.nifti import image_like, save_nifti
 from glioma_common.prediction.images import mask_images, sequence_image
 from glioma_common.prediction.trust import uncertainty
 from glioma_common.prepare.dataset import failure
@@ -88,7 +88,7 @@ class ResultWriter:
         result, prepared, folder = done.result, done.mask.prepared, self.store[done.result.name]
         planned, scan = self.planned.get(result.name, CaseRecord()), prepared.scan
         files, hashes = mask_files(folder, done.mask, done.predicted, scheme)
-        files |= {folder.image(ending): image.to_filename for ending, image in self._images(done).items()}
+        files |= {folder.image(ending): partial(save_nifti, image) for ending, image in self._images(done).items()}
         seg, layout = _dicom_seg(done) if done.predicted else (None, None)
         if seg is not None:
             files[folder.seg] = seg.save_as
@@ -184,7 +184,7 @@ def _registered_correction(folder: CaseFolder, done: Segmented) -> dict[Path, Sa
     if read_source(source).grid.shares_voxels_with(prepared.scan.grid):
         return {}
     images = zip(REGISTERED_NAMES, mask_images(done.mask, str(source.scheme)), strict=True)
-    return {folder.path / name: image.to_filename for name, image in images if image is not None}
+    return {folder.path / name: partial(save_nifti, image) for name, image in images if image is not None}
 
 
 def _confidence_and_doubts(result: CaseResult | None) -> dict[str, Any]:

@@ -43,6 +43,6 @@ def test_cases_from_any_input_get_such_names(tmp_path):
 def test_deepbet_gets_its_weights_as_open_files(monkeypatch):
     load, given = torch.jit.load, []
     monkeypatch.setattr(torch.jit, "load", lambda file: given.append(file.name) or load(file))
-    extractor = stripper._extractor.__wrapped__()
+    extractor = stripper.BrainFinder()._extractor
     assert [PureWindowsPath(name).name for name in given] == ["model.pt", "bbox_model.pt"]
     assert all(list(network.parameters()) for network in (extractor.model, extractor.bbox_model))

@@ -1,12 +1,20 @@
-"""Tuning the C library's memory allocator, for commands that have the process to themselves."""
+"""Tuning memory and threads, for commands that have the process to themselves."""
 
 import ctypes
 import platform
 
+from threadpoolctl import threadpool_limits
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def keep_freed_memory() -> None:
+def tune_process() -> None:
+    _keep_freed_memory()
+    # NumPy's products of matrices are small here, and its waiting threads would take the networks' cores.
+    threadpool_limits(1, "blas")
+
+
+def _keep_freed_memory() -> None:
     """Have glibc reuse large arrays' memory. Handing it back and faulting it in again can cost as much as the work."""
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 2**30)):
