@@ -100,11 +100,12 @@ class GraphInferer(SubsetInferer):
         """
         rows = windows.new_tensor([[sequence in subset for sequence in SEQUENCES] for subset in subsets])
         decoders = self._decoders.setdefault(network, [FusedDecoder(network, complete) for complete in (False, True)])
-        encoded = {
-            sequence: self.run(decoders[0].network.encoders[index], windows[:, index : index + 1])
+        calls = {
+            sequence: (decoders[0].network.encoders[index], windows[:, index : index + 1])
             for index, sequence in enumerate(SEQUENCES)
             if any(sequence in subset for subset in subsets)
         }
+        encoded = dict(zip(calls, self.run.side_by_side(calls.values()), strict=True))
         stand_in = next(iter(encoded.values()))  # the decoder zeroes what is absent
         maps = [level for sequence in SEQUENCES for level in encoded.get(sequence, stand_in)]
         logits = [self.run(decoders[bool(row.all())], row.expand(len(windows), -1), *maps).float() for row in rows]

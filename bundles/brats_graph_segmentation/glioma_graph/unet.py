@@ -121,6 +121,7 @@ class Decoder(nn.Module):
         # Depth to space: the same as a transposed convolution, which is several times slower on a CPU.
         batch, _, x, y, z = decoded.shape
         up = self.upscale
-        logits = self.head(decoded).permute(0, 2, 3, 4, 1).reshape(batch, x, y, z, -1, up, up, up)
-        logits = logits.permute(0, 4, 1, 5, 2, 6, 3, 7)
+        # In two steps, since OpenVINO is slow to reorder more than six axes.
+        logits = self.head(decoded).permute(0, 2, 3, 4, 1).reshape(batch, x * y * z, -1, up).transpose(1, 2)
+        logits = logits.reshape(-1, up, up, x, y, z * up).permute(0, 3, 1, 4, 2, 5)
         return logits.reshape(batch, -1, x * up, y * up, z * up)

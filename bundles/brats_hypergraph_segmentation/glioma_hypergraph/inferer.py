@@ -30,7 +30,7 @@ class FusingSliceInferer(SubsetInferer):
         window: the size of a slice's window. Smaller slices are padded.
         fusion: a weight for each learnt sequence and region. No other sequence is used.
         overlap: the least share of a window that the next one covers too.
-        batch_size: slices in one pass; it does not change the result.
+        batch_size: slices in one pass, which does not change the result; by default 8, or 64 in OpenVINO.
         runtime: the engine; plain PyTorch by default.
         sequences: those that the images were prepared for, if more than ``fusion`` has.
         second_look: mirror every other slice, and average each with its neighbours, which evens out streaks.
@@ -47,7 +47,7 @@ class FusingSliceInferer(SubsetInferer):
         window: Sequence[int],
         fusion: FusionWeights,
         overlap: float = 0.25,
-        batch_size: int = 8,
+        batch_size: int | None = None,
         runtime: Runtime | None = None,
         sequences: Sequence[str] = (),
         second_look: bool = False,
@@ -57,6 +57,7 @@ class FusingSliceInferer(SubsetInferer):
         self.fusion_rules = checked_rules(fusion_rules or {})
         self.run, self.second_look, self.skip_slices = runtime or Runtime(), second_look, skip_slices
         self.fusion, self.channels = fusion, channels_for([*fusion, *sequences])
+        batch_size = batch_size or (64 if self.run.name == "openvino" else 8)  # it holds only those that are running
         self.slide = SliceInferer(
             roi_size=tuple(window), spatial_dim=0, sw_batch_size=batch_size, overlap=overlap, mode="gaussian"
         )

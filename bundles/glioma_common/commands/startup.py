@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
 
 from glioma_common.progress import working_on
 
@@ -17,8 +19,8 @@ OPTIONAL_FOR_MONAI = (
     *("scipy.optimize", "scipy.signal", "scipy.sparse", "scipy.spatial", "tensorboard", "tensorboardX"),
     *("cucim", "cupy", "cv2", "h5py", "huggingface_hub", "mlflow", "torchvision", "transformers", "zarr"),
 )
-# These are imported first, since they may need some of the above.
-_NEEDED_BY_MONAI = ("torch", "ignite", "scipy.ndimage")
+# Ignite spends a second on importing this class, only to recognise it when a training run saves a checkpoint.
+_ONLY_FOR_TRAINING = {"torch.distributed.optim": SimpleNamespace(ZeroRedundancyOptimizer=())}
 
 
 @contextmanager
@@ -36,9 +38,12 @@ def quick_imports(whole_monai: bool = False) -> Iterator[None]:
     gc.disable()  # modules last, so searching them for garbage only takes time
     try:
         with working_on("Starting"):
-            for name in _NEEDED_BY_MONAI:
-                import_module(name)
-            with _as_if_not_installed(() if whole_monai else OPTIONAL_FOR_MONAI):
+            # These come first, since they may need some of the optional packages.
+            import_module("torch")
+            import_module("scipy.ndimage")
+            with _standing_in({} if whole_monai else _ONLY_FOR_TRAINING):
+                import_module("ignite")
+            with _standing_in({} if whole_monai else dict.fromkeys(OPTIONAL_FOR_MONAI)):
                 import_module("monai.bundle")
             yield
     finally:
@@ -47,10 +52,10 @@ def quick_imports(whole_monai: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def _as_if_not_installed(names: tuple[str, ...]) -> Iterator[None]:
-    """Python refuses to import a name that is ``None`` in ``sys.modules``. Afterwards, all can be imported as usual."""
-    hidden = [name for name in names if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+def _standing_in(modules: dict[str, Any]) -> Iterator[None]:
+    """Python takes a module that is ``None`` as not installed. Afterwards, the real ones can be imported as usual."""
+    hidden = {name: module for name, module in modules.items() if name not in sys.modules}
+    sys.modules.update(hidden)
     try:
         yield
     finally:

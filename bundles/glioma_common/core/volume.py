@@ -4,13 +4,12 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from glioma_common.core.box import Box, move
 from glioma_common.core.grid import Grid
 from glioma_common.core.threads import MOST_THREADS, in_parallel
-from nibabel.affines import apply_affine
 from scipy import ndimage
 
 _SPLINE_REACH = 12  # voxels, beyond which a value's effect on a cubic spline is under a millionth
@@ -64,15 +63,15 @@ class Volume:
         if target is None:
             return None
         to_voxels = np.linalg.solve(self.affine, to_own_world @ target.affine)
-        places = apply_affine(to_voxels, np.argwhere(target.values)).T
-        present = (self.values != 0).astype(np.float32)
+        places = to_voxels[:3, :3] @ np.array(np.nonzero(target.values), float) + to_voxels[:3, 3:]
         # Cubic, since linear interpolation flattens a thick scan's contrast, and the tumour then comes out too large.
         if mask is None:
+            present = (self.values != 0).astype(np.float32)
             values, cover = (_cubic(part, places, "constant") for part in (self.values, present))
             values /= cover.clip(min=0.25)  # undoes the fading of the brain's edge into the background
         else:
             values = _cubic(self.values, places, "edge")
-            values *= ndimage.map_coordinates(present, places, order=0, mode="grid-constant")
+            values *= _sampled(self.values, places, order=0, mode="grid-constant") != 0
         resampled = np.zeros(target.box.shape, dtype=np.float32)
         resampled[target.values] = values
         return Volume(self.path, grid, target.box, resampled).cropped()
@@ -88,9 +87,12 @@ def _cubic(values: np.ndarray, places: np.ndarray, beyond_edges: Literal["consta
     for axis in range(3):
         slabs = np.array_split(spline, MOST_THREADS, axis=int(axis == 0))
         in_parallel(lambda slab, axis=axis: ndimage.spline_filter1d(slab, axis=axis, output=slab), slabs)  # type: ignore[misc]
-    sample = partial(ndimage.map_coordinates, spline, mode="nearest", prefilter=False)
-    parts = np.array_split(places - (start - margins[:, 0])[:, None], MOST_THREADS, axis=1)
-    return np.concatenate(in_parallel(sample, parts))
+    return _sampled(spline, places - (start - margins[:, 0])[:, None], mode="nearest", prefilter=False)
+
+
+def _sampled(values: np.ndarray, places: np.ndarray, **manner: Any) -> np.ndarray:
+    parts = np.array_split(places, MOST_THREADS, axis=1)
+    return np.concatenate(in_parallel(partial(ndimage.map_coordinates, values, **manner), parts))
 
 
 def regrid(values: np.ndarray, source: Grid, target: Grid, to_source_world: np.ndarray, *, order: int) -> np.ndarray:

@@ -28,7 +28,7 @@ def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume |
     # Plane by plane, which stay in the processor's cache. They have to contain the rows of both arrays.
     axis = 1 if np.argmin(stored.strides) == 0 else 0
     for plane, own in zip(values.swapaxes(0, axis), np.flip(part, backwards).swapaxes(0, axis), strict=True):
-        plane[:] = (own.astype(np.float64) - background) * scale
+        plane[:] = np.multiply(own.astype(np.float64) - background if background else own, scale, dtype=np.float64)
     return Volume(file.path, file.grid, box.mirrored(backwards), values, unit=float(file.slope / scale))
 
 

@@ -4,6 +4,7 @@ import inspect
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,31 +56,39 @@ class OpenVinoModule:
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
-        self._requests: dict[tuple, list[Any]] = {}
+        self._compiled: dict[tuple, tuple[Any, list[Any]]] = {}  # by the inputs' shapes, with a request for each sample
 
     def __call__(self, *inputs: Tensor) -> Tensor | list[Tensor]:
+        return self.start(*inputs)()
+
+    def start(self, *inputs: Tensor) -> Callable[[], Tensor | list[Tensor]]:
+        """Begin to run in OpenVINO's own threads. Return a function that waits for the result."""
         moved = [_is_feature_map(value.shape) for value in inputs]
         ports = [
             (value.movedim(1, -1) if move else value).contiguous() for value, move in zip(inputs, moved, strict=True)
         ]
         shapes, count = tuple(tuple(port.shape[1:]) for port in ports), len(ports[0])
-        if shapes not in self._requests:
-            self._requests[shapes] = self._compile([port[:1] for port in ports], moved, count)
-        requests = self._requests[shapes]
-        outputs = [torch.empty(count, *list(port.shape)[1:]) for port in requests[0].model_outputs]
-        for sample in range(count):
-            request = requests[sample % len(requests)]
-            if sample >= len(requests):
-                request.wait()
+        if shapes not in self._compiled:
+            self._compiled[shapes] = self._compile([port[:1] for port in ports], moved, count), []
+        compiled, requests = self._compiled[shapes]
+        requests += [compiled.create_infer_request() for _ in range(count - len(requests))]
+        outputs = [torch.empty(count, *list(port.shape)[1:]) for port in compiled.outputs]
+        for sample, request in enumerate(requests[:count]):
+            request.wait()  # in case an error kept the last caller from waiting
             for bind, values in ((request.set_input_tensor, ports), (request.set_output_tensor, outputs)):
                 for index, value in enumerate(values):
                     bind(index, ov.Tensor(value[sample : sample + 1].numpy(), shared_memory=True))
             request.start_async()
-        for request in requests[:count]:
-            request.wait()
-        return outputs[0] if len(outputs) == 1 else [value.movedim(-1, 1) for value in outputs]
 
-    def _compile(self, example: list[Tensor], moved: list[bool], batch_size: int) -> list[Any]:
+        def result() -> Tensor | list[Tensor]:
+            for request in requests[:count]:
+                request.wait()
+            return outputs[0] if len(outputs) == 1 else [value.movedim(-1, 1) for value in outputs]
+
+        self._in_use = ports, outputs  # OpenVINO works in their memory, even if nobody waits
+        return result
+
+    def _compile(self, example: list[Tensor], moved: list[bool], batch_size: int) -> Any:
         threads = torch.get_num_threads()
         streams = min(threads, batch_size)
         options = {
@@ -88,8 +97,7 @@ class OpenVinoModule:
             "NUM_STREAMS": streams,
             "ENABLE_CPU_PINNING": False,  # the threads that read and write share these cores
         }
-        compiled = _CORE.compile_model(self._converted(example, moved), "CPU", options)
-        return [compiled.create_infer_request() for _ in range(min(2 * streams, batch_size))]
+        return _CORE.compile_model(self._converted(example, moved), "CPU", options)
 
     def _converted(self, example: list[Tensor], moved: list[bool]) -> Any:
         """Converting takes seconds, so the result is kept under a hash of all that it depends on."""

@@ -4,13 +4,14 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import torch
 from glioma_common.errors import InputError, one_of
-from torch import nn
+from torch import Tensor, nn
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +36,19 @@ class Runtime:
         self._ready: dict[nn.Module, Callable] = {}
 
     def __call__(self, module: nn.Module, *inputs: Any) -> Any:
+        return self._prepared(module)(*inputs)
+
+    def side_by_side(self, calls: Iterable[tuple[nn.Module, Tensor]]) -> list[Any]:
+        """Run different modules, each on its input. OpenVINO runs them all at once, which leaves no core waiting."""
+        ready = [(self._prepared(module), value) for module, value in calls]
+        started = [each.start(value) if hasattr(each, "start") else partial(each, value) for each, value in ready]
+        return [result() for result in started]
+
+    def _prepared(self, module: nn.Module) -> Callable:
         if module not in self._ready:
             has_weights = next(module.parameters(), None) is not None
             self._ready[module] = self.prepare(module) if has_weights else module
-        return self._ready[module](*inputs)
+        return self._ready[module]
 
 
 def choose_runtime(

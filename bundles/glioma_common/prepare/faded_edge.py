@@ -14,8 +14,7 @@ MOSTLY_BACKGROUND = 0.55  # of the brightest neighbour
 def trim_faded_edge(values: np.ndarray) -> None:
     """Set the rim to 0, along the axes that have one."""
     reach = [3 if 0 < _edge_share(values, axis) < FADED else 1 for axis in range(3)]
-    is_standardised = np.count_nonzero(values[::4, ::4, ::4] < 0) > 0.1 * np.count_nonzero(values[::4, ::4, ::4])
-    if max(reach) > 1 and not is_standardised:
+    if max(reach) > 1 and not _is_standardised(values[::4, ::4, ::4]):
         inside, near = values != 0, np.ones(reach, bool)
         edge = np.unravel_index(np.flatnonzero(inside & ~erode(inside, near)), values.shape)
         offsets = np.argwhere(near) - np.floor_divide(reach, 2)
@@ -23,9 +22,13 @@ def trim_faded_edge(values: np.ndarray) -> None:
         values[edge] *= values[edge] >= MOSTLY_BACKGROUND * values.take(around).max(axis=0)
 
 
+def _is_standardised(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero(values < 0) > 0.1 * np.count_nonzero(values))
+
+
 def _edge_share(values: np.ndarray, axis: int) -> float:
     """Rays come from the right, the front and above, where a brain is seldom cut off."""
-    rays = np.moveaxis(values, axis, -1)[::5, ::5].copy(order="K")[..., ::-1]
+    rays = np.moveaxis(values, axis, -1)[::5, ::5, ::-1].copy(order="K")
     rays = rays[np.count_nonzero(rays, axis=2) > 4]
     if not len(rays):
         return 1.0

@@ -47,7 +47,7 @@ class Surface:
 
 
 def measure_surface(volume: Volume) -> Surface:
-    sample = volume.values[::4, ::4, ::4]
+    sample = volume.values[::4, ::4, ::4].copy()
     background, level = _levels(volume)
     floor = min(float(np.percentile(sample, 0.2)), background)  # below the background in a standardised brain
     skull, noise = [], []
@@ -56,7 +56,7 @@ def measure_surface(volume: Volume) -> Surface:
         entry = (strength > TISSUE).argmax(axis=2)[..., None]
         usable = (strength > TISSUE).any(axis=2) & ~(starts_inside & (entry[..., 0] == 0))
         faint = (np.arange(rays.shape[2]) < entry) & (rays != 0) & (strength < FAINT)
-        noise += list(faint.sum(axis=2)[usable] >= max(2 / step_mm, 2))
+        noise += (faint.sum(axis=2)[usable] >= max(2 / step_mm, 2)).tolist()
         if step_mm <= 4:  # thicker slices blur the bone away
             depths = np.minimum(entry + np.arange(round(SKULL_DEPTH_MM / step_mm)), rays.shape[2] - 1)
             profiles = np.take_along_axis((rays - floor) * (rays != 0), depths, axis=2)
@@ -64,7 +64,7 @@ def measure_surface(volume: Volume) -> Surface:
             profiles = ndimage.uniform_filter(profiles, (3, 3, 1))[
                 ndimage.binary_erosion(usable, iterations=2, border_value=1)
             ]
-            skull += list(_darkest_gap(profiles) < BONE)
+            skull += (_darkest_gap(profiles) < BONE).tolist()
     tissue, sides = np.abs(sample - background) > FAINT * level, 4 * np.array(volume.grid.spacing)
     sections = (tissue.sum(axis=axes).max() * sides[list(axes)].prod() / 100 for axes in combinations(range(3), 2))
     return Surface(np.mean(skull or [0]), np.mean(noise or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
@@ -85,7 +85,7 @@ def _rays(volume: Volume) -> Iterator[tuple[np.ndarray, float, bool]]:
     for axis in range(3):
         thinned = [slice(None, None, max(round(RAY_SPACING_MM / side), 1)) for side in spacing]
         thinned[axis] = slice(None)
-        rays = np.moveaxis(volume.values[tuple(thinned)], axis, -1)
+        rays = np.moveaxis(volume.values[tuple(thinned)], axis, -1).copy()
         yield rays[..., ::-1], spacing[axis], box.stop[axis] == box.grid_shape[axis]
         if axis < 2:
             yield rays, spacing[axis], box.start[axis] == 0

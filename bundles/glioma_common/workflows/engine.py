@@ -1,5 +1,6 @@
 """The one way from a prepared case to its result, which commands and Python calls share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
@@ -44,7 +45,10 @@ class Segmented:
 
 
 class SegmentingEngine(CaseEvaluator):
-    """Leaves each case in ``state.output`` as :class:`Segmented` or :class:`FailedCase`. One with a truth is scored.
+    """Segments and measures each case. One with a truth is scored.
+
+    It leaves in ``state.output`` a function that measures the mask, so that a handler can call it in another thread
+    while the next case is predicted.
 
     Args:
         output_labels: the label scheme of the masks.
@@ -62,13 +66,14 @@ class SegmentingEngine(CaseEvaluator):
         self._only_model = self.models[0] if len(self.models) == 1 else None
 
     def process(self, prepared: PreparedCase | FailedCase) -> Segmented | FailedCase:
-        try:
-            return prepared if isinstance(prepared, FailedCase) else self._segment(prepared)
-        except Exception as error:  # one bad case costs no other
-            return FailedCase(prepared.case, failure(error))
+        return self._iteration(self, prepared)()
 
     def _iteration(self, engine: Any, prepared: Any) -> Any:
-        return self.process(prepared)
+        if not isinstance(prepared, FailedCase):
+            prepared = _or_failure(self._segment, prepared, prepared.case)
+        if isinstance(prepared, FailedCase):
+            return lambda: prepared
+        return partial(_or_failure, self._measure, prepared, prepared.mask.prepared.case)
 
     def _segment(self, prepared: PreparedCase) -> Segmented:
         case, scan, given = prepared.case, prepared.scan, Prediction.given(prepared)
@@ -78,7 +83,6 @@ class SegmentingEngine(CaseEvaluator):
             assert given is not None
             self._score(result, given)
             result.mask_source = "given"
-            add_measurements(result, given)
             return Segmented(result, given, None)
 
         for each in self.predictor.predict_each(prepared, self.choose_subsets(scan.sequences)):
@@ -86,19 +90,26 @@ class SegmentingEngine(CaseEvaluator):
             if each.subset == scan.sequences:
                 predicted = each
         mask, result.mask_source = (given, "corrected") if given else (predicted, "model")
+        return Segmented(result, mask, predicted)
+
+    def _measure(self, done: Segmented) -> Segmented:
+        result, mask, predicted, prepared = done.result, done.mask, done.predicted, done.mask.prepared
+        if predicted is None:
+            add_measurements(result, mask)
+            return done
         result.mask, result.cavity = mask_images(mask, self.scheme)
-        result.make_probabilities = partial(probability_images, predicted.logits, predicted.regions, scan)
+        result.make_probabilities = partial(probability_images, predicted.logits, predicted.regions, prepared.scan)
         if (brain := prepared.auxiliary.brain) is not None:
-            result.brain_mask = image_like(as_in_file(brain, scan), scan.header)
+            result.brain_mask = image_like(as_in_file(brain, prepared.scan), prepared.scan.header)
         self._add_what_the_model_knows(result, mask)
         add_measurements(result, mask)
         result.findings += doubts(result, self._only_model)
         own = replace(result, findings=[])
-        if given:
+        if mask is not predicted:
             own.region_confidence = confidence_of(predicted, self._only_model)
             own.cavity_ml = volumes_ml(predicted.labels, predicted.regions).get(CAVITY_REGION)
         own.findings += doubts(own, self._only_model)
-        return Segmented(result, mask, predicted, own)
+        return replace(done, model_result=own)
 
     def _score(self, result: CaseResult, prediction: Prediction) -> None:
         if prediction.prepared.truth:
@@ -129,6 +140,13 @@ class SegmentingEngine(CaseEvaluator):
             result.findings.append(FindingCode.TRAINED_ON.finding(TRAINED_ON, severity=severity))
         elif result.subsets and any(model.was_chosen_on(mask.prepared.scan) for model in used):
             result.findings.append(FindingCode.VALIDATED_ON.finding(VALIDATED_ON))
+
+
+def _or_failure(step: Callable[[Any], Segmented], value: object, case: Case) -> Segmented | FailedCase:
+    try:
+        return step(value)
+    except Exception as error:  # one bad case costs no other
+        return FailedCase(case, failure(error))
 
 
 def failed_result(case: Case, error: Finding) -> CaseResult:

@@ -1,6 +1,7 @@
 """The handler that writes each case's files."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -59,9 +60,8 @@ class ResultWriter:
 
     def _take(self, engine: SegmentingEngine) -> None:
         self._wait()
-        self._writing = self._thread.submit(
-            self._write, cast(Segmented | FailedCase, engine.state.output), engine.scheme
-        )
+        measure = cast(Callable[[], Segmented | FailedCase], engine.state.output)
+        self._writing = self._thread.submit(lambda: self._write(measure(), engine.scheme))
 
     def _wait(self) -> None:
         writing, self._writing = self._writing, None

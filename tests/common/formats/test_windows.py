@@ -42,7 +42,7 @@ def test_cases_from_any_input_get_such_names(tmp_path):
 
 def test_deepbet_gets_its_weights_as_open_files(monkeypatch):
     load, given = torch.jit.load, []
-    monkeypatch.setattr(torch.jit, "load", lambda file: given.append(file.name) or load(file))
-    extractor = stripper.BrainFinder()._extractor
+    monkeypatch.setattr(torch.jit, "load", lambda file, **options: given.append(file.name) or load(file, **options))
+    networks = [stripper.load_network.__wrapped__(name) for name in ("model.pt", "bbox_model.pt")]
     assert [PureWindowsPath(name).name for name in given] == ["model.pt", "bbox_model.pt"]
-    assert all(list(network.parameters()) for network in (extractor.model, extractor.bbox_model))
+    assert all(list(network.parameters()) for network in networks)
