@@ -50,7 +50,7 @@ def test_the_cavity_is_no_tumour_and_has_a_file_a_volume_and_an_outline(segment)
     assert float(row["cavity_ml"]) == pytest.approx(VOXEL_ML * CAVITY.sum(), abs=0.01)
     assert float(row["wt_ml"]) == pytest.approx(VOXEL_ML * np.count_nonzero(mask), abs=0.01)
     assert rows(output / "lesions.csv")[0]["wt_ml"] == row["wt_ml"]
-    assert row["status"] == "ok" and "not calibrated for such a head" in row["message"]
+    assert row["status"] == "ok" and "not calibrated after surgery" in row["message"]
     volume = f"{VOXEL_ML * CAVITY.sum():.1f} mL"
     with chromium() as page:
         page.get((output / "review.html").as_uri())

@@ -184,7 +184,7 @@ def test_check_prints_what_is_wrong_and_writes_nothing(bundle, tmp_path, capsys)
     with refused("1 of 2"):
         run(bundle, "training", check=True, dataset_dir=tmp_path / "in")
     printed = capsys.readouterr().out
-    assert "good_t1c.nii.gz" in printed and "error: It has no label map" in printed
+    assert "good_t1c.nii.gz" in printed and "error: The case has no label map" in printed
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 

@@ -136,7 +136,7 @@ def test_every_bad_case_is_named_before_the_first_step(few, tmp_path):
     data = shutil.copytree(few, tmp_path / "data")
     (data / "p0" / "p0_seg.nii.gz").unlink()
     (data / "p1" / "p1_t2.nii.gz").write_bytes(b"")
-    with refused("p0: It has no label map", "p1_t2.nii.gz is empty"):
+    with refused("p0: The case has no label map", "p1_t2.nii.gz is empty"):
         run("graph", "training", dataset_dir=data, output_dir=tmp_path / "run")
     assert not (tmp_path / "run" / "checkpoint.pt").exists()
 

@@ -27,11 +27,11 @@ def check_coverage(exam: Exam) -> Iterator[Finding]:
         each.coverage = _coverage(preview.values != 0, inside)
         if each.coverage < WHOLE:
             each.field_of_view = _share_on_grid(each, brain)
-            message = f"{each.name} covers {each.coverage:.0%} of the brain. It counts as absent in the rest."
+            message = f"{each.name} covers {each.coverage:.0%} of the brain. It was not used for the rest."
             severity = NOTE if each.coverage >= NEARLY_WHOLE else WARNING
             yield FindingCode.PARTIAL_COVERAGE.finding(message, each.file.path, severity)
     if shape_of(brain).is_cut:
-        message = "The images cover only a part of the brain. Tumour outside them is not in the volumes."
+        message = "The images cover only a part of the brain. Any tumour outside them is not measured."
         yield FindingCode.PARTIAL_BRAIN.finding(message)
 
 

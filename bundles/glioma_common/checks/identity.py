@@ -60,7 +60,7 @@ def _check_for_signal(exam: Exam) -> Iterator[Finding]:
         if each.named in OTHER_CONTRAST:
             least = LEAST_SIGNAL_OF_T1_HEAD if each.needs_mask else LEAST_SIGNAL_OF_T1_BRAIN
         if sequence in SEQUENCES and is_as_scanned and not each.is_chosen and _brain_signal(each) < least:
-            cause = f"{each.name} has almost no signal in the brain, like a subtraction or an image of fat."
+            cause = f"{each.name} has almost no signal in the brain, like a subtraction or a Dixon fat image."
             yield exam.leave_out(each, FindingCode.WRONG_SEQUENCE, cause)
 
 
@@ -135,7 +135,7 @@ def _role_changed(each: Acquisition, role: str, is_trusted: bool) -> Finding:
     if is_trusted:
         message = f"{each.name} shows {shows}. It was still used as {was}, as --trust_inputs asks."
     elif each.is_guess and role in OTHER_CONTRAST:
-        message = f"{each.name} was used as {shows}, because its image shows that."
+        message = f"{each.name} was used as {shows}, because its image looks like a {shows}."
         return FindingCode.CONTRAST_BY_IMAGE.finding(message, each.file.path)
     else:
         message = f"{each.name} was given as {was}, but its image shows {shows}. It was used as {shows}."

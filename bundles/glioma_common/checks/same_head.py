@@ -26,9 +26,9 @@ def check_same_head(exam: Exam) -> Iterator[Finding]:
             heads.append(group)
             continue
         for each in group:
-            message = f"{each.name} has the outline of {_names(head)}, but its detail hardly matches."
+            message = f"{each.name} has the same outline as {_names(head)}, but the details match poorly."
             yield FindingCode.POOR_MATCH.finding(
-                f"{message} It may be blurred, or a little out of place.", each.file.path
+                f"{message} It was used, and may be blurred or slightly shifted.", each.file.path
             )
         head += group
     if len(heads) < 2:
@@ -37,13 +37,13 @@ def check_same_head(exam: Exam) -> Iterator[Finding]:
     exam.is_evenly_split = len(mismatched[0]) == len(largest)
     if exam.is_evenly_split and not (exam.is_one_study or exam.is_trusted):
         raise InputError(
-            f"{_names(largest)} and {_names(mismatched[0])} do not show the same head, and nothing says which is this "
-            "patient's. Remove the wrong file, or choose with --modalities.",
+            f"{_names(largest)} and {_names(mismatched[0])} do not show the same head, and it is not clear which is "
+            "this patient's. Remove the wrong file, or choose with --modalities.",
             mismatched[0][0].file.path,
             FindingCode.OTHER_HEAD,
         )
     for each in chain(*mismatched):
-        cause = f"{each.name} does not match {_names(largest)}: it is of another patient, or cannot be aligned."
+        cause = f"{each.name} does not match {_names(largest)}. It is of another patient, or cannot be aligned."
         yield exam.leave_out(each, FindingCode.OTHER_HEAD, cause)
 
 

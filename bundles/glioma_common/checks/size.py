@@ -17,5 +17,5 @@ def check_size(exam: Exam) -> Iterator[Finding]:
             voxel = " × ".join(f"{side:.2g}" for side in each.volume.grid.spacing)
             cause = f"The brain in {each.name} measures {shape}, which is not a human brain's size or shape."
             yield exam.leave_out(
-                each, FindingCode.WRONG_VOXEL_SIZE, f"{cause} Check its header's voxel size, {voxel} mm."
+                each, FindingCode.WRONG_VOXEL_SIZE, f"{cause} Its voxel size, {voxel} mm, may be wrong."
             )

@@ -18,7 +18,7 @@ def check_values(exam: Exam) -> Iterator[Finding]:
             levels = np.count_nonzero(np.unique(each.volume.values))
             if levels < FEW_VALUES:
                 intensities = "one intensity" if levels == 1 else f"{levels} intensities"
-                cause = f"{each.name} has only {intensities}, so it is a mask or a label map, and no {sequence} image."
+                cause = f"{each.name} has only {intensities}, so it is a mask and not a {sequence} image."
                 yield exam.leave_out(each, FindingCode.FEW_INTENSITIES, cause)
     for role, label_map in exam.label_maps.items():
         yield from _check_labels(label_map, exam.drawn[role])
@@ -31,5 +31,5 @@ def _check_labels(label_map: LabelMap[np.ndarray], file: ImageFile) -> Iterator[
         and len(label_map.outlined) > 1
         and 0 < np.count_nonzero(labels == CORE) == np.count_nonzero(labels)
     ):
-        message = f"{file.path.name} has one label only, which its scheme takes as core. Is it of the whole tumour?"
+        message = f"{file.path.name} has only one label, which was read as core. It may be the whole tumour."
         yield FindingCode.SINGLE_LABEL.finding(message, file.path)

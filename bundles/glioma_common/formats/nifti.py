@@ -182,16 +182,16 @@ def _file_grid(header: Any, path: Path) -> Grid:
         if MIN_EXTENT_MM <= scale * extent.max() <= MAX_EXTENT_MM:
             return Grid(shape, np.diag([scale, scale, scale, 1]) @ affine)
     size = " × ".join(f"{side:g}" for side in extent)
-    raise InputError(f"{path} claims to span {size} mm, which is no head. Check its voxel sizes.")
+    raise InputError(f"{path} claims to span {size} mm, which is not a head's size. Check its voxel sizes.")
 
 
 def _doubts_about_sides(header: Any, path: Path) -> list[Finding]:
     message = None
     if not header["qform_code"] and not header["sform_code"]:
-        message = f"{path.name} has neither a qform nor a sform, so left and right are unknown."
+        message = f"{path.name} has no orientation (qform or sform), so left and right are unknown."
     with suppress(ValueError):  # a qform that is no rotation; the sform counts anyway
         if header["qform_code"] and header["sform_code"] and _mirrored(header.get_qform(), header.get_sform()):
-            message = f"The qform and sform of {path.name} disagree on left and right; the sform was used."
+            message = f"The qform and sform in {path.name} disagree on left and right. The sform was used."
     return [FindingCode.UNKNOWN_SIDES.finding(message, path)] if message else []
 
 
@@ -203,9 +203,9 @@ def _check_header(header: Any, path: Path) -> None:
     shape = [int(size) for size in header.get_data_shape()]
     require_moderate_size(shape, path)
     if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1:
-        raise InputError(f"{path} has the size {shape}, so it is no 3D image.")
+        raise InputError(f"{path} has the size {shape}, so it is not a 3D image.")
     if header.get_data_dtype().kind not in "iuf":
         raise InputError(f"{path} holds {header.get_value_label('datatype')} values, not plain intensities.")
     affine = header.get_best_affine()
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise InputError(f"{path} has an affine that is not finite or has a voxel size of 0.")
+        raise InputError(f"{path} has an affine that is not finite or has a voxel size of 0. Convert it again.")

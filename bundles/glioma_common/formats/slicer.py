@@ -28,7 +28,7 @@ def read_with_itk(location: Path, name: Path) -> ImageFile:
     file = from_array(values, affine, name)
     if location.suffix.lower() == ".nrrd" and "NRRD_space" not in fields:
         file.findings.append(
-            FindingCode.UNKNOWN_SIDES.finding(f"{name.name} has no space, so left and right are unknown.", name)
+            FindingCode.UNKNOWN_SIDES.finding(f"{name.name} has no orientation, so left and right are unknown.", name)
         )
     return file
 
@@ -43,7 +43,7 @@ def _read(location: Path, name: Path) -> tuple[np.ndarray, np.ndarray, dict[str,
     size = [header.GetDimensions(axis) for axis in range(header.GetNumberOfDimensions())]
     require_moderate_size((*size, header.GetNumberOfComponents()), name)
     if len(size) not in (3, 4):
-        raise InputError(f"{name} has the size {size}, so it is no 3D image.")
+        raise InputError(f"{name} has the size {size}, so it is not a 3D image.")
     # ITK's Python package has images of a few types only. Double precision holds the rest.
     types = {"unsigned_char": itk.UC, "short": itk.SS, "unsigned_short": itk.US, "float": itk.F}
     voxel = types.get(header.GetComponentTypeAsString(header.GetComponentType()), itk.D)

@@ -78,9 +78,9 @@ class Model:
         path = self.folder / "model.pt"
         weights = read_tensors(path)
         if not isinstance(weights, dict) or not all(isinstance(value, Tensor) for value in weights.values()):
-            raise InputError(f"{path} is not a plain state dict.")
+            raise InputError(f"{path} is not a plain state dict of weights.")
         if not all(value.isfinite().all() for value in weights.values()):
-            raise InputError(f"{path} holds weights that are not finite.")
+            raise InputError(f"{path} holds weights that are not finite. Use another model.")
         if self.description.get("weights_sha256") not in (None, weights_hash(weights)):
             raise InputError(
                 f"{path} does not match the model.json beside it: these are other weights than it describes. "

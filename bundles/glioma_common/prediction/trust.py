@@ -46,18 +46,20 @@ def doubts(result: CaseResult, model: Model | None) -> Iterator[Finding]:
     """Say how far a measured result's confidence can be trusted, and whether it is too low."""
     calibration = model.calibration if model else None
     if not calibration:
-        message = "The model has no calibration, so its confidence is its own opinion, and probably too high."
+        message = "The model has not been calibrated, so its confidence is probably too high."
         yield FindingCode.NOT_CALIBRATED.finding(message)
     if not result.region_confidence:
         return
     if result.cavity_ml:
         message = (
-            f"It has a resection cavity of {result.cavity_ml:.1f} mL. Confidence is not calibrated for such a head."
+            f"A resection cavity of {result.cavity_ml:.1f} mL was found. Confidence is not calibrated after surgery."
         )
         yield FindingCode.CAVITY.finding(message)
     least, confidence = (calibration or {}).get("doubtful_below", POOR_DICE), weakest(result.region_confidence)
     if confidence < least:
-        message = f"The model doubts this mask: its confidence is {confidence:.2f}, which is under {least:.2f}."
+        message = (
+            f"This mask may be wrong. Its confidence is {confidence:.2f}, which is under the limit of {least:.2f}."
+        )
         yield FindingCode.DOUBTFUL_MASK.finding(message)
 
 

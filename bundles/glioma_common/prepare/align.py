@@ -60,7 +60,7 @@ class AlignSequences:
                 message = f"{each.name} lies on another grid than {anchor.name}. Registration is off, so it was placed"
                 yield FindingCode.PLACED_BY_HEADER.finding(f"{message} by its header alone.", each.file.path)
             elif each.volume.grid.coincides(anchor.volume.grid) and (moved := _displacement(pose)) >= MOVED_MM:
-                message = f"{each.name} lay {moved:.0f} mm off {anchor.name}, and was registered to it."
+                message = f"{each.name} was shifted by {moved:.0f} mm against {anchor.name}, and was realigned."
                 yield FindingCode.MOVED.finding(message, each.file.path)
         exam.groups = [_same_head(poses)]
         # Those that do not match the anchor may match one another, if the anchor is the wrong file.

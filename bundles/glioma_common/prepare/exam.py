@@ -168,8 +168,8 @@ class Exam:
         )
         if found is None:
             raise InputError(
-                f"{file.path} lies on another grid than each of the case's sequences in use, and its affine does not "
-                "place it in their head.",
+                f"{file.path} lies on another grid than the case's sequences, and its header does not place it "
+                "inside the head. Save it on the grid of one of the sequences.",
                 file.path,
             )
         return found

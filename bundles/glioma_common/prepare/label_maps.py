@@ -49,7 +49,7 @@ def _from_segments(file: ImageFile, source: Source, case: Case) -> tuple[LabelMa
         return LabelMap(labels.values, regions_in_order(regions)), f"In {file.path.name}: {read_as}."
     if not labels.outlined:
         raise InputError(
-            f"{file.path} outlines no region in full: it has {read_as}. If a segment is all of a region, give "
+            f"{file.path} outlines no region in full: it has {read_as}. If a segment is a whole region, give "
             f'--segments "{segments[0][0]}=whole", with whole, core or enhancing.',
             file.path,
         )
@@ -63,13 +63,13 @@ def _with_cavity(
     if file.segments is None and (
         file.grid.is_displaced_copy_of(cavity.grid) or not file.grid.shares_voxels_with(cavity.grid)
     ):
-        raise InputError(f"{cavity.path} lies on another grid than {file.path.name}, whose cavity it is.", cavity.path)
+        raise InputError(f"{cavity.path} lies on another grid than its mask, {file.path.name}.", cavity.path)
     inside = np.nan_to_num(cavity.values())
     if len(np.unique(inside[inside != 0])) > 1:
         raise InputError(f"{cavity.path} holds several values, but a cavity's mask has only 0 and 1.", cavity.path)
     values = regrid(labels.values, file.grid, cavity.grid, np.eye(4), order=0)
     if file.segments is None and np.count_nonzero(values) < np.count_nonzero(labels.values):
-        raise InputError(f"{cavity.path} covers only a part of {file.path.name}, whose cavity it is.", cavity.path)
+        raise InputError(f"{cavity.path} covers only a part of its mask, {file.path.name}.", cavity.path)
     values = np.where((values == 0) & (inside != 0), np.uint8(CAVITY), values)
     if not file.grid.coincides(cavity.grid):
         file = replace(cavity, path=file.path, stored=values[..., None], slope=1, intercept=0, segments=file.segments)

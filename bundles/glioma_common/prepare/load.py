@@ -84,7 +84,7 @@ class LoadCased(MapTransform):
         doubts = [finding for finding in case.findings if not _is_settled_by_images(finding, exam)]
         findings = list(dict.fromkeys([*doubts, *findings, *examined]))
         if self.skip_checks:
-            message = f"These checks did not run, as --skip_checks asks: {', '.join(self.skip_checks)}."
+            message = f"These checks were switched off by --skip_checks: {', '.join(self.skip_checks)}."
             findings.append(FindingCode.CHECKS_SKIPPED.finding(message))
         reference, channels = reference_of(exam), self._extras.channels
         scan = _describe(case, exam, reference, channels, findings)
@@ -107,7 +107,7 @@ class LoadCased(MapTransform):
         for sequence in exam.sequences.keys() - self._wanted:  # it has turned out to be another than was asked for
             each = exam.sequences.pop(sequence)
             if not exam.sequences:
-                message = f"{each.name} shows {sequence}, which is not among {subset_name(self._wanted)}."
+                message = f"{each.name} shows {sequence}, but this run uses only {subset_name(self._wanted)}."
                 raise InputError(message, each.file.path, FindingCode.WRONG_SEQUENCE)
 
     def _usable(self, case: Case) -> tuple[Subset, list[Finding]]:
@@ -117,15 +117,15 @@ class LoadCased(MapTransform):
             asked += [] if asked else _guessed(case)
         if not asked:
             raise InputError(
-                f"It has {subset_name(case.sequences) or 'no sequence'}, and none of "
+                f"The case has {subset_name(case.sequences) or 'no sequence'}, and none of "
                 f"the sequences asked for ({subset_name(self.modalities)})."
             )
         usable = tuple(sequence for sequence in asked if sequence in self.learnt)
         unlearnt = subset_name(set(asked) - set(usable))
         if not usable:
             learnt = subset_name(self.learnt)
-            raise InputError(f"It has only {unlearnt}, which the model has not learnt; it has learnt {learnt}.")
-        left_out = FindingCode.NOT_LEARNT.finding(f"{unlearnt} was not used: the model has not learnt it.")
+            raise InputError(f"The case has only {unlearnt}, which the model has not learnt. It knows {learnt}.")
+        left_out = FindingCode.NOT_LEARNT.finding(f"{unlearnt} was not used, because the model has not learnt it.")
         return usable, [left_out] if unlearnt else []
 
 

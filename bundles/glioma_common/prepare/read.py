@@ -45,7 +45,7 @@ def read_exam(
     found = {role: replace(each) for role, each in zip(sequences, in_parallel(acquire, sequences), strict=True) if each}
     left_out = {keys[role]: fault for role, fault in outcomes.items() if isinstance(fault, Finding)}
     for role in (role for role in sequences if role not in found):
-        message = f"The {role_of(keys[role])} in {files[role].path.name} is all zero, or of one value."
+        message = f"The {role_of(keys[role])} in {files[role].path.name} is all zero, or has only one value."
         left_out[keys[role]] = FindingCode.EMPTY_SEQUENCE.finding(message, files[role].path)
     if not found:
         raise NoSequenceLeftError(left_out)
@@ -57,9 +57,9 @@ def read_exam(
     findings = list(map(left_out_finding, left_out.values()))
     if LABEL in roles and LABEL not in files:
         place = "beside its DICOM files, or a DICOM SEG" if case.series else f"in {case.folder}"
-        raise InputError(f"It has no label map, such as {case.name}_seg.nii.gz {place}.")
+        raise InputError(f"The case has no label map, such as {case.name}_seg.nii.gz {place}.")
     if MASK in files and _is_of_other_images(sources[MASK], exam):
-        message = f"{files[MASK].path.name} was corrected on other images than the case now has, and was set aside."
+        message = f"{files[MASK].path.name} was corrected on images that the case no longer has, so it was not used."
         findings.append(FindingCode.CORRECTION_SET_ASIDE.finding(message, exam.drawn.pop(MASK).path))
     for role in (LABEL, MASK):
         if role in exam.drawn:

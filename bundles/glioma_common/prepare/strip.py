@@ -53,7 +53,7 @@ class StripSkull:
             each.needs_mask = self.skull_strip == "always" or (self.skull_strip == "auto" and surface.is_head)
             if self.skull_strip == "never" and surface.tissue_ml > LARGEST_BRAIN_ML:
                 yield exam.leave_out(
-                    each, FindingCode.SKULL, f"{each.name} has more than a brain in it, and stripping is off."
+                    each, FindingCode.SKULL, f"{each.name} shows the skull, and --skull_strip is never."
                 )
         yield from self._strip_best_head(exam)
         for each in exam.sequences.values():
@@ -64,7 +64,7 @@ class StripSkull:
             ):
                 each.volume = clean
                 yield FindingCode.BACKGROUND_CLEARED.finding(
-                    f"The noise around the brain in {each.name} was cleared.", each.file.path
+                    f"The noise around the brain in {each.name} was removed.", each.file.path
                 )
 
     def _strip_best_head(self, exam: Exam) -> Iterator[Finding]:
@@ -73,9 +73,7 @@ class StripSkull:
             shape = shape_of(brain) if brain else None
             if brain is None or shape is None or shape.is_too_flat or not shape.has_human_size:
                 size = f": what was found measures {shape}" if shape else ""
-                cause = (
-                    f"No plausible brain was found in {head.name}{size}. Check that it is a head, and its voxel size."
-                )
+                cause = f"No plausible brain was found in {head.name}{size}. Check the image and its voxel size."
                 yield exam.leave_out(head, FindingCode.NO_BRAIN, cause)
                 if brain is None or not exam.is_trusted:
                     head.needs_mask = False
@@ -93,12 +91,12 @@ def _given_mask(file: ImageFile, is_trusted: bool) -> Volume:
     inside = file.values() >= 0.5 if file.segments is None else file.stored.max(axis=3) > 0
     mask = Volume(file.path, file.grid, Box.whole(file.grid.shape), inside).cropped()
     if mask is None:
-        raise InputError(f"The brain mask {file.path} is empty, and leaves nothing of the images.", file.path)
+        raise InputError(f"The brain mask {file.path} is empty. Remove it, and one will be made.", file.path)
     shape = shape_of(mask)
     share = shape.volume_ml / (np.prod(file.grid.shape) * file.grid.voxel_ml)
     # A small mask that fills its grid has lost its voxel size, which the check of size reports.
     if not (shape.has_human_size or is_trusted or (share > 0.1 and shape.volume_ml < LARGEST_BRAIN_ML)):
-        message = f"The brain mask {file.path} covers {shape}, which is no brain. Remove it, and one will be made."
+        message = f"The brain mask {file.path} measures {shape}, unlike any brain. Remove it, and one will be made."
         raise InputError(message, file.path, FindingCode.NO_BRAIN)
     return mask
 

@@ -22,7 +22,7 @@ def test_an_all_zero_volume_and_the_second_of_two_equal_ones_are_left_out(tmp_pa
 
 def test_masks_in_the_wrong_role_are_not_used(tmp_path):
     tumour = (VOLUMES["seg"] > 0).astype(np.uint8)
-    with refused("brain_mask.nii.gz", "which is no brain"):
+    with refused("brain_mask.nii.gz", "unlike any brain"):
         load(tmp_path, flair=FLAIR, brain_mask=tumour)
     data = load(tmp_path, flair=FLAIR, t1=VOLUMES["seg"])
     assert (data["scan"].sequences, codes_of(data)) == (("flair",), ["few_intensities"])

@@ -54,7 +54,7 @@ def test_every_type_of_voxel_is_read_exactly(tmp_path, ending, dtype, volumes, i
 def test_a_file_that_is_no_volume_is_refused(tmp_path, ending):
     path = tmp_path / f"a{ending}"
     sitk.WriteImage(sitk.GetImageFromArray(np.ones((9, 9), np.uint8)), path)
-    with refused(path, "no 3D image"):
+    with refused(path, "not a 3D image"):
         read_source(Source(path))
     path.write_text("Only a note.")
     with refused(path, f"not {ending[1:].upper()}"):

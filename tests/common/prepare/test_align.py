@@ -53,7 +53,7 @@ def test_other_grids_are_registered_to_the_reference_with_their_labels(tmp_path)
 def test_movement_on_one_grid_is_noticed_and_undone(tmp_path, registration):
     clean = load(tmp_path, flair=FLAIR, t1=T1)
     data = load(tmp_path, {"registration": registration}, flair=np.roll(FLAIR, 2, axis=1), t1=T1)
-    assert codes_of(data) == ["moved"] and "8 mm off" in warnings_of(data) and not codes_of(clean)
+    assert codes_of(data) == ["moved"] and "shifted by 8 mm" in warnings_of(data) and not codes_of(clean)
     assert np.corrcoef(fill(data["image"], grid_of(clean["image"]))[0].ravel(), clean["image"][0].ravel())[0, 1] > 0.97
 
 

@@ -86,7 +86,7 @@ def test_a_margin_of_2_mm_is_kept(tmp_path):
 def test_no_mask_is_made_of_an_implausible_brain_or_an_unstripped_head(tmp_path):
     with refused("No plausible brain", "flair.nii.gz"):
         stripped(tmp_path, Stripper(ndimage.binary_erosion(BRAIN, iterations=10)), flair=head(FLAIR))
-    with refused("flair.nii.gz has more than a brain", "stripping is off"):
+    with refused("flair.nii.gz shows the skull", "--skull_strip is never"):
         stripped(tmp_path, Stripper(), "never", flair=FLAIR + 90.0 * ndimage.binary_dilation(BRAIN, iterations=8))
     with refused("--skull_strip", "Did you mean 'always'"):
         load(tmp_path, {"skull_strip": "allways"}, flair=FLAIR)
