@@ -63,7 +63,7 @@ def load_network(name: str) -> nn.Module:
 
 
 def _standardised(values: np.ndarray, limits: list[float]) -> np.ndarray:
-    values = values.clip(*limits)
+    values = values.clip(limits[0], limits[1])
     values -= values.mean()
     values *= DEVIATION / (float(np.sqrt(np.square(values).mean())) or 1)
     values += MEAN

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
+from statistics import fmean
 
 import numpy as np
 from glioma_common.core.box import Box
@@ -67,7 +68,7 @@ def measure_surface(volume: Volume) -> Surface:
             skull += (_darkest_gap(profiles) < BONE).tolist()
     tissue, sides = np.abs(sample - background) > FAINT * level, 4 * np.array(volume.grid.spacing)
     sections = (tissue.sum(axis=axes).max() * sides[list(axes)].prod() / 100 for axes in combinations(range(3), 2))
-    return Surface(np.mean(skull or [0]), np.mean(noise or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
+    return Surface(fmean(skull or [0]), fmean(noise or [0]), tissue.sum() * sides.prod() / 1000, max(sections))
 
 
 def _levels(volume: Volume) -> tuple[float, float]:
