@@ -15,6 +15,7 @@ from glioma_graph.adapter import adapt
 from monai.inferers import SlidingWindowInfererAdapt
 from monai.networks import eval_mode
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 _AXIAL_PLANE = (2, 3)
 
@@ -42,6 +43,8 @@ class GraphInferer(SubsetInferer):
         batch_size: windows in one pass; by default two, or one if they are large.
         runtime: the engine; plain PyTorch by default.
         second_look: average with a second prediction, of windows centred on the tumour and turned by half a circle.
+        spare_voxels: where a brain is at most this much too long for a row of windows, its two tips get the logits
+            of their neighbours. Another row would take up to twice the time.
     """
 
     model_settings = ("window", "second_look")
@@ -54,7 +57,9 @@ class GraphInferer(SubsetInferer):
         batch_size: int | None = None,
         runtime: Runtime | None = None,
         second_look: bool = False,
+        spare_voxels: int = 0,
     ) -> None:
+        self.spare_voxels = spare_voxels
         self.run, self.window, self.second_look = runtime or Runtime(), window, second_look
         self._decoders: dict[nn.Module, list[FusedDecoder]] = {}
         batch_size = batch_size or (1 if math.prod(window) > LARGE_WINDOW else 2)
@@ -71,7 +76,7 @@ class GraphInferer(SubsetInferer):
         device = next(network.parameters()).device
         for box, group in by_crop.items():
             crop = image[None, :, *box.slices].to(device, torch.float32)
-            logits = self._slide(crop, network, group)
+            logits = self._slide_without_tips(crop, network, group)
             for subset, subset_logits in zip(group, logits.chunk(len(group), dim=1), strict=True):
                 if self.second_look:
                     self._look_again(crop, network, subset, subset_logits)
@@ -82,6 +87,18 @@ class GraphInferer(SubsetInferer):
             with eval_mode(network):
                 windows = torch.zeros(self.slide.sw_batch_size, len(SEQUENCES), *self.window)
                 self.predict_windows(network, [subset], windows)
+
+    def _slide_without_tips(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
+        tips = [self._tips(size, side) for size, side in zip(image.shape[2:], self.window, strict=True)]
+        ends = [end for pair in reversed(tips) for end in pair]
+        if not any(ends):
+            return self._slide(image, network, subsets)
+        return F.pad(self._slide(F.pad(image, [-end for end in ends]), network, subsets), ends, mode="replicate")
+
+    def _tips(self, size: int, side: int) -> tuple[int, int]:
+        """Return how many voxels to leave out at the two ends of an axis."""
+        excess = max(size - side, 0) % max(int(side * (1 - self.slide.overlap)), 1)
+        return (excess // 2, excess - excess // 2) if excess <= self.spare_voxels else (0, 0)
 
     def _slide(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
         return cast(Tensor, self.slide(image, partial(self.predict_windows, network, subsets)))
