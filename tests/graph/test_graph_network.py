@@ -144,6 +144,18 @@ def test_every_subset_is_predicted_when_monai_stitches_in_buffers():
     torch.testing.assert_close(found, expected)
 
 
+@pytest.mark.parametrize(
+    ("length", "windows", "kept"), [(16, 1, 16), (19, 1, 16), (21, 2, 21), (32, 2, 30), (35, 3, 35)]
+)
+def test_a_row_of_windows_is_spared_if_only_the_tips_would_need_it(length, windows, kept):
+    inferer, seen = GraphInferer((16, 16, 16), spare_voxels=4), []
+    inferer.predict_windows = lambda _network, _subsets, batch: seen.append(len(batch)) or batch[:, :3]
+    image = torch.arange(1.0, length + 1).view(-1, 1).expand(1, 4, 16, length, 16)
+    logits, first = inferer(image, torch.nn.Linear(1, 1)), (length - kept) // 2 + 1
+    assert sum(seen) == windows
+    torch.testing.assert_close(logits, image[:, :3].clamp(first, first + kept - 1))
+
+
 def test_a_small_window_trains_all_but_the_bottlenecks_graph_and_never_predicts():
     network, image = GraphSegmenter(**SMALL), torch.randn(2, 4, 8, 8, 8)
     network(image).sum().backward()

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -9,14 +10,19 @@ import pytest
 from deepbet import BrainExtraction
 from glioma_common.cases import find_cases
 from glioma_common.core.box import Box, move
+from glioma_common.core.case import BRAIN_MASK
+from glioma_common.core.grid import Grid
+from glioma_common.core.volume import Volume
 from glioma_common.formats.dicom.pixels import read_series
 from glioma_common.formats.foreground import foreground
 from glioma_common.formats.nifti import read_nifti
 from glioma_common.prediction.runtime import choose_runtime
+from glioma_common.prepare.align import best_score
 from glioma_common.prepare.stripper import BrainFinder
 from glioma_common.scoring.dice import dice
 from glioma_graph import Segmenter
 from nibabel.processing import resample_from_to
+from scipy.spatial.transform import Rotation
 
 from helpers import ALL_CHECKS, cases_of, refused, rows, run
 from independent import complaints_about, convert_with_dcm2niix, read_with_dcmqi
@@ -104,6 +110,21 @@ def test_the_brain_that_openvino_finds_is_deepbets_own(real_data):
     box = Box.around(own != 0)
     theirs = BrainExtraction(no_gpu=True).run(nib.Nifti1Image(own[box.slices].astype(np.float32), np.eye(4)))[1]
     assert dice(move(ours.values, ours.box, box), theirs.get_fdata() > 0) > 0.999
+
+
+def test_a_t2_head_is_registered_to_a_t1_head_from_near_and_far(real_data):
+    folder = real_data / "tumour_free" / "ms-long12"
+    (case,) = find_cases(folder)
+    t1, t2 = (foreground(read_nifti(case.files[role].path)) for role in ("t1", "t2"))
+    mask = read_nifti(case.files[BRAIN_MASK].path)
+    brain = Volume(mask.path, mask.grid, Box.whole(mask.grid.shape), mask.values() > 0).cropped()
+    middle = brain.grid.corners().mean(axis=0)
+    for degrees, shift in ((0, (0, 0, 0)), (4, (3, -3, 4)), (15, (-9, 10, -9))):
+        turn = Rotation.from_rotvec(np.radians(degrees) * np.array([2, -1, 2]) / 3).as_matrix()
+        motion = nib.affines.from_matvec(turn, middle - turn @ middle + shift)
+        moved = replace(t2, grid=Grid(t2.grid.shape, motion @ t2.grid.affine))
+        # Its header alone, which is some millimetres off, scores 0.12.
+        assert best_score(moved, True, t1, brain, enough=1) > 0.3
 
 
 def test_thick_oblique_heads_register_without_an_alarm_and_have_no_tumour(real_data, segmenter):

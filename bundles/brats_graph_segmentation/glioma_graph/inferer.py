@@ -14,6 +14,7 @@ from glioma_common.prediction.runtime import LARGE_WINDOW, Runtime
 from glioma_graph.adapter import adapt
 from monai.inferers import SlidingWindowInfererAdapt
 from monai.networks import eval_mode
+from monai.utils import ensure_tuple_rep
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -89,15 +90,15 @@ class GraphInferer(SubsetInferer):
                 self.predict_windows(network, [subset], windows)
 
     def _slide_without_tips(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
-        tips = [self._tips(size, side) for size, side in zip(image.shape[2:], self.window, strict=True)]
+        tips = list(map(self._tips, image.shape[2:], self.window, ensure_tuple_rep(self.slide.overlap, 3)))
         ends = [end for pair in reversed(tips) for end in pair]
         if not any(ends):
             return self._slide(image, network, subsets)
         return F.pad(self._slide(F.pad(image, [-end for end in ends]), network, subsets), ends, mode="replicate")
 
-    def _tips(self, size: int, side: int) -> tuple[int, int]:
+    def _tips(self, size: int, side: int, overlap: float) -> tuple[int, int]:
         """Return how many voxels to leave out at the two ends of an axis."""
-        excess = max(size - side, 0) % max(int(side * (1 - self.slide.overlap)), 1)
+        excess = max(size - side, 0) % max(int(side * (1 - overlap)), 1)
         return (excess // 2, excess - excess // 2) if excess <= self.spare_voxels else (0, 0)
 
     def _slide(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:

@@ -105,6 +105,7 @@ class _Target:
     def __init__(self, volume: Volume, mask: Volume | None = None, needs_mask: bool = False) -> None:
         self.volume, self.previewer = volume, Previewer(volume, mask)
         preview = self.previewer(volume, np.eye(4), needs_mask)
+        self.is_head = needs_mask and mask is not None
         self.brain = Box.around(preview.values != 0) or preview.box
         self.own = Pose(np.eye(4), preview, Detail(preview, self.brain), 1.0)
 
@@ -121,8 +122,8 @@ class _Target:
 
     def registered(self, volume: Volume, needs_mask: bool = False) -> Pose | None:
         """Return the first result of registration that scores well, or else the best."""
-        tried = []
-        for placement in register(volume, self.own.preview, needs_mask):
+        tried, head = [], self.previewer(self.volume, np.eye(4)) if self.is_head else None
+        for placement in register(volume, self.own.preview, needs_mask, head):
             tried.append(self.pose_of(volume, placement, needs_mask))
             if tried[-1].score >= GOOD_SCORE:
                 break

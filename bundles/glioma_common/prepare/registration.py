@@ -3,7 +3,8 @@
 The ``itk`` package has the same methods, but takes many seconds to load them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,21 +19,38 @@ WORKING_SPACING_MM = 2.0
 UPPER_PART_MM = 70  # every scan of a brain has this much of its top, whatever it has of the neck
 SCALP_MM = 14
 
+# Each level's voxel size and smoothing in mm, and the share of its voxels that is sampled.
+FINE_LEVELS, COARSE_LEVELS = ((4, 1, 0.5), (2, 0, 0.25)), ((6, 4, 0.5), (4, 2, 0.5))
 
-def register(moving: Volume, fixed: Volume, moving_is_head: bool = False) -> Iterator[np.ndarray]:
-    """Yield rigid maps from positions in the brain ``fixed`` to the same anatomy in ``moving``, one for each start.
 
-    The headers are right if the patient lay still. The tops of the heads are nearer if the scans are of two sessions.
+def register(
+    moving: Volume, fixed: Volume, moving_is_head: bool = False, fixed_head: Volume | None = None
+) -> Iterator[np.ndarray]:
+    """Yield rigid maps from positions in the brain ``fixed`` to the same anatomy in ``moving``, one for each try.
+
+    There are two starts. The headers are right if the patient lay still, and the tops of the heads are nearer if the
+    scans are of two sessions. Coarse levels reach further, but are tried last: they blur the anatomy that a T1 and a T2
+    share, and can pull a skull onto the edge of a stripped brain, even from a perfect start. So they compare two whole
+    heads if they can. ``fixed_head`` is ``fixed`` before stripping.
     """
     import SimpleITK  # most cases never need it
 
-    images = itk_image(moving), itk_image(fixed)
-    brain = SimpleITK.Cast(SimpleITK.Abs(itk_image(fixed, outline=True)) > 0.5, SimpleITK.sitkUInt8)
+    image = itk_image(moving)
+    brain = itk_image(fixed), SimpleITK.Abs(itk_image(fixed, outline=True)) > 0.5
+    wide: tuple[Any, Any] = (itk_image(fixed_head), None) if fixed_head and moving_is_head else brain
     centre = upper_centre(fixed, 0)
     apart = upper_centre(moving, SCALP_MM if moving_is_head else 0) - centre
-    for shift in (np.zeros(3), apart) if np.linalg.norm(apart) > 5 else (np.zeros(3),):
-        if (found := _optimise(*images, brain, centre, shift)) is not None:
-            yield found
+    shifts = [np.zeros(3), apart] if np.linalg.norm(apart) > 5 else [np.zeros(3)]
+    for begins_coarsely, shift in product((False, True), shifts):
+        transform = SimpleITK.Euler3DTransform(centre.tolist(), 0, 0, 0, shift.tolist())
+        try:
+            if begins_coarsely:
+                _optimise(transform, image, *wide, COARSE_LEVELS)
+            _optimise(transform, image, *brain, FINE_LEVELS)
+        except RuntimeError:  # the images do not overlap from this start
+            continue
+        turn = np.reshape(transform.GetMatrix(), (3, 3))
+        yield from_matvec(turn, centre + transform.GetTranslation() - turn @ centre)
 
 
 def upper_centre(volume: Volume, cover_mm: float) -> np.ndarray:
@@ -66,13 +84,14 @@ def itk_image(volume: Volume, outline: bool = False) -> Any:
 
 
 def mutual_information_method(bins: int, mask: Any, sampled_shares: list[float]) -> Any:
-    """Return SimpleITK's registration, with a metric in the fixed image's ``mask`` and no optimiser yet."""
+    """Return SimpleITK's registration, with a metric in the fixed image's ``mask``, if any, and no optimiser yet."""
     import SimpleITK
 
     method = SimpleITK.ImageRegistrationMethod()
     method.SetNumberOfWorkUnits(1)  # sums in one order, so that the result repeats
     method.SetMetricAsMattesMutualInformation(bins)
-    method.SetMetricFixedMask(mask)
+    if mask is not None:
+        method.SetMetricFixedMask(mask)
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetMetricUseMovingImageGradientFilter(False)
     # Off the voxels' centres, where interpolation would favour whole-voxel shifts.
@@ -82,20 +101,14 @@ def mutual_information_method(bins: int, mask: Any, sampled_shares: list[float])
     return method
 
 
-def _optimise(moving: Any, fixed: Any, brain: Any, centre: np.ndarray, shift: np.ndarray) -> np.ndarray | None:
-    import SimpleITK
-
-    transform = SimpleITK.Euler3DTransform(centre.tolist(), 0, 0, 0, shift.tolist())
-    method = mutual_information_method(32, brain, [0.5, 0.5, 0.25])
+def _optimise(transform: Any, moving: Any, fixed: Any, mask: Any, levels: Sequence[tuple[float, float, float]]) -> None:
+    """Improve ``transform`` in place."""
+    sides, sigmas, shares = zip(*levels, strict=True)
+    method = mutual_information_method(32, mask, list(shares))
     method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.03, 60, 0.6, gradientMagnitudeTolerance=1e-10)
     method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)  # a radian moves the cortex by some 60 mm
     method.SetInitialTransform(transform, inPlace=True)
     finest = min(fixed.GetSpacing())
-    method.SetShrinkFactorsPerLevel([max(round(side / finest), 1) for side in (6, 4, 2)])
-    method.SetSmoothingSigmasPerLevel([4, 2, 0])
-    try:
-        method.Execute(fixed, moving)
-    except RuntimeError:  # the images do not overlap from this start
-        return None
-    turn = np.reshape(transform.GetMatrix(), (3, 3))
-    return from_matvec(turn, centre + transform.GetTranslation() - turn @ centre)
+    method.SetShrinkFactorsPerLevel([max(round(side / finest), 1) for side in sides])
+    method.SetSmoothingSigmasPerLevel(sigmas)
+    method.Execute(fixed, moving)
