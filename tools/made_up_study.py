@@ -58,6 +58,7 @@ def followed_patient(patient: str = "P1", change_picture: str = "") -> StudyResu
     study.timeline[2].by_diameters, study.timeline[2].message = Response.STABLE, "The nadir leaves out a visit."
     study.timeline[3].et_vs_baseline_pct, study.timeline[3].et_vs_nadir_pct = 350, 1400
     study.patients = [PatientRow(patient, 4, names[1], names[3], 455, 30.0, 2.0, 93.3, "3A", "both")]
+    study.patients[0].surgery_date = datetime.date(2024, 1, 9)
     return study
 
 

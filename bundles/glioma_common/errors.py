@@ -23,10 +23,10 @@ class DivergedError(InputError):
     """Training has made the network's numbers overflow."""
 
 
-def nearest(word: str, valid: Collection[str]) -> str:
+def nearest(word: str, valid: Collection[str], likeness: float = 0.6) -> str:
     """Return a sentence that suggests the valid name most like ``word``, or nothing if none is like it."""
     by_lower_case = {name.lower(): name for name in valid}
-    matches = get_close_matches(word.lower(), by_lower_case, n=1)
+    matches = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=likeness)
     return f" Did you mean '{by_lower_case[matches[0]]}'?" if matches else ""
 
 

@@ -112,6 +112,24 @@ def test_a_mistake_gets_one_line(type_in, tmp_path, words, message):
     assert [path.name for path in tmp_path.iterdir()] == ["scans"]
 
 
+def test_messages_count_one_case_and_name_the_folders_as_they_were_typed(type_in, graph_run, tmp_path, capsys):
+    write_files(tmp_path / "export" / "p", mr_series(phantom(4)["flair"], AFFINE, "Ax FLAIR", PatientID="p"))
+    options = "--model_dir", graph_run, "--skip_checks", "sequences", "--engine", "pytorch"
+    type_in("segment", "export", "out", *options)
+    printed = capsys.readouterr().out
+    assert "Found 1 case of 1 patient.\n" in printed and "has 1 case, of which 1 came" in printed
+    (tmp_path / "tests").mkdir()
+    before = sorted((tmp_path / "export").rglob("*"))
+    for words, message in (
+        (["segment", "out", "export", *options], "^Error: OUT: .* Did you swap the two folders"),
+        (["segment", "tests", "out", *options], "^Error: IN: no cases"),
+        (["review", "results"], r"^Error: OUT: .* does not exist\.$"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            type_in(*words)
+    assert sorted((tmp_path / "export").rglob("*")) == before
+
+
 def test_options_may_come_before_the_folders(type_in, tmp_path, monkeypatch):
     parsers = []
     monkeypatch.setattr("glioma_common.commands.runner.run_job", lambda parser, *_: parsers.append(parser))

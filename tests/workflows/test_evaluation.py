@@ -29,7 +29,7 @@ def test_a_training_patient_is_flagged_by_voxels_not_by_name(graph_run, tmp_path
     run("graph", "evaluation", dataset_dir=tmp_path / "in", model_dir=graph_run, output_dir=tmp_path / "out")
     cases = cases_of(tmp_path / "out")
     assert cases[name]["status"] == "ok" and "trained on this patient" in cases["renamed"]["message"]
-    assert "trained on 1 of these 2" in (tmp_path / "out" / "table.md").read_text()
+    assert "trained on 1 of 2 cases here" in (tmp_path / "out" / "table.md").read_text()
 
 
 def test_another_tools_masks_are_scored_and_missing_ones_reported(bundle, tmp_path):
@@ -47,7 +47,7 @@ def test_another_tools_masks_are_scored_and_missing_ones_reported(bundle, tmp_pa
     assert scores == [("p1", "flair+t2", 1)] * 3 + [("p10", "flair+t2", value) for value in (1, 0, 0)]
     cases = cases_of(tmp_path / "out")
     assert "mask is missing" in cases["p2"]["message"] and "another grid" in cases["p3"]["message"]
-    assert "2 of 4 cases failed" in (tmp_path / "out" / "table.md").read_text()
+    assert "leave out 2 of 4 cases" in (tmp_path / "out" / "table.md").read_text()
     with refused("p1.nii.gz holds the value 3", "--output_labels"):
         run(bundle, "evaluation", **folders)
     assert cases_of(tmp_path / "out") == cases  # p10 fits the wrong scheme, and was not read in it

@@ -20,7 +20,7 @@ def test_masks_outlast_an_input_that_is_offline(segment, tmp_path):
     mask = (folder / "a_seg.nii.gz").read_bytes()
     (tmp_path / "in").rename(tmp_path / "offline")
     for _ in range(2):
-        with refused("1 of 1 cases failed"):
+        with refused("1 of 1 case failed"):
             segment(dataset_dir=tmp_path / "list.csv")
         row = cases_of(tmp_path / "out")["a"]
         assert row["status"] == "warning" and float(row["wt_ml"]) and row["message"].count("does not exist") == 1
@@ -136,7 +136,7 @@ def test_another_patient_in_the_same_place_or_with_the_same_name_costs_no_mask(s
     folder = segment() / "a"
     first = (folder / "a_seg.nii.gz").read_bytes()
     (write_phantom(tmp_path / "other" / "a", 1, ["t2"]) / "a_t2.nii.gz").write_bytes(b"")
-    with refused("1 of 1 cases failed"):
+    with refused("1 of 1 case failed"):
         segment(dataset_dir=tmp_path / "other")
     assert (folder / "a_seg.nii.gz").read_bytes() == first
     write_phantom(tmp_path / "in" / "a", 2)

@@ -81,6 +81,6 @@ def test_the_walk_through_runs_on_phantoms(tmp_path, monkeypatch):
     assert [row["dice"] for row in rows(tmp_path / "before" / "metrics.csv") if row["case"] == "P1"] == ["1.0"] * 3
     assert {row["n"] for row in rows(tmp_path / "comparison" / "comparison.csv")} == {"4"}
     summary = (tmp_path / "comparison" / "comparison.txt").read_text()
-    assert "1 of the label maps are model-labelled" in summary and "its scores are too high" not in summary
+    assert "include 1 model-labelled case," in summary and "its scores are too high" not in summary
     assert all("held_out" in row["findings"] for row in cases_of(tmp_path / "after").values())
     assert cases_of(tmp_path / "new_results")["P4"]["status"] == "ok"

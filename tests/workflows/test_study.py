@@ -59,7 +59,7 @@ def test_the_tables_cover_every_export_until_a_cases_folder_is_deleted(segment, 
     shutil.rmtree(tmp_path / "january")
     table = segment(export(tmp_path / "march", 1, PatientID="B"), min_lesion_ml=2)
     assert list(table) == ["A", "B"] and table["A"] == january["A"]
-    assert ": 2, of which 1 came from this input" in capsys.readouterr().out
+    assert "has 2 cases, of which 1 came from this input" in capsys.readouterr().out
     assert ["min_lesion_ml=2" in row["settings"] for row in table.values()] == [False, True]
     assert [row["case"] for row in rows(out / "series.csv")] == ["A", "A", "B", "B"]
     assert list(json.loads((out / "provenance.json").read_text())["inputs"]) == ["A", "B"]
@@ -260,7 +260,7 @@ def test_a_failed_write_leaves_good_masks_as_they_are(segment, out, tmp_path, mo
     def fail(*_):
         raise OSError(errno.EIO, "Input/output error")
 
-    with monkeypatch.context() as patch, refused("1 of 1 cases failed"):
+    with monkeypatch.context() as patch, refused("1 of 1 case failed"):
         patch.setattr(case_files, "save_nifti", fail)
         segment(case, min_lesion_ml=1)
     row = cases_of(out)["a"]

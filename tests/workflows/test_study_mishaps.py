@@ -79,7 +79,7 @@ def test_a_correction_still_counts_when_a_damaged_scan_takes_its_inputs_place(se
     segment()
     correct(out, "a")
     (case / "a_flair.nii.gz").write_text("cut off")
-    with refused("1 of 1 cases failed"):
+    with refused("1 of 1 case failed"):
         segment()
     row = cases_of(out)["a"]
     assert (row["mask_source"], row["status"]) == ("corrected", "warning") and "rerun_failed" in row["findings"]

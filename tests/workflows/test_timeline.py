@@ -200,6 +200,7 @@ def test_a_name_places_a_visit_on_the_day_of_surgery(cases):
     cases["post"].case.visit = "postop"
     patient = follow_patient(list(cases.values())).patient
     assert (patient.postop_case, patient.resection_class, patient.message) == ("post", "3A", "")
+    assert patient.surgery_date == date(2024, 1, 17)
 
 
 def test_a_new_cavity_is_no_response(cases):

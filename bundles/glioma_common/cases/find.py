@@ -33,6 +33,7 @@ from glioma_common.formats.cavity import is_cavity_file
 from glioma_common.results.record import is_study, own_outputs
 from glioma_common.storage.files import json_field
 from glioma_common.storage.paths import existing_path
+from glioma_common.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -97,7 +98,10 @@ def find_cases(
     tell_apart(cases, root, same_head)
     name_visits(cases)
     add_patient_dates(cases, patient_dates)
-    logger.info("Found %d visits of %d patients in --%s.", len(cases), len({case.patient for case in cases}), key)
+    patients = counted(len({case.patient for case in cases}), "patient")
+    logger.info(
+        "Found %s of %s%s.", counted(len(cases), "case"), patients, "" if key == "dataset_dir" else f" in --{key}"
+    )
     cases.sort(key=lambda case: case.name)
     return cases
 
@@ -141,7 +145,7 @@ def _report_unused(paths: list[Path], exported: list[Case]) -> None:
     for path in sorted(set(paths) - set(labels)):
         logger.warning("Not used, because its name does not say which sequence of which case it is: %s", shown[path])
     if labels:
-        count = f"{len(labels)} label map{'s' if len(labels) > 1 else ''}"
+        count = counted(len(labels), "label map")
         names = "".join(f"\n  {shown[path]}" for path in labels)
         logger.warning(
             "%s could not be attached to a case, and will not be used for training or scoring:%s", count, names

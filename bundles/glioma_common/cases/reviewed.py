@@ -17,6 +17,7 @@ from glioma_common.results.stored_case import StoredCase
 from glioma_common.results.verdict_files import read_verdicts
 from glioma_common.results.verdicts import apply_verdicts
 from glioma_common.storage.paths import as_path, existing_path
+from glioma_common.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
     for case in cases:
         if id(case) not in names or not (masks := _reviewed_masks(stored[names[id(case)]], case)):
             continue
-        kind = "model-labelled" if masks[0].findings else "corrected"
+        kind = "accepted without changes (model-labelled)" if masks[0].findings else "corrected"
         case.files.pop(LABEL, None)
         case.problems.pop(LABEL, None)
         for source in masks:
@@ -53,7 +54,8 @@ def reviewed_cases(cases: Sequence[Case], review_dir: object) -> list[Case]:
         kept.append(case)
     if not kept:
         raise InputError(f"{store.path} has no corrected or accepted mask of these cases. Review them first.")
-    logger.info("Of %d cases, these are used: %s.", len(cases), ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
+    used = " and ".join(f"{number} {kind}" for kind, number in kinds.items())
+    logger.info("Using %d of %s: %s.", len(kept), counted(len(cases), "case"), used)
     return kept
 
 
@@ -78,5 +80,5 @@ def cases_to_score(cases: Sequence[Case], review_dir: object, output_dir: object
         settle_schemes(cases)
         return cases
     if as_path("output_dir", output_dir).resolve() == existing_path("review_dir", review_dir).resolve():
-        raise InputError("--output_dir is the --review_dir, which holds the reference masks. Choose another folder.")
+        raise InputError("--output_dir: that folder holds the reviewed masks. Choose another folder for the scores.")
     return reviewed_cases(cases, review_dir)

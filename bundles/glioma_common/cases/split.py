@@ -20,6 +20,7 @@ from glioma_common.results.matching import Arrival
 from glioma_common.results.record import is_study
 from glioma_common.storage.files import content_hash, read_json
 from glioma_common.storage.paths import as_path
+from glioma_common.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +135,7 @@ def _leave_fold_out(
         return _divide(cases, validated)
     groups = _shuffled_patients(cases, seed)
     if len(groups) < count:
-        raise InputError(f"--folds is {count}, but there are only {len(groups)} patients.")
+        raise InputError(f"--folds is {count}, but the input has only {counted(len(groups), 'patient')}.")
     in_fold = set().union(*groups[own::count])
     if len(groups) - math.ceil(len(groups) / count) < 2:
         message = "With only %d patients, the fold is also used for validation. Its scores will be too high."

@@ -13,9 +13,10 @@ from glioma_common.commands.keys import refuse_mistyped_options
 from glioma_common.commands.options import add_options, is_true, names_own_code, options_last, read_settings, spellings
 from glioma_common.commands.short import SHORT_COMMANDS
 from glioma_common.commands.startup import quick_exit, quick_imports
-from glioma_common.errors import input_error_behind, nearest
+from glioma_common.errors import InputError, input_error_behind, nearest
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import as_path, existing_path
+from glioma_common.wording import counted
 
 
 def main() -> None:
@@ -40,16 +41,30 @@ def _run(words: Sequence[str]) -> None:
         parser.parse_args([name])  # prints it, and exits
     if name not in commands:
         parser.error(f"There is no command '{name}'.{nearest(name, [*commands, '--help', '--version'])}")
-    command = commands[name]
+    try:
+        _run_command(commands[name], rest)
+    except Exception as error:
+        if cause := input_error_behind(error):
+            raise InputError(_as_typed(str(cause), commands[name])) from error
+        raise
+
+
+def _as_typed(message: str, command: argparse.ArgumentParser) -> str:
+    """Call the command's folders what its usage calls them, such as ``OUT``, and not by the keys behind them."""
+    names = {action.dest: str(action.metavar) for action in command._actions if not action.option_strings}
+    return re.sub(r"(?<!\S)--(\w+)", lambda key: names.get(key[1], key[0]), message)
+
+
+def _run_command(command: argparse.ArgumentParser, words: Sequence[str]) -> None:
     if command.get_default("takes_any_key"):
-        arguments, others = command.parse_known_args(options_last(rest))
+        arguments, others = command.parse_known_args(options_last(words))
         arguments.run(arguments, others)
         return
-    arguments, others = command.parse_known_args(rest)
+    arguments, others = command.parse_known_args(words)
     if unknown := [word.partition("=")[0] for word in others if word.startswith("--")]:
         known = re.findall(r"--\w+", command.format_usage())
         command.error(f"There is no option {unknown[0]}.{nearest(unknown[0], known)}")
-    arguments.run(command.parse_args(rest))
+    arguments.run(command.parse_args(words))
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -90,7 +105,7 @@ def _report(arguments: argparse.Namespace) -> None:
         from glioma_common.workflows.study import report_study
 
     study = report_study(folder, arguments.patient_dates, location)
-    cases = f"{len(study.results)} case{'' if len(study.results) == 1 else 's'}"
+    cases = counted(len(study.results), "case")
     print(f"The tables cover {cases}. To see the results, open {folder / 'report.html'}")
     if failed := [result for result in study.results if result.status == "failed"]:
         print(f"{len(failed)} of them failed. {failed[0].name}: {failed[0].findings[0]}")

@@ -32,6 +32,8 @@ _LABELLED = """\
 IN can be an output folder of glioma-bundles segment. The masks that you have
 accepted or corrected are then the reference. It can also be any input whose
 cases have label maps, such as IN/p1/p1_seg.nii.gz."""
+_TRAINING_TIME = """\
+Training takes a while. For a quick trial, add --epochs 1 --steps_per_epoch 10."""
 _FOR_ALL = """\
 Any other key in the manual can be given as --key value.
 For research only: this is not a medical device."""
@@ -148,7 +150,7 @@ SHORT_COMMANDS = {
     ),
     "train": ShortCommand(
         "train or fine-tune a model on labelled cases",
-        _LABELLED,
+        f"{_LABELLED}\n\n{_TRAINING_TIME}",
         "IN RUN",
         "fine_tune overlay labels modalities device",
         "train.json",

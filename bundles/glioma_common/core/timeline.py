@@ -69,6 +69,7 @@ class PatientRow:
         progression_by: ``volume``, ``diameters`` or ``both``.
         residual_non_enhancing_ml: the rest of the whole tumour, oedema included.
         reviewed: people have accepted or corrected the masks of all visits.
+        surgery_date: as it was understood, for the report to show.
     """
 
     patient: str
@@ -86,6 +87,7 @@ class PatientRow:
     residual_non_enhancing_ml: float | None = None
     reviewed: bool = False
     message: str = ""
+    surgery_date: datetime.date | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

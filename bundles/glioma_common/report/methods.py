@@ -17,6 +17,7 @@ from glioma_common.measure.targets import MOST_TARGETS
 from glioma_common.report.references import References
 from glioma_common.scoring.remarks import evaluation_remarks
 from glioma_common.scoring.table import RESAMPLES
+from glioma_common.wording import counted
 
 _PREFACE = (
     "This draft was made from this folder's records, and is replaced whenever the tables are. Copy it, check it, and "
@@ -52,9 +53,9 @@ def methods_text(study: StudyResults) -> str:
 
 def _exams(study: StudyResults, done: Sequence[CaseResult]) -> Iterator[str]:
     patients = len({result.patient.casefold() for result in done})
-    yield f"We analysed {_count(len(done), 'MRI exam')} of {_count(patients, 'patient')}."
+    yield f"We analysed {counted(len(done), 'MRI exam')} of {counted(patients, 'patient')}."
     if failed := sum(result.status == "failed" for result in study.results):
-        yield f"Another {_count(failed, 'exam')} could not be processed."
+        yield f"Another {counted(failed, 'exam')} could not be processed."
     subsets = Counter(display_names(result.sequences) for result in done)
     yield f"The sequences used were {_listed(f'{name} ({_exams_count(n)})' for name, n in subsets.most_common())}."
 
@@ -109,11 +110,11 @@ def _review(done: Sequence[CaseResult]) -> Iterator[str]:
         yield "No review of the masks is recorded."
         return
     counts = (f"{n} {'was' if n == 1 else 'were'} {text}" for key, text in _REVIEW_STATES.items() if (n := states[key]))
-    yield f"Of the {_count(len(done), 'mask')}, {_listed(counts)}."
+    yield f"Of the {counted(len(done), 'mask')}, {_listed(counts)}."
     if reviewers := {name for result in done for name in result.reviewers}:
         several = sum(len(result.reviewers) > 1 for result in done)
-        jointly = f", and on {_count(several, 'mask')} by more than one" if several else ""
-        yield f"Verdicts were given by {_count(len(reviewers), 'named reviewer')}{jointly}."
+        jointly = f", and on {counted(several, 'mask')} by more than one" if several else ""
+        yield f"Verdicts were given by {counted(len(reviewers), 'named reviewer')}{jointly}."
 
 
 def _measurements(done: Sequence[CaseResult], cite: References) -> Iterator[str]:
@@ -137,7 +138,7 @@ def _endpoints(study: StudyResults, cite: References) -> Iterator[str]:
         rise = [round(100 * (each.progression - 1)) for each in (BY_DIAMETERS, BY_VOLUME)]
         fall = [round(100 * (1 - each.partial_response)) for each in (BY_DIAMETERS, BY_VOLUME)]
         yield (
-            f"Response at {_count(len(judged), 'follow-up exam')} was classified with the thresholds of RANO 2.0 "
+            f"Response at {counted(len(judged), 'follow-up exam')} was classified with the thresholds of RANO 2.0 "
             f"{cite('rano')}, both by the sum of the products of the diameters of up to {MOST_TARGETS} target lesions "
             f"and by volume. Progression was an increase from the nadir of at least {rise[0]}% or {rise[1]}% "
             "respectively, or a new measurable lesion; partial response was a decrease from the baseline of at least "
@@ -150,14 +151,14 @@ def _endpoints(study: StudyResults, cite: References) -> Iterator[str]:
         )
         if whole := {row.patient for row in judged if row.followed == "whole"}:
             yield (
-                f"In {_count(len(whole), 'patient')} with no enhancing tumour up to the baseline, the whole tumour "
+                f"In {counted(len(whole), 'patient')} with no enhancing tumour up to the baseline, the whole tumour "
                 "was followed, and new measurable enhancement also counted as progression."
             )
         if left_out := sum(row.by_volume == Response.NOT_COMPARABLE for row in study.timeline):
             yield f"Another {_exams_count(left_out)} could not be compared."
     if classed := sum(bool(row.resection_class) for row in study.patients):
         yield (
-            f"In {_count(classed, 'patient')}, the extent of resection was classified from the residual volumes, "
+            f"In {counted(classed, 'patient')}, the extent of resection was classified from the residual volumes, "
             f"following the RANO resect group {cite('resect')}."
         )
 
@@ -176,7 +177,7 @@ def _location(study: StudyResults, cite: References) -> Iterator[str]:
         "and its labelled data were provided by Neuromorphometrics, Inc. under academic subscription."
     )
     if study.heat_map_cases:
-        patients = _count(len(study.heat_map_cases), "patient")
+        patients = counted(len(study.heat_map_cases), "patient")
         yield f"The heat map counts the whole tumour of {patients}, each at their first exam with a usable mask."
 
 
@@ -199,12 +200,8 @@ def _data_credits(done: Sequence[CaseResult]) -> Iterator[str]:
         yield f"*If you used the shipped weights, or fine-tuned them, also cite their data sets, as listed in {files}.*"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _exams_count(number: int) -> str:
-    return _count(number, "exam")
+    return counted(number, "exam")
 
 
 def _listed(items: Iterable[str]) -> str:

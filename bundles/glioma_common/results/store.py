@@ -11,9 +11,9 @@ from glioma_common.core.case import MASK, Case
 from glioma_common.core.privacy import name_hash
 from glioma_common.errors import InputError
 from glioma_common.results.case_folder import CaseFolder, make_room
-from glioma_common.results.record import RECORD_FORMAT, RECORD_NAME, CaseRecord, StudyRecord, own_outputs
+from glioma_common.results.record import RECORD_FORMAT, RECORD_NAME, CaseRecord, StudyRecord, is_study, own_outputs
 from glioma_common.results.stored_case import StoredCase
-from glioma_common.storage.files import file_hash, passing_over_files_in_use, read_json
+from glioma_common.storage.files import content_hash, file_hash, passing_over_files_in_use, read_json
 from glioma_common.storage.lock import waiting_lock
 from glioma_common.storage.paths import is_image
 
@@ -87,6 +87,9 @@ class ResultStore:
         """Refuse a folder where something could be lost, or where scores and a study would mix."""
         if dataset.resolve() in (self.path.resolve(), *((self.path / name).resolve() for name in SUMMARIES + SCORES)):
             raise InputError(f"--output_dir: the results would overwrite parts of {dataset}. Choose another folder.")
+        earlier = ResultStore(dataset).records().values() if is_study(dataset) else ()
+        if content_hash(self.path.resolve()) in {record.dataset for record in earlier} and not is_study(self.path):
+            raise InputError(f"--output_dir: {self.path} holds the images of {dataset}. Did you swap the two folders?")
         study = self.record
         has_scores = study.scored_cases is not None or not study.files.keys().isdisjoint(SCORES)
         if has_scores and not scored:

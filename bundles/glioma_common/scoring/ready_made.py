@@ -102,7 +102,7 @@ class ReadyMadeMasks:
             case.problems[MASK] = f"The mask is missing: {self.folder} has no file like {case.name}_seg.nii.gz."
             return
         if self.is_scored and LABEL in case.files and paths[0].resolve() == case.files[LABEL].locations[0].resolve():
-            case.problems[MASK] = f"{paths[0]} is the reference label map itself. Give another --prediction_dir."
+            case.problems[MASK] = f"{paths[0]} is the reference label map itself. Give another folder of masks."
         written_as = CaseRecord.read(paths[0].parent).mask_scheme or self.scheme
         if written_as != self.scheme and stem(paths[0]) == f"{paths[0].parent.name}_seg":
             message = f"{paths[0]} was written in the scheme {written_as}."

@@ -39,9 +39,8 @@ def existing_path(key: str, value: object) -> Path:
     if not path.exists():
         missing = next(part for part in (path, *path.parents) if part.parent.exists())
         siblings = [sibling.name for sibling in missing.parent.glob("*")]
-        raise InputError(
-            f"{key if key.isupper() else f'--{key}'}: {path} does not exist.{nearest(missing.name, siblings)}"
-        )
+        hint = nearest(missing.name, siblings, likeness=0.7)  # a folder has many names that are somewhat alike
+        raise InputError(f"{key if key.isupper() else f'--{key}'}: {path} does not exist.{hint}")
     return path
 
 

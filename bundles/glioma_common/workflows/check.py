@@ -12,6 +12,7 @@ from glioma_common.prepare.dataset import CaseDataset, CaseLoader
 from glioma_common.prepare.prepared import FailedCase
 from glioma_common.progress import progress
 from glioma_common.report.series import final_roles
+from glioma_common.wording import counted
 from tqdm import tqdm
 
 
@@ -38,6 +39,6 @@ def check_cases(cases: Sequence[Case], load: Callable, patient_dates: object = N
         lines += [f"  {finding.severity}: {finding}" for finding in findings]
         failed += isinstance(each, FailedCase)
         tqdm.write("\n".join(lines))
-    print(f"{len(cases) - failed} of {len(cases)} cases can be used.")
+    print(f"{len(cases) - failed} of {counted(len(cases), 'case')} can be used.")
     if failed:
-        raise InputError(f"{failed} of {len(cases)} cases failed the check.")
+        raise InputError(f"{failed} of {counted(len(cases), 'case')} failed the check.")

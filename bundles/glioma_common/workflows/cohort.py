@@ -25,6 +25,7 @@ from glioma_common.storage.files import content_hash
 from glioma_common.storage.lock import locked
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only, gather, join_ranks, rank, share_of, wait_for_all
+from glioma_common.wording import counted
 from glioma_common.workflows.engine import SegmentingEngine
 from glioma_common.workflows.joining import forget_failures_that_are_gone, join_study, remember_choices
 from glioma_common.workflows.pending import plan_case
@@ -99,7 +100,7 @@ def run_cases(
         wait_for_all()  # torchrun ends every rank as soon as one fails
     if failures:
         raise InputError(
-            f"{len(failures)} of {len(own)} cases failed; {store.path / 'cases.csv'} lists them. "
+            f"{len(failures)} of {counted(len(own), 'case')} failed; {store.path / 'cases.csv'} lists them. "
             f"{failures[0].name}: {failures[0].findings[0]}"
         )
 
@@ -134,7 +135,7 @@ def _do_pending(
             writer.planned[arrival.case.name] = planned
             pending.append(index)
     if skipped := len(arrivals) - len(pending):
-        logger.info("Skipped %d of %d cases, which have not changed since the last run.", skipped, len(arrivals))
+        logger.info("Skipped %d of %s, as unchanged since the last run.", skipped, counted(len(arrivals), "case"))
     if any(gather(bool(pending))) and rank() == 0:
         store.clear_summaries()
     if pending and evaluator.models:
@@ -158,7 +159,7 @@ def _write_summaries(evaluator: SegmentingEngine, writer: ResultWriter, failures
     names = {result.name for result in write_study(writer.store, segment_again, failures).results}
     from_input = names.intersection(case.name for case in evaluator.cases.dataset.cases)
     folder = writer.store.path
-    logger.info("Cases in %s: %d, of which %d came from this input.", folder, len(names), len(from_input))
+    logger.info("%s has %s, of which %d came from this input.", folder, counted(len(names), "case"), len(from_input))
     logger.info("To see the results, open %s", folder / "report.html")
 
 

@@ -20,6 +20,7 @@ from glioma_common.scoring.paired import COLUMNS, MEAN, paired_table
 from glioma_common.scoring.table import FULLEST
 from glioma_common.storage.files import read_json, write_text
 from glioma_common.storage.tables import read_table, write_csv
+from glioma_common.wording import counted
 
 UNPAIRED_COLUMNS = ("patient", "case", "reason")
 _REPEAT = "Repeat the evaluation, which rewrites it."
@@ -87,7 +88,7 @@ def compare_evaluations(first: Path, second: Path, output_dir: Path) -> str:
     lines = [f"A is {titles[0]}, and B is {titles[1]}. n is the number of patients.", *_figures(rows, a, b, pairs)]
     lines += _remarks(a, b, set(paired))
     if unpaired:
-        lines.append(f"{len(unpaired)} of {len(names)} cases could not be paired, and are left out:{listed}")
+        lines.append(f"{len(unpaired)} of {counted(len(names), 'case')} could not be paired, and are left out:{listed}")
     summary = "\n".join(lines)
     write_csv(output_dir / "comparison.csv", COLUMNS, rows)
     left_out = [{"patient": patients[name], "case": name, "reason": reason} for name, reason in unpaired.items()]
@@ -155,7 +156,8 @@ def _remarks(a: Evaluation, b: Evaluation, cases: set[str]) -> Iterator[str]:
         if chose := cases & side.with_finding(FindingCode.VALIDATED_ON):
             yield f"{letter}'s weights were chosen on {len(chose)} of these cases, so its scores are too high."
     if accepted := cases & a.with_finding(FindingCode.MODEL_LABELLED):
-        yield f"{len(accepted)} of the label maps are model-labelled, so the model that made them scores too high."
+        labelled = counted(len(accepted), "model-labelled case")
+        yield f"The figures include {labelled}, so the model that drew those masks scores too high."
     if relabelled := sorted(case for case in cases if _differ(case, a, b, of_label=True)):
         yield f"A and B were scored against different label files for: {', '.join(relabelled)}."
 

@@ -30,6 +30,7 @@ from glioma_common.results.case_folder import CaseFolder, make_room
 from glioma_common.results.store import ResultStore
 from glioma_common.results.stored_case import StoredCase
 from glioma_common.storage.files import atomic, content_hash, file_hash
+from glioma_common.wording import counted
 from glioma_common.workflows.stored import open_mask
 
 logger = logging.getLogger(__name__)
@@ -53,15 +54,16 @@ def add_locations(store: ResultStore, study: StudyResults, cases: Sequence[Store
             _remove_mni_mask(stored.folder)
     study.locations = {name: each.location for name, each in found.items()}
     if unplaced := sum(bool(each.message) for each in study.locations.values()):
-        logger.warning("%d of %d cases could not be placed in the atlas; locations.csv says why.", unplaced, len(found))
-    if counted := _first_visits(cases, found):
+        tried = counted(len(found), "case")
+        logger.warning("%d of %s could not be placed in the atlas; locations.csv says why.", unplaced, tried)
+    if mapped := _first_visits(cases, found):
         counts = np.zeros(template().grid.shape, np.uint16)
-        for stored in counted:
+        for stored in mapped:
             found[stored.result.name].add_tumour(stored.folder.path, counts)
         with atomic(store.path / HEAT_MAP_IMAGE) as partial:
             mni_image(counts).to_filename(partial)
-        draw_heat_map(store.path / HEAT_MAP_PICTURE, counts, len(counted))
-        study.heat_map_cases = [stored.result.name for stored in counted]
+        draw_heat_map(store.path / HEAT_MAP_PICTURE, counts, len(mapped))
+        study.heat_map_cases = [stored.result.name for stored in mapped]
 
 
 def _first_visits(cases: Sequence[StoredCase], found: Mapping[str, StoredLocation]) -> list[StoredCase]:

@@ -15,6 +15,7 @@ from glioma_common.prediction.model import Model
 from glioma_common.prediction.networks import CLASS
 from glioma_common.results.stored_case import StoredCase
 from glioma_common.storage.files import content_hash, file_hash
+from glioma_common.wording import counted
 
 PROVENANCE_FORMAT = 1
 RUN_KEYS = ("bundle", "version", "weights", "settings", "libraries")
@@ -105,7 +106,7 @@ def _origin(model: Model) -> str:
     tuning, cases = model.description.get("fine_tuning"), model.description.get("training", {}).get("cases")
     if tuning and tuning.get("best_epoch") == 0:
         return "unchanged by fine-tuning"
-    return f"{'fine-tuned' if tuning else 'trained'} on {cases} exams" if cases else ""
+    return f"{'fine-tuned' if tuning else 'trained'} on {counted(cases, 'exam')}" if cases else ""
 
 
 def _imported_versions() -> dict[str, str]:

@@ -15,6 +15,7 @@ from glioma_common.storage.ranks import first_rank_only, launched_ranks, rank, r
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.trainer import ResumableTrainer
+from glioma_common.wording import counted
 from ignite.engine import Events
 
 logger = logging.getLogger(__name__)
@@ -115,9 +116,9 @@ def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
 def check_training_data(training: CachedCases, validation: CachedCases, earlier: Model | None) -> None:
     """Read every case before the first step, and refuse validation cases that the weights are fitted on."""
     faults = []
-    for cases in (training, validation):
+    for cases, purpose in ((training, "training"), (validation, "validation")):
         try:
-            logger.info("%d cases checked.", len(cases.scans))
+            logger.info("Checked %s for %s.", counted(len(cases.scans), "case"), purpose)
         except InputError as error:
             faults.append(str(error))
     if faults:
@@ -126,7 +127,8 @@ def check_training_data(training: CachedCases, validation: CachedCases, earlier:
     for scan in validation.scans:
         if any(finding.code == FindingCode.MODEL_LABELLED for finding in scan.findings):
             logger.warning(
-                "%s is model-labelled, so the weights that labelled it will score too high on it.", scan.name
+                "The mask of %s was accepted without changes, so the weights that drew it will score too high on it.",
+                scan.name,
             )
         if twins := [trained[fingerprint] for fingerprint in scan.fingerprints.values() if fingerprint in trained]:
             raise InputError(f"The validation case {scan.name} has the same voxels as the training case {twins[0]}.")

@@ -36,6 +36,7 @@ from glioma_common.results.record import RECORD_FORMAT, RECORD_NAME, CaseRecord
 from glioma_common.results.store import SCORES, ResultStore
 from glioma_common.results.stored_masks import CURRENT, MASKS_NAME, MODELS, save_masks, scan_to_record
 from glioma_common.storage.files import atomic, file_hash, read_json, write_text
+from glioma_common.wording import counted
 from glioma_common.workflows.provenance import RUN_KEYS, made_with
 from glioma_common.workflows.stored import read_correction, with_images
 from monai.data import MetaTensor
@@ -60,7 +61,7 @@ def open_study(store: ResultStore) -> None:
 
 
 def _upgrade(store: ResultStore, names: list[str]) -> None:
-    logger.info("Upgrading %d cases that an earlier release wrote.", len(names))
+    logger.info("Upgrading %s that an earlier release wrote.", counted(len(names), "case"))
     provenance, series = dict[str, Any](), _series_by_case(store.path / "series.csv")
     with suppress(InputError):  # a run that was killed leaves none
         provenance = read_json(store.path / "provenance.json")

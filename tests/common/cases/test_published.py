@@ -59,7 +59,7 @@ def test_visits_are_known_by_their_folders_and_stay_on_one_side(tmp_path, visits
     touch(tmp_path, *(folder / "t1.nii" for folders in patients for folder in folders))
     for seed in range(3):
         assert {case.folder for case in split_cases(tmp_path, seed=seed).validation} in patients
-    assert f"Found {5 * len(visits)} visits of 5 patients" in caplog.text
+    assert f"Found {5 * len(visits)} cases of 5 patients." in caplog.text
 
 
 @pytest.mark.parametrize(

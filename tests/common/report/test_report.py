@@ -157,8 +157,9 @@ def test_a_link_and_a_reload_return_to_the_same_case(blank, report):
 def test_a_patients_visits_timeline_and_lesions_are_together_in_one_file(page):
     page.follow("P1")
     assert [heading.split()[0] for heading in page.texts("article h2")] == VISITS
+    assert page.texts(".endpoints dd")[0] == "2024-01-09"
     assert "P1_month15, after 455 days, by volume and diameters" in page.text(".endpoints")
-    assert "93% removed. Enhancing tumour: 30.0 mL before, 2.0 mL left. RANO resect class 3A." in page.text("dd")
+    assert "93% removed. Enhancing tumour: 30.0 mL before, 2.0 mL remaining. RANO resect class 3A." in page.text("dd")
     assert page.texts(".timeline tr")[-1].startswith("P1_month15 2025-04-09 455 9.0 +350% / +1400% 64.0 600")
     assert page.texts(".lesions tbody tr")[:2] == [
         "1 left whole tumour 80.0 mL 55 × 41 mm yes",
@@ -259,7 +260,7 @@ def test_an_evaluation_shows_its_scores_and_how_far_to_trust_them(blank, graph_r
     with refused("1 of 3"):
         run("graph", "evaluation", dataset_dir=tmp_path / "in", model_dir=graph_run, output_dir=output)
     page = blank.open(shutil.copy(output / "report.html", tmp_path / "alone.html"))
-    assert len(page.texts("#subsets tbody tr")) == 16 and "1 of 3 cases failed" in page.text()
+    assert len(page.texts("#subsets tbody tr")) == 16 and "leave out 1 of 3 cases" in page.text()
     assert page.column("Case")[0] == "zz_broken" and page.column("Dice")[1:] == sorted(page.column("Dice")[1:])
     page.find("#worst summary").click()
     assert page.of_each("#worst img", "each.src.slice(0, 10)") == ["data:image"] * 4

@@ -15,6 +15,7 @@ from glioma_common.core.sequences import display_name, is_sequence
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
 from glioma_common.formats.dicom.stack import arrange
+from glioma_common.wording import counted
 
 MIN_SLICES = 8
 WHOLE_HEAD_MM = 110
@@ -30,7 +31,7 @@ def choose_roles(visit: Sequence[Series], overruled: dict[Series, str | None], e
     images = sorted((series for series in visit if is_sequence(uses[series].role)), key=_preference, reverse=True)
     for series in images:
         if (count := series.slice_count) < MIN_SLICES:
-            uses[series] = SeriesUse(series, None, f"It has only {count} slice{'s' * (count != 1)}.")
+            uses[series] = SeriesUse(series, None, f"It has only {counted(count, 'slice')}.")
     weighted = settle_contrast([series for series in images if uses[series].role == "t1"])
     for series, guess in weighted.items():
         uses[series] = replace(guess, reason=f"{uses[series].reason} {guess.reason}")

@@ -6,6 +6,7 @@ import numpy as np
 from glioma_common.core.grid import LPS_TO_RAS, Grid
 from glioma_common.core.series import Frame, Series
 from glioma_common.errors import InputError
+from glioma_common.wording import counted
 
 SAME_PLACE_MM = 0.01
 MAX_DRIFT = 0.1  # of the distance between slices; scanners round positions
@@ -72,7 +73,7 @@ def _unevenness(gaps: np.ndarray) -> str:
     steps = gaps / gaps.min()
     missing = int(np.rint(steps).sum()) - len(gaps)
     if missing and np.abs(steps - np.rint(steps)).max() <= MAX_DRIFT:
-        return f"has {missing} missing slice{'s' * (missing > 1)}, the first after slice {np.argmax(steps > 1.5) + 1}"
+        return f"has {counted(missing, 'missing slice')}, the first after slice {np.argmax(steps > 1.5) + 1}"
     return f"has uneven spacing, with slices {gaps.min():.1f} to {gaps.max():.1f} mm apart (ImagePositionPatient)"
 
 

@@ -18,6 +18,7 @@ def patient_row(timeline: Timeline, rows: Sequence[TimelineRow]) -> PatientRow:
     visits = timeline.visits
     patient = PatientRow(rows[0].patient, len(visits), timeline.baseline.name if timeline.baseline else "")
     patient.reviewed = all(visit.is_reviewed for visit in visits)
+    patient.surgery_date = visits[0].case.surgery_date
     messages = [timeline.fault]
     if timeline.baseline:
         messages += _add_progression(patient, rows[len(timeline.before) :])
