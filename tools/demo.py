@@ -39,6 +39,7 @@ def main() -> None:
     parser.add_argument("--output_dir", type=Path, default=DEMO / "masks", help="where FOLDER's masks go")
     arguments = parser.parse_args()
     install("requirements.txt")
+    print("MONAI will warn that a config file can run code. The ones used here are this project's own.", flush=True)
     if arguments.folder is None:
         run_on_phantoms()
     else:
