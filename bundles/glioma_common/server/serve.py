@@ -46,4 +46,4 @@ def serve(folder: Path, port: int, open_browser: bool) -> None:
     study.background.close()
     if study.background.trouble:
         raise InputError(f"Your review is saved, but the tables are out of date. {study.background.trouble}")
-    print(f"\nYour review is saved. To see the results, open {folder / 'report.html'}")
+    print(f"\nYour review is saved. To see the results, open {folder / 'report.html'}", file=sys.stderr)
