@@ -95,6 +95,27 @@ def test_a_correction_in_another_format_is_edited_on_and_kept(study_in, tmp_path
     assert [kept.read_bytes() for kept in store["p"].path.glob("*.nrrd")] == [theirs] and not other.exists()
 
 
+@pytest.mark.parametrize("ending", ["nii.gz", "nrrd"])
+def test_undoing_gives_a_cyst_back(study_in, ending, tmp_path):
+    store = study_in("brats_ped", tmp_path)
+    path, masks = store["p"].image("seg"), MaskFiles(store)
+    model, image = in_ras(path), SimpleITK.ReadImage(path)
+    SimpleITK.WriteImage(image + (image == 2), path.with_name(f"p_seg.{ending}"))  # only the cyst is the editor's
+    expected, (first, second, *_) = np.where(model == 2, 3, model), np.argwhere(model == 2)
+    for voxel in (first, second):
+        paint(masks, [[*voxel, 1, 2, 0]])
+    for voxel in (second, first):
+        paint(masks, [[*voxel, 1, 0, 2]])
+    assert np.array_equal(in_ras(path), expected)
+
+    paint(masks, [[*first, 1, 2, 0]])
+    expected[*first] = 0
+    masks.edit("p", masks.read("p").version, np.array([[*first, 1, 0, 2]]), keeps_copy=True)  # "Revert all"
+    assert np.array_equal(in_ras(path), model)
+    paint(masks, [[*first, 1, 2, 0]])
+    assert np.array_equal(in_ras(path), expected)
+
+
 def test_a_kill_while_an_edit_is_measured_loses_no_file(study_in, tmp_path, monkeypatch):
     class Killed(BaseException):
         pass

@@ -9,6 +9,8 @@ import pytest
 from glioma_common.cases import find_cases, split_cases
 from glioma_common.formats import read_source
 from glioma_common.results.record import RECORD_NAME
+from glioma_common.results.store import ResultStore
+from glioma_common.server.masks import MaskFiles
 from glioma_common.workflows.study import report_study
 
 from helpers import cases_of, contents, mask_of, refused, rows, save, voxels
@@ -181,6 +183,12 @@ def test_a_correction_moves_with_its_image_when_a_new_sequence_gives_the_case_an
     label = split_cases(few, out).validation[0].files["label"]
     assert np.allclose(read_source(label).file_grid.affine, moved)
     assert np.mean((voxels(label.path) > 0) == (mask_of(out, "a") > 0)) > 0.998
+
+    drawn, masks = (out / "a" / "a_seg.nii.gz").read_bytes(), MaskFiles(ResultStore(out))
+    for x in (3, 4):  # the review page paints on the moved copy
+        masks.edit("a", masks.read("a").version, np.array([[x, 4, 5, 1, 0, 3]]))
+    assert [kept.read_bytes() for kept in (out / "a").glob("kept-*")] == [drawn]
+    assert np.count_nonzero(mask_of(out, "a") != voxels(label.path)) == 2
 
 
 def test_a_damaged_record_is_reported_and_not_written_over(segment, add, out):

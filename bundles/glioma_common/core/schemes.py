@@ -22,9 +22,10 @@ SCHEMES = {
     "brats2018": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 4: ENHANCING},
     "brats2023": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 3: ENHANCING},
     "brats2024": {0: BACKGROUND, 1: CORE, 2: OEDEMA, 3: ENHANCING, 4: CAVITY},
-    "brats_ped": {0: BACKGROUND, 1: ENHANCING, 2: CORE, 3: CORE, 4: OEDEMA},  # 3 is a cyst
+    "brats_ped": {0: BACKGROUND, 1: ENHANCING, 2: CORE, 3: CORE, 4: OEDEMA},
     "decathlon": {0: BACKGROUND, 1: OEDEMA, 2: CORE, 3: ENHANCING},
 }
+SCHEME_WITH_CYSTS, CYST = "brats_ped", 3
 ONE_REGION = {"whole": "WT", "core": "TC", "enhancing": "ET"}  # the kinds of binary map, which are read only
 # What a segment or a described label can be, from the outside in. The whole tumour and the core may hold inner parts.
 PARTS = {"ignore": BACKGROUND, "whole": OEDEMA, "oedema": OEDEMA, "core": CORE, "necrosis": CORE}

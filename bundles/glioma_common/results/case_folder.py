@@ -152,6 +152,13 @@ class CaseFolder:
                 "%s was accepted, but this run replaces it. The accepted mask is kept as %s.", path, copy.name
             )
 
+    def keep_copies(self, paths: Collection[Path]) -> None:
+        """Copy files of the user's that are about to be written over. Until then, they stay the case's mask."""
+        for path in filter(Path.exists, paths):
+            with atomic(copy := _kept_name(path)) as partial:
+                shutil.copyfile(path, partial)
+            logger.warning("%s was drawn on another grid, and is now edited. It is kept as %s.", path, copy.name)
+
     def mark_outdated(self, only: Collection[Path] = ()) -> list[str]:
         """Rename the case's files, so that nobody takes them for current results. Return the new names."""
         record = self.record
@@ -206,13 +213,17 @@ def _differs(path: Path, label_hash: str | None) -> bool:
         return True
 
 
+def _kept_name(path: Path) -> Path:
+    return path.with_name(f"{KEPT}{file_hash(path)[:8]}-{path.name}")
+
+
 def make_room(folder: Path, names: Collection[str], disposable: set[Path]) -> None:
     """Remove the ``disposable`` files, and rename any others that have these ``names``."""
     for path in disposable:
         path.unlink(missing_ok=True)
     for path in (folder / name for name in names if Path(name).name == name):
         if path.exists():
-            kept = path.replace(folder / f"{KEPT}{file_hash(path)[:8]}-{path.name}")
+            kept = path.replace(_kept_name(path))
             logger.warning(
                 "%s was changed or added by hand, and its name is needed. It is kept as %s.", path, kept.name
             )

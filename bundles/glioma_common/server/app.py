@@ -50,9 +50,7 @@ def make_app(study: LiveStudy, guard: Guard) -> Flask:
             "version": live.version,
             "mask": mask_runs(live.labels, live.scan.grid),
             "model": None if live.model is None else mask_runs(live.model, live.scan.grid),
-            "view": study.store[name].record.files.get(
-                VIEW_NAME
-            ),  # tells the page whether its cached images are still valid
+            "view": study.store[name].record.files.get(VIEW_NAME),  # shows whether the page's images are still valid
         }
 
     @routes.get("/api/news")

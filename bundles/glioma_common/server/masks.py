@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from glioma_common.core.case import Source
 from glioma_common.core.geometry import fill
 from glioma_common.core.labels import CAVITY, LABEL_NAMES, LabelMap
 from glioma_common.core.scan import Scan
-from glioma_common.core.schemes import encode_labels, has_cavity
+from glioma_common.core.schemes import CYST, SCHEME_WITH_CYSTS, encode_labels, has_cavity
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
-from glioma_common.formats.nifti import image_like
+from glioma_common.formats.nifti import ImageFile, image_like, save_nifti
 from glioma_common.measure.case import version_of
 from glioma_common.report.view import file_orientation
 from glioma_common.results.case_folder import CaseFolder, make_room
@@ -25,6 +26,8 @@ from monai.data import MetaTensor
 from nibabel.orientations import apply_orientation
 
 CHANGED_ELSEWHERE = "The mask was changed elsewhere, by another reviewer or program. You now see their version."
+
+Voxels = tuple[np.ndarray, ...]  # their indices along each axis
 
 
 class ConflictError(InputError):
@@ -48,6 +51,8 @@ class MaskFiles:
     def __init__(self, store: ResultStore) -> None:
         self.store = store
         self._unmeasured: dict[str, LiveMask] = {}
+        # The page knows a cyst only as core. So an undo gets these back, by the case and the version that had them.
+        self._erased_cysts: dict[tuple[str, str], Voxels] = {}
 
     def read(self, name: str) -> LiveMask:
         known = self._unmeasured.get(name)
@@ -85,14 +90,34 @@ class MaskFiles:
             labels[voxels] = after
             edited = replace(mask, labels=boxed(labels, mask.scan))
             edited = replace(edited, version=version_of(edited.labels, mask.scan))
-            if mask.model is not None and edited.version == version_of(mask.model, mask.scan):
-                paths = {stored.folder.path / file for file in mask.hashes}
-                make_room(stored.folder.path, mask.hashes, set() if keeps_copy else paths)
-                refresh(self.store, name)  # which brings the model's mask back
-            else:
-                hashes = _write(stored, mask, labels, voxels, before)
-                self._unmeasured[name] = replace(edited, hashes=hashes)
+            self._save(stored, mask, edited, voxels, keeps_copy)
             return edited.version
+
+    def _save(self, stored: StoredCase, mask: LiveMask, edited: LiveMask, voxels: Voxels, keeps_copy: bool) -> None:
+        folder, name, scheme = stored.folder, stored.result.name, str(stored.record.mask_scheme)
+        before, labels = (fill(each.labels, mask.scan.grid)[0] for each in (mask, edited))
+        file = _current_file(folder, mask)
+        if file and not file.grid.coincides(mask.scan.grid):  # the page shows a resampled copy of it
+            folder.keep_copies([file.path, folder.image("cavity")])
+            file = None
+        found = _whole_numbers(file) if file else encode_labels(before, scheme)
+        is_models = mask.model is not None and edited.version == version_of(mask.model, mask.scan)
+        if is_models and keeps_copy:
+            values = encode_labels(labels, scheme)
+        else:
+            values = found.copy()
+            values[voxels] = encode_labels(labels[voxels], scheme)
+            if cysts := self._erased_cysts.get((name, edited.version)):
+                values[cysts] = CYST
+        has_cysts = scheme == SCHEME_WITH_CYSTS
+        if has_cysts:
+            self._erased_cysts[name, mask.version] = np.nonzero((found == CYST) & (values != CYST))
+        if is_models and not (has_cysts and (values == CYST).any()):
+            make_room(folder.path, mask.hashes, set() if keeps_copy else {folder.path / each for each in mask.hashes})
+            refresh(self.store, name)  # which brings the model's mask back
+        else:
+            is_growing = bool(((labels[voxels] == CAVITY) & (before[voxels] != CAVITY)).any())
+            self._unmeasured[name] = replace(edited, hashes=_write(stored, mask, values, labels == CAVITY, is_growing))
 
 
 def _as_measured(stored: StoredCase) -> LiveMask | None:
@@ -118,7 +143,7 @@ def _live(stored: StoredCase, masks: Mapping[str, LabelMap[MetaTensor]], hashes:
     return LiveMask(scan, labels, masks[MODELS].values if MODELS in masks else None, version_of(labels, scan), hashes)
 
 
-def _voxels_of(runs: np.ndarray, shape: tuple[int, ...]) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:
+def _voxels_of(runs: np.ndarray, shape: tuple[int, ...]) -> tuple[Voxels, np.ndarray, np.ndarray]:
     """Return the indices of the runs' voxels, and each one's label before and after."""
     lengths = runs[:, 3]
     is_inside = (runs[:, :2] < shape[:2]).all() and (runs[:, 2] + lengths <= shape[2]).all()
@@ -129,40 +154,36 @@ def _voxels_of(runs: np.ndarray, shape: tuple[int, ...]) -> tuple[tuple[np.ndarr
 
 
 def _write(
-    stored: StoredCase, mask: LiveMask, labels: np.ndarray, voxels: tuple[np.ndarray, ...], before: np.ndarray
+    stored: StoredCase, mask: LiveMask, values: np.ndarray, in_cavity: np.ndarray, is_cavity_growing: bool
 ) -> dict[str, str]:
-    """Save the labels as an editor would, and return the files' hashes."""
-    folder, scan, scheme = stored.folder, mask.scan, str(stored.record.mask_scheme)
+    """Save the scheme's values as an editor would, and return the files' hashes."""
+    folder, scan = stored.folder, mask.scan
     seg, cavity = folder.image("seg"), folder.image("cavity")
-    values = _values_in_file(folder, mask)
-    if values is None:
-        values = encode_labels(labels, scheme)
-    values[voxels] = encode_labels(labels[voxels], scheme)
     arrays = {seg: values}
-    if not has_cavity(scheme) and (cavity.exists() or (labels == CAVITY).any()):
+    if not has_cavity(str(stored.record.mask_scheme)) and (cavity.exists() or in_cavity.any()):
         # Where the two overlap, the tumour counts. In this order, a kill between them drops no voxel from both.
-        is_growing = ((labels[voxels] == CAVITY) & (before != CAVITY)).any()
-        inside = {cavity: (labels == CAVITY).astype(np.uint8)}
-        arrays = inside | arrays if is_growing else arrays | inside
+        inside = {cavity: in_cavity.astype(np.uint8)}
+        arrays = inside | arrays if is_cavity_growing else arrays | inside
     images = {
         path: image_like(apply_orientation(each, file_orientation(scan)), scan.header) for path, each in arrays.items()
     }
-    with folder.staged({path: image.to_filename for path, image in images.items()}) as partials:
+    with folder.staged({path: partial(save_nifti, image) for path, image in images.items()}) as partials:
         if folder.mask_hashes() != mask.hashes:  # ITK-SNAP or Slicer does not take our lock
             raise ConflictError(CHANGED_ELSEWHERE)
-        hashes = {path.name: file_hash(partial) for path, partial in partials.items()}
-        for path, partial in partials.items():
-            partial.replace(path)
+        hashes = {path.name: file_hash(staged) for path, staged in partials.items()}
+        for path, staged in partials.items():
+            staged.replace(path)
     make_room(folder.path, mask.hashes.keys() - {seg.name, cavity.name}, set())  # a correction in another format
     return {name: digest for name, digest in mask.hashes.items() if name == cavity.name} | hashes
 
 
-def _values_in_file(folder: CaseFolder, mask: LiveMask) -> np.ndarray | None:
-    """Return the values of the NIfTI mask, if that is the mask. A scheme may have two values for one label."""
-    if mask.hashes.keys() - {folder.image("cavity").name} != {folder.image("seg").name}:
-        return None
-    file = read_source(Source(folder.image("seg")))
-    if not file.grid.coincides(mask.scan.grid):
-        return None
+def _current_file(folder: CaseFolder, mask: LiveMask) -> ImageFile | None:
+    """Read the label map that is the mask: the NIfTI file, or a correction in another format that has no segments."""
+    if mask.hashes.keys() - {folder.image("cavity").name} == {folder.image("seg").name}:
+        return read_source(Source(folder.image("seg")))
+    return next((file for file in map(read_source, folder.corrections()) if file.segments is None), None)
+
+
+def _whole_numbers(file: ImageFile) -> np.ndarray:
     values = file.values()
     return (np.rint(np.nan_to_num(values)) if values.dtype.kind == "f" else values).astype(np.uint8)
