@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -11,7 +11,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def tune_process() -> None:
     _keep_freed_memory()
     # NumPy's products of matrices are small here, and its waiting threads would take the networks' cores.
-    threadpool_limits(1, "blas")
+    # Only NumPy's and SciPy's own library is limited. Limiting one that uses OpenMP would limit PyTorch too.
+    ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
 
 
 def _keep_freed_memory() -> None:
