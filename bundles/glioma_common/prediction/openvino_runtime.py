@@ -73,8 +73,10 @@ class OpenVinoModule:
         compiled, requests = self._compiled[shapes]
         requests += [compiled.create_infer_request() for _ in range(count - len(requests))]
         outputs = [torch.empty(count, *list(port.shape)[1:]) for port in compiled.outputs]
-        for sample, request in enumerate(requests[:count]):
+        for request in requests:
             request.wait()  # in case an error kept the last caller from waiting
+        self._in_use = ports, outputs  # OpenVINO works in their memory, even if nobody waits
+        for sample, request in enumerate(requests[:count]):
             for bind, values in ((request.set_input_tensor, ports), (request.set_output_tensor, outputs)):
                 for index, value in enumerate(values):
                     bind(index, ov.Tensor(value[sample : sample + 1].numpy(), shared_memory=True))
@@ -85,7 +87,6 @@ class OpenVinoModule:
                 request.wait()
             return outputs[0] if len(outputs) == 1 else [value.movedim(-1, 1) for value in outputs]
 
-        self._in_use = ports, outputs  # OpenVINO works in their memory, even if nobody waits
         return result
 
     def _compile(self, example: list[Tensor], moved: list[bool], batch_size: int) -> Any:

@@ -68,9 +68,8 @@ def itk_image(volume: Volume, outline: bool = False) -> Any:
     spacing = np.array(volume.grid.spacing)
     box = volume.box.widened(np.ceil(10 / spacing).astype(int))
     limits = np.percentile(volume.values[::2, ::2, ::2], [0.1, 99.9])
-    values = move((volume.values != 0) if outline else volume.values.clip(*limits), volume.box, box).astype(
-        np.float32, copy=False
-    )
+    values = (volume.values != 0) if outline else volume.values.clip(*limits)
+    values = move(values, volume.box, box).astype(np.float32, copy=False)
     steps = np.maximum(np.rint(WORKING_SPACING_MM / spacing), 1).astype(int)
     for axis in np.flatnonzero(steps > 1).tolist():
         # As a matrix, so that only the voxels that are kept are smoothed.

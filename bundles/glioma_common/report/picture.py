@@ -105,9 +105,8 @@ def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, 
     """Sample at ``positions``, which are indices of ``grid``."""
     values, sides = image.as_tensor()[None, channel : channel + 1].float(), np.array(image.shape[1:])
     # PyTorch counts from -1 to 1, and begins with the last axis.
-    to_unit = (from_matvec(np.diag(2 / sides), 1 / sides - 1) @ np.linalg.solve(grid_of(image).affine, grid.affine))[
-        2::-1
-    ]
+    to_image = np.linalg.solve(grid_of(image).affine, grid.affine)
+    to_unit = (from_matvec(np.diag(2 / sides), 1 / sides - 1) @ to_image)[2::-1]
     places = torch.from_numpy(to_unit[:, :3] @ positions.reshape(3, -1) + to_unit[:, 3:]).float().T
     padding = "zeros" if mode == "nearest" else "border"
     return grid_sample(values, places[None, None, None], mode, padding, align_corners=False).view(SIDE, SIDE).numpy()

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -49,7 +50,7 @@ def flush(path: Path) -> None:
 @contextmanager
 def partial_file(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside ``path`` with the same ending, which is removed unless it is renamed."""
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f".partial-{secrets.token_hex(3)}-{path.name}")  # containers share process IDs
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
