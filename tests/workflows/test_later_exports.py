@@ -66,6 +66,16 @@ def test_a_sequence_is_given_up_only_on_request_and_may_be_renamed(segment, tmp_
     assert row["modalities"] == "flair" and "fewer_sequences" not in row["findings"]
 
 
+@pytest.mark.parametrize("key", ["modalities", "series_roles"])
+def test_a_fuller_case_is_not_kept_with_an_image_that_is_now_ruled_out(segment, out, tmp_path, key):
+    segment(export(tmp_path / "full", ("flair", "t1c", "t2")))
+    (t1c,) = [row["series_uid"] for row in rows(out / "series.csv") if row["role"] == "t1c"]
+    (tmp_path / "roles.csv").write_text(f"series_uid,role\n{t1c},none\n")
+    setting = {"modalities": "flair,t2", "series_roles": tmp_path / "roles.csv"}[key]
+    row = segment(export(tmp_path / "part", ("flair", "t1c")), **{key: setting})
+    assert row["modalities"] == "flair" and "fewer_sequences" not in row["findings"]
+
+
 def test_an_old_patient_id_leaves_the_study_and_the_work_on_its_case_stays(segment, out, tmp_path):
     def showing_the_old_id():
         return {path.name for path, content in contents(out).items() if b"MRN0815" in content or "MRN0815" in path.name}

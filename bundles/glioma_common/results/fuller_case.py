@@ -4,9 +4,9 @@ import logging
 from collections.abc import Collection
 from dataclasses import asdict
 
-from glioma_common.core.case import WHOLE_CASE, role_of
+from glioma_common.core.case import WHOLE_CASE, Case, role_of
 from glioma_common.core.finding import NOTE, Finding, FindingCode
-from glioma_common.core.sequences import display_name, in_order
+from glioma_common.core.sequences import SEQUENCES, display_name, in_order
 from glioma_common.results.matching import Arrival
 from glioma_common.results.record import CaseRecord
 from glioma_common.results.store import ResultStore
@@ -24,6 +24,8 @@ def keep_fuller_case(store: ResultStore, arrival: Arrival, modalities: Collectio
     folder = store[arrival.case.name]
     record = folder.record
     missing = [sequence for sequence in _missing_sequences(arrival, record) if sequence in modalities]
+    if _uses_unwanted_image(record, arrival.case, modalities):
+        missing = []
     found = [_finding(arrival, record, missing, dataset)] if missing else []
     for finding in found:
         logger.warning("%s: %s %s", arrival.case.name, finding, finding.advice)
@@ -32,6 +34,16 @@ def keep_fuller_case(store: ResultStore, arrival: Arrival, modalities: Collectio
             others = [each for each in folder.record.result["findings"] if each["code"] != FindingCode.FEWER_SEQUENCES]
             folder.change_result(findings=[*others, *map(asdict, found)])
     return bool(missing)
+
+
+def _uses_unwanted_image(record: CaseRecord, case: Case, modalities: Collection[str]) -> bool:
+    """True if ``--modalities`` or ``--series_roles`` now rules out an image that the stored mask was made from."""
+    for sequence, key in record.result.get("given_as", {}).items():
+        uses = [use for use in case.series if use.series.uid == record.input_files.get(key, {}).get("series_uid")]
+        is_overruled = any(use.is_chosen for use in uses) and all(use.role != sequence for use in uses)
+        if is_overruled or (sequence in SEQUENCES and sequence not in modalities):
+            return True
+    return False
 
 
 def _missing_sequences(arrival: Arrival, record: CaseRecord) -> list[str]:
