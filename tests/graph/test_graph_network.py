@@ -123,12 +123,23 @@ def test_an_outline_of_one_region_teaches_only_what_it_shows(loss, region, value
     label = torch.zeros(1, 1, 4, 4, 4)
     label[..., :2] = value
     batch = {"label": label, "outlined": torch.tensor([outlined_flags([region])]), "available": ALL_OUTLINED}
-    fused, single = (torch.randn(1, 4, side, side, side, requires_grad=True) for side in (4, 2))
+    batch["simulated"] = torch.tensor([False])
+    fused, single = (torch.randn(1, *shape, requires_grad=True) for shape in ([4, 4, 4, 4], [3, 2, 2, 2]))
     loss(TrainingLogits([fused], {0: single}), batch).backward()
     for logits in (fused, single):
-        for index, name in enumerate(("TC", "WT", "ET", "RC")):
+        for index, name in enumerate(("TC", "WT", "ET", "RC")[: logits.shape[1]]):
             inside, outside = logits.grad[0, index, 0, 0, [0, -1]]
             assert (bool(inside), bool(outside)) == (name in taught_inside, name in taught_outside)
+
+
+@pytest.mark.parametrize("is_simulated", [False, True])
+def test_simulated_surgery_teaches_only_the_cavity_branch(is_simulated):
+    network = GraphSegmenter(**SMALL, cavity=True)
+    batch = {"image": torch.randn(1, 4, 16, 16, 16), "label": torch.randint(5, (1, 1, 16, 16, 16))}
+    batch |= {"outlined": ALL_OUTLINED, "available": ALL_OUTLINED, "simulated": torch.tensor([is_simulated])}
+    GraphLoss(cross_entropy=1)(SequenceDropout()(batch, network), batch).backward()
+    taught = {name.split(".")[0] for name, value in network.named_parameters() if value.grad.any()}
+    assert taught == {"cavity_branch"} if is_simulated else taught > {"cavity_branch", "encoders", "decoder"}
 
 
 @torch.no_grad()

@@ -11,7 +11,8 @@ from phantoms import write_phantom
 # What each bundle has of its own.
 OWN = {
     "evaluate.json": "bundle_root",
-    "inference.json": "bundle_name bundle_root network_def#network_class evaluator#members#network_class inferer",
+    "inference.json": """bundle_name bundle_root network_def#network_class evaluator#members#network_class inferer
+        cavities postprocessing#transforms#0#cavities""",
     "train.json": """bundle_name bundle_root epochs val_interval batch_size learning_rate spacing window network_def
         network loss cavity cleanup description#architecture load_labelled#modalities train#dataset#data#cases
         train#augmentation train#batches train#inferer train#handlers#0 train#trainer#max_epochs
@@ -42,6 +43,7 @@ def test_training_reads_a_case_as_inference_does(bundle):
     training, inference = config(bundle, "train.json"), config(bundle, "inference.json")
     for key in ("align", "exam_steps", "registration", "device", "torch_device", "min_lesion_ml"):
         assert training[key] == inference[key]
+    assert training["validate"].get("cavities") == inference.get("cavities")
     from_model = {"trim_faded_edge": "$@model.trim_faded_edge"}
     assert training["prepare_labelled"][1] | from_model == inference["preprocessing"]["transforms"][1]
 

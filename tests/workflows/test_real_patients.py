@@ -138,7 +138,8 @@ def test_engines_agree_and_the_mask_is_good(bundle, real_data, tmp_path):
 def test_no_validation_patient_was_trained_on(bundle, real_data):
     trained_on = set(description(bundle_path(bundle) / "models")["trained_on"])
     # 84 patients, of whom one has two sequences, and four people with no tumour and 13 sequences.
-    assert len(trained_on) == 4 * 84 - 2 + 13
+    # The graph model's cavity branch also saw 119 sequences of 42 heads with lower-grade glioma.
+    assert len(trained_on) == 4 * 84 - 2 + 13 + (119 if bundle == "graph" else 0)
     flairs = list(real_data.glob("validation/*/*_flair.nii.gz"))
     assert flairs and not {foreground(read_nifti(path)).fingerprint() for path in flairs} & trained_on
     assert foreground(read_nifti(next(real_data.glob("train/*/*_flair.nii.gz")))).fingerprint() in trained_on

@@ -9,7 +9,7 @@ from phantoms import write_phantom
 
 def test_each_run_of_a_recipe_goes_on_from_the_one_before(bundle, tmp_path, monkeypatch):
     def run_briefly(bundle, run_id, configs, **settings):
-        run(bundle, run_id, overlays=[*configs[1:], "debug.yaml"], **settings | BRIEF)
+        run(bundle, run_id, overlays=["debug.yaml", *configs[1:]], **settings | BRIEF)
 
     monkeypatch.setattr(recipe, "run_bundle", run_briefly)
     monkeypatch.setattr(recipe, "run", lambda *arguments: calibrated.append(arguments[-3:]))

@@ -206,7 +206,7 @@ def test_a_model_is_fine_tuned_in_its_own_architecture(stored, overlays):
     assert not new["architecture"]["cavity"]
 
 
-def test_a_model_gains_the_cavity_and_at_first_gives_the_same_tumour(stored):
+def test_a_model_gains_the_cavity_and_keeps_its_weights(stored):
     start, output = stored / "graph" / "finished", stored / "tuned"
     earlier = Model(start, bundle_path("graph").name)
     before, after = (
@@ -218,7 +218,10 @@ def test_a_model_gains_the_cavity_and_at_first_gives_the_same_tumour(stored):
     assert after(image)[:, 3].max() < 0
     settings = {"dataset_dir": stored / "cases", "output_dir": output, "num_workers": 0, **BRIEF}
     run("graph", "training", overlays=["after_surgery.yaml"], pretrained_dir=start, **settings)
-    assert Model(output, bundle_path("graph").name).regions == ("WT", "TC", "ET", "RC")
+    trained = Model(output, bundle_path("graph").name)
+    assert trained.regions == ("WT", "TC", "ET", "RC")
+    assert all(value.equal(trained.weights[name]) for name, value in earlier.weights.items())
+    assert (trained.weights["cavity_branch.decoder.head.bias"] != -3).all()
 
 
 def test_a_model_is_exported_and_loaded(bundle, stored):

@@ -1,16 +1,19 @@
-# Training on from earlier weights (--pretrained_dir) with more varied windows and with simulated resections.
+# Trains the cavity branch of earlier weights (--pretrained_dir), on simulated resections and on any labelled cavities.
+# The rest of the network stays as it is.
 cavity: true
 seed: 1
-epochs: 35
-val_interval: 35
-learning_rate: 0.004
-simulated_resections: 0.22
+epochs: 72
+val_interval: $@epochs
+learning_rate: 0.008
+simulated_resections: 0.6
+small_window_share: 0.88
+train#inferer: {_target_: glioma_graph.cavity_training.CavityPass, subsets: "@subsets_per_step", t1c_alone: 0.15}
+train#trainer#loss_function: {_target_: glioma_graph.cavity_training.CavityLoss, cross_entropy: 10.0, tumour_weight: 3.0}
+train#batches#one_region_weight: 1.0
 schedule#warmup: 0.02
 schedule#hold: 0.25
-train#trainer#fix_statistics_after: $0.3 * @epochs * @steps_per_epoch
-train#augmentation#transforms#0#warp: 0.7
-train#augmentation#transforms#0#degrees: 20
-train#augmentation#transforms#5#prob: 0.06  # tumours that do not enhance
-train#augmentation#transforms#8#prob: 0.22  # thick slices
-train#augmentation#transforms#11#prob: 0.2  # faint enhancement
-train#augmentation#transforms#12#prob: 0.12  # white matter lesions
+train#augmentation#transforms#0#foreground: 0.85
+train#augmentation#transforms#0#degrees: 25
+train#augmentation#transforms#4#prob: 0.2  # upside down
+train#augmentation#transforms#8#prob: 0.3  # thick slices
+train#augmentation#transforms#11#prob: 0.15  # faint enhancement

@@ -2,6 +2,7 @@
 spacing: [4.0, 4.0, 4.0]
 window: [32, 32, 32]
 virtual_nodes: 4
+cavity: false
 network_def#widths: [8, 8, 16]
 network_def#convolutions: [1, 1, 1]
 epochs: 3

@@ -3,6 +3,7 @@ spacing: [1.0, 1.0, 1.0]
 window: [128, 128, 128]
 virtual_nodes: 32
 second_look: false
+cavity: false
 network_def#widths: [8, 16, 32, 64, 128]
 network_def#convolutions: [3, 3, 3, 3, 3]
 network_def#stem_stride: 1

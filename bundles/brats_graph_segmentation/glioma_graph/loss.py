@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from glioma_common.core.labels import TUMOUR, UNKNOWN, LabelSet
 from glioma_common.training.losses import RegionLoss, known_only, on_logits
+from glioma_graph.cavity_training import CavityLoss
 from glioma_graph.training import TrainingLogits
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,6 +13,8 @@ from torch.nn import functional as F
 
 class GraphLoss(nn.Module):
     """Equation 6: the fused decoder's loss, plus the single-sequence decoder's for each sequence that a case has.
+
+    A fourth channel adds the :class:`CavityLoss`. Simulated surgery teaches only that: it made the tumour's Dice worse.
 
     Args:
         cross_entropy: the weight of binary cross-entropy beside Dice. The paper has none.
@@ -29,11 +32,15 @@ class GraphLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.cross_entropy, self.auxiliary, self.fill_in = cross_entropy, auxiliary, fill_in
-        self.decoder_loss = decoder_loss
+        self.decoder_loss, self.cavity_loss = decoder_loss, CavityLoss()
 
     def forward(self, logits: TrainingLogits, batch: dict[str, Tensor]) -> Tensor:
-        targets = LabelSet.of_channels(logits.fused[0].shape[1]).targets(batch["label"], batch["outlined"])
-        loss = torch.stack([self._score(fused, targets) for fused in logits.fused]).mean()
+        targets = TUMOUR.targets(batch["label"], batch["outlined"])
+        loss: Tensor | float = 0.0
+        if LabelSet.of_channels(logits.fused[0].shape[1]).has_cavity:
+            targets[batch["simulated"]] = UNKNOWN
+            loss = self.cavity_loss([fused[:, len(TUMOUR) :] for fused in logits.fused], batch)
+        loss = loss + torch.stack([self._score(fused[:, : len(TUMOUR)], targets) for fused in logits.fused]).mean()
         if self.fill_in and logits.filled:
             errors = [
                 F.mse_loss(guess.float(), real.float()) / (real.float().var() + 1e-3) for guess, real in logits.filled
@@ -53,13 +60,7 @@ class GraphLoss(nn.Module):
 
     def _score(self, logits: Tensor, targets: Tensor) -> Tensor:
         logits, truth = known_only(logits.float(), targets)
-        if self.decoder_loss is None:
-            return self._dice_and_cross_entropy(logits, truth)
-        count = len(TUMOUR)
-        loss = self.decoder_loss(logits[:, :count], truth[:, :count])
-        if logits.shape[1] > count:
-            loss = loss + self._dice_and_cross_entropy(logits[:, count:], truth[:, count:]) / count
-        return loss
+        return (self.decoder_loss or self._dice_and_cross_entropy)(logits, truth)
 
     def _dice_and_cross_entropy(self, logits: Tensor, truth: Tensor) -> Tensor:
         probabilities, voxels = logits.sigmoid(), (2, 3, 4)

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 import torch
-from glioma_common.core.labels import TUMOUR, TUMOUR_AND_CAVITY
+from glioma_common.core.labels import TUMOUR
 from glioma_common.core.sequences import SEQUENCES
+from glioma_graph.cavity_branch import CavityBranch
 from glioma_graph.graph import VirtualNodeGraph
 from glioma_graph.unet import Decoder, Encoder, Mirror, conv_block
 from glioma_graph.voxel_graph import VoxelGraph
@@ -28,7 +29,7 @@ class GraphSegmenter(nn.Module):
         auxiliary_kernel: the kernel of the auxiliary decoder's finest level.
         auxiliary_level: the level at which the auxiliary decoder stops; 0 is the finest.
         mirror_levels: the levels at which each voxel also sees its mirror image in the other hemisphere.
-        cavity: predict the resection cavity too, in a fourth channel.
+        cavity: add a :class:`CavityBranch`, which gives the resection cavity in a fourth channel.
         graph: false leaves the graph layers out.
         voxel_graph_levels: the levels whose skip connections a :class:`VoxelGraph` fills in.
         virtual_nodes, dynamic_edges, shared_weights, heads, layers, residual, attention_dropout, identity_start,
@@ -74,7 +75,7 @@ class GraphSegmenter(nn.Module):
         if not {auxiliary_level, *voxel_graph_levels, *mirror_levels} <= set(range(len(widths) - 1)):
             raise ValueError(f"Levels must lie above the bottleneck: from 0 to {len(widths) - 2}.")
 
-        regions = len(TUMOUR_AND_CAVITY if cavity else TUMOUR)
+        regions = len(TUMOUR)
         self.encoders = nn.ModuleList(Encoder(widths, convolutions, stem_stride, norm) for _ in SEQUENCES)
         self.graph_layer: VirtualNodeGraph | None = None
         if graph:
@@ -109,11 +110,12 @@ class GraphSegmenter(nn.Module):
             concatenate=concatenate_skips,
             norm=norm,
         )
+        self.cavity_branch = CavityBranch(widths[:-1], stem_stride, norm) if cavity else None
 
     def forward(self, image: Tensor) -> Tensor:
         """Map ``(B, 4, *window)`` to the logits ``(B, 3, *window)`` of TC, WT and ET. A zero channel is absent.
 
-        With ``cavity``, the logits have a fourth channel.
+        With ``cavity``, a fourth channel has the cavity's. Where it finds one, the others may still find tumour.
         """
         present = image.flatten(2).abs().amax(dim=2) > 0
         features = [encoder(image[:, index : index + 1]) for index, encoder in enumerate(self.encoders)]
@@ -147,16 +149,12 @@ class GraphSegmenter(nn.Module):
         fused = []
         for level, reduction in enumerate(self.reductions):
             fused.append(reduction(filled[level]))
-        return self.decoder(fused)
+        logits = self.decoder(fused)
+        return logits if self.cavity_branch is None else torch.cat([logits, self.cavity_branch(filled)], dim=1)
 
     def with_cavity_outputs(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Extend the ``weights`` of a network that has no cavity to this one's outputs. At first they find none."""
-        extended, own = dict(weights), self.state_dict()
-        for name in (name for name in own if ".head." in name and name in weights):
-            added = torch.full_like(own[name][len(weights[name]) :], -5.0 if name.endswith("bias") else 0.0)
-            if added.shape[1:] == weights[name].shape[1:]:
-                extended[name] = torch.cat([weights[name], added])
-        return extended
+        """Add this network's untrained cavity branch, if it has one, to the ``weights`` of a network that has none."""
+        return {name: value for name, value in self.state_dict().items() if "cavity_branch" in name} | dict(weights)
 
     def graph_levels(self) -> list[int]:
         """Return the levels at which missing sequences are filled in."""

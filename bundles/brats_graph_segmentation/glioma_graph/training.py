@@ -26,7 +26,7 @@ class SmallWindows:
 
 
 class WindowBatches(SeededBatches):
-    """Batches of ``image``, ``label``, ``outlined`` and ``available``: the sequences that each window's case has.
+    """Batches of ``image``, ``label``, ``outlined``, ``simulated`` and ``available``: the sequences that a case has.
 
     Args:
         batch_size: the windows in a batch, each of another case if there are enough.
@@ -59,8 +59,9 @@ class WindowBatches(SeededBatches):
             data = self.cases.read(index)
             available = [sequence in data["scan"].sequences for sequence in SEQUENCES]
             case = self.resection(data, random) if self.resection else data
-            samples.append({**self.augmentation({**case, **size}), "available": available})
-        return stack(samples, ("image", "label", "outlined", "available"))
+            window = self.augmentation({**case, **size})
+            samples.append({**window, "simulated": case is not data, "available": available})
+        return stack(samples, ("image", "label", "outlined", "simulated", "available"))
 
     def _chances(self) -> np.ndarray | None:
         weights = np.array([self.one_region_weight if case.scheme in ONE_REGION else 1 for case in self.cases.cases])

@@ -17,8 +17,9 @@ if TYPE_CHECKING:  # a mistyped option should not wait for MONAI
     from monai.bundle import ConfigParser
 
 # Settings whose default is an expression or a component, and not a plain value.
-COMPUTED_SETTINGS = ("device", "output_dir", "model_dir", "skip_slices", "trim_faded_edge", "small_window_share")
-_OTHER_FLAGS = ("amp", "location", "skip_slices", "trim_faded_edge")
+_COMPUTED_FLAGS = ("skip_slices", "trim_faded_edge", "cavity")
+COMPUTED_SETTINGS = ("device", "output_dir", "model_dir", "small_window_share", *_COMPUTED_FLAGS)
+_OTHER_FLAGS = ("amp", "location", *_COMPUTED_FLAGS)
 # Each config has one of these. Ignoring another would start from the wrong weights, or from none.
 _WEIGHTS_KEYS = {"model_dir", "pretrained_dir", "previous_dir"}
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}

@@ -14,6 +14,7 @@ from glioma_common.core.grid import Grid
 from glioma_common.core.labels import BACKGROUND, CAVITY, LabelSet
 from glioma_common.core.schemes import SCHEMES, decode_labels, encode_labels, has_cavity
 from glioma_common.errors import one_of
+from glioma_common.prediction.cavities import SureCavities
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
@@ -23,15 +24,18 @@ _SCHEME, _BEFORE_ENCODING = "label_scheme", "labels_before_encoding"
 class ToLabelsd(MapTransform):
     """Turn the logits in ``pred`` into labels on the reference's grid, and keep them as ``logits``.
 
-    A voxel takes the innermost region that is more likely than ``threshold``, so the regions nest.
+    A voxel takes the innermost region that is more likely than ``threshold``, so the regions nest. It is cavity only
+    if it is no tumour, unless ``cavities`` decides between the two.
     """
 
-    def __init__(self, threshold: float = 0.5) -> None:
+    def __init__(self, threshold: float = 0.5, cavities: SureCavities | None = None) -> None:
         super().__init__("pred")
-        self.threshold = threshold
+        self.threshold, self.cavities = threshold, cavities
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         logits, grid = data["pred"].cpu(), data["scan"].grid
+        if self.cavities:
+            logits = self.cavities(logits, data["scan"].is_after_surgery)
         likely = (logits.as_tensor().amax(dim=0) > torch.logit(torch.tensor(float(self.threshold)))).numpy()
         inner = Box.around(likely, margin=resampling_reach(grid_of(logits), grid))
         if inner is None:

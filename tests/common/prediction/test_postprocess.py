@@ -7,6 +7,7 @@ from glioma_common.core.geometry import place
 from glioma_common.formats.nifti import image_like
 from glioma_common.measure.volumes import volumes_ml
 from glioma_common.prediction import RemoveSmallLesionsd, ToInputLayoutd, ToLabelsd
+from glioma_common.prediction.cavities import SureCavities
 from glioma_common.prepare import ResampleToSpacingd
 from monai.data import MetaTensor
 from scipy import ndimage
@@ -74,3 +75,23 @@ def test_unsure_enhancement_is_removed_only_where_it_is_a_guess(subset, label):
     data = {"pred": MetaTensor(torch.full((1, 9, 9, 9), 3, dtype=torch.uint8)), "subset": subset}
     step = RemoveSmallLesionsd(0.5, {"min_certainty": {"ET": 0.7}})
     assert step({**data, "logits": MetaTensor(torch.full((3, 9, 9, 9), 0.2))})["pred"].unique().tolist() == [label]
+
+
+@pytest.mark.parametrize(
+    ("side", "logit", "is_after_surgery", "is_cavity"),
+    [(10, 4, False, True), (10, 1, False, False), (10, 1, True, True), (10, 0.5, True, False), (9, 4, True, False)],
+)
+def test_only_a_large_and_sure_cavity_replaces_the_tumour(side, logit, is_after_surgery, is_cavity):
+    logits, inside = torch.full((4, 16, 16, 16), 6.0), torch.zeros(16, 16, 16, dtype=torch.bool)
+    inside[:side, :side, :side] = True
+    logits[3] = torch.where(inside, logit, -9.0)
+    given = MetaTensor(logits.clone())
+    found = SureCavities(1.0, 0.85, 0.7)(given, is_after_surgery).as_tensor()
+    assert torch.equal(found[3] > 0, inside & is_cavity) and torch.equal(given.as_tensor(), logits)
+    assert torch.equal(found[:3], logits[:3].masked_fill(inside & is_cavity, -logit))
+
+
+def test_an_unsure_cavity_outside_the_tumour_is_dropped_after_surgery_too():
+    logits = torch.full((4, 12, 12, 12), -6.0)
+    logits[3] = 1
+    assert SureCavities(1.0, 0.85, 0.7)(MetaTensor(logits), True).max() < 0

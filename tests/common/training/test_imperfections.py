@@ -7,6 +7,7 @@ from glioma_common.core.sequences import SEQUENCES
 from glioma_common.training import imperfections, lesions
 from glioma_common.training.augment import RandWindowd
 from glioma_common.training.resection import RandResection
+from scipy import ndimage
 
 from phantoms import phantom
 
@@ -96,6 +97,14 @@ def test_a_simulated_cavity_is_labelled_where_the_image_changed(seed):
     assert cavity.sum() > 20 and (change[cavity] > 0).float().mean() > 0.99 and not cavity[~BRAIN].any()
     assert not after["image"][1].any() and not after["image"][:, ~BRAIN].any() and after["image"].isfinite().all()
     assert not (after["label"] != case["label"])[change == 0].any() and cavity[*after["centres"][1].T].all()
+
+
+def test_a_simulated_cyst_is_core_and_stays_clear_of_the_surface():
+    case = whole_case()
+    after = RandResection(1, [4] * 3, cysts=1)(case, np.random.default_rng(0))
+    cyst = after["centres"][1].T
+    assert CAVITY not in after["label"] and (after["label"][*cyst] == CORE).all()
+    assert ndimage.binary_erosion(BRAIN.numpy())[*cyst.numpy()].all() and not torch.equal(after["image"], case["image"])
 
 
 def test_no_surgery_is_simulated_on_a_head_that_may_have_had_some():
