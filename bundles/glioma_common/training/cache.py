@@ -19,6 +19,7 @@ from glioma_common.prepare.prepared import AUXILIARY, FailedCase
 from glioma_common.progress import progress
 from glioma_common.storage.files import content_hash, read_tensors, write_tensors
 from glioma_common.storage.ranks import gather, rank, share_of
+from glioma_common.wording import counted
 from monai.data import MetaTensor
 from monai.transforms import Compose
 
@@ -56,7 +57,9 @@ class CachedCases(CaseDataset):
         own = {each.case.name: each.error if isinstance(each, FailedCase) else each.scan for each in share}
         found: dict[str, Any] = {name: scan for ranks_share in gather(own) for name, scan in ranks_share.items()}
         if faults := [f"\n  {name}: {fault}" for name, fault in found.items() if isinstance(fault, Finding)]:
-            raise InputError(f"{len(faults)} of {len(self)} cases cannot be used for training:{''.join(faults)}")
+            raise InputError(
+                f"{len(faults)} of {counted(len(self), 'case')} cannot be used for training:{''.join(faults)}"
+            )
         if rank() == 0:
             for scan in found.values():
                 for finding in scan.findings:

@@ -1,4 +1,4 @@
-"""Showing a run's progress: a bar, a line for each epoch, ``history.csv`` and ``curves.png``."""
+"""Showing a run's progress: a line for each epoch, ``history.csv`` and ``curves.png``."""
 
 import logging
 import time
@@ -11,7 +11,6 @@ from glioma_common.storage.ranks import rank
 from glioma_common.storage.tables import write_csv
 from glioma_common.training.run_folder import RunFolder
 from ignite.engine import Events
-from ignite.handlers import ProgressBar
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +29,6 @@ class History:
     def attach(self, engine: Any) -> None:
         if rank():
             return
-        ProgressBar(disable=None).attach(engine, output_transform=lambda output: {"loss": output["loss"].item()})
         engine.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         engine.add_event_handler(Events.ITERATION_STARTED, self._start_step)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._end_step)
@@ -58,7 +56,7 @@ class History:
         figures = {"loss": fmean(self._losses), **state.metrics}
         times = {"seconds": time.perf_counter() - self._started, "data_wait_seconds": self._waited}
         self.rows.append({"epoch": state.epoch, **times, **figures})
-        summary = ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
+        summary = ", ".join(f"{_in_words(name)} {value:.3f}" for name, value in figures.items())
         logger.info("Epoch %d of %d: %s (%.0f s)", state.epoch, state.max_epochs, summary, times["seconds"])
         columns = list(dict.fromkeys(name for row in self.rows for name in row))
         write_csv(self.run_folder.path / "history.csv", columns, self.rows)
@@ -78,3 +76,7 @@ class History:
             dice.legend(loc="lower right")
         with atomic(self.run_folder.path / "curves.png") as partial:
             figure.savefig(partial, dpi=100)
+
+
+def _in_words(column: str) -> str:
+    return column.replace("val_", "validation ").replace("_", " ").replace("dice", "Dice")

@@ -100,10 +100,11 @@ def train_resumably(
 
 def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
     """Fine-tuning that diverges still has a result: the best weights so far, which may be those it started from."""
+    steps = (trainer.state.max_epochs or 0) * (trainer.state.epoch_length or 0)
     try:
         with (
-            progress_bar("Training", trainer.state.max_epochs, "epoch", initial=trainer.state.epoch) as advance,
-            trainer.add_event_handler(Events.EPOCH_COMPLETED, advance),
+            progress_bar("Training", steps, "step", initial=trainer.state.iteration) as advance,
+            trainer.add_event_handler(Events.ITERATION_COMPLETED, advance),
         ):
             trainer.run()
     except DivergedError as error:
