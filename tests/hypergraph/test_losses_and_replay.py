@@ -231,3 +231,15 @@ def test_only_slices_that_are_far_from_tumour_are_skipped(second_look):
     found = FusingSliceInferer((4, 4), fusion, second_look=second_look, skip_slices=True)(image, network)
     assert sorted(seen) == [1, 4, 5, 6, 7, 8, 9, 10, 13]
     assert torch.equal(found[0, 1] > 0, image[0, 0] > 0)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("shape", [(8, 8), (5, 8), (3, 6), (9, 5)])
+def test_slices_that_fit_one_window_get_what_monais_inferer_gives(shape):
+    network, slices = torch.nn.Conv2d(1, 3, 3, padding=1, padding_mode="circular"), torch.rand(11, *shape) + 1
+    inferer = FusingSliceInferer((8, 8), {"flair": {"TC": 1, "WT": 1, "ET": 1}})
+    image = torch.zeros(1, 4, *shape, 11)
+    image[0, 0] = slices.permute(1, 2, 0)
+    torch.testing.assert_close(
+        inferer(image, network), inferer.slide(slices[None, None], network).movedim(2, -1), atol=1e-4, rtol=0
+    )

@@ -47,8 +47,9 @@ def one_and_further(bundle: str, cases: Path) -> tuple[float, float, float]:
     """Return the seconds of a run on one case, those of each further case, and the peak GB."""
     segment(bundle, cases, 1)  # converts the model, the first time
     one = median(segment(bundle, cases, 1)[0] for _ in range(3))
-    many, memory = segment(bundle, cases, 17)
-    return one, (many - one) / 16, memory
+    further = 2 * len(find_cases(cases))  # whole rounds, so that each case counts alike
+    many, memory = segment(bundle, cases, 1 + further)
+    return one, (many - one) / further, memory
 
 
 def further_cases(cases: Path) -> Iterator[str]:

@@ -56,6 +56,7 @@ class FusingSliceInferer(SubsetInferer):
     ) -> None:
         self.fusion_rules = checked_rules(fusion_rules or {})
         self.run, self.second_look, self.skip_slices = runtime or Runtime(), second_look, skip_slices
+        self.window = window
         self.fusion, self.channels = fusion, channels_for([*fusion, *sequences])
         batch_size = batch_size or (64 if self.run.name == "openvino" else 8)  # it holds only those that are running
         self.slide = SliceInferer(
@@ -109,7 +110,15 @@ class FusingSliceInferer(SubsetInferer):
         return found
 
     def _segment(self, slices: Tensor, path: nn.Module) -> Tensor:
-        return self.slide(slices[None, None].contiguous(), partial(self.run, path))[0].float().sigmoid()
+        (rows, columns), (window_rows, window_columns) = slices.shape[1:], self.window
+        if rows > window_rows or columns > window_columns:
+            return self.slide(slices[None, None].contiguous(), partial(self.run, path))[0].float().sigmoid()
+        # Most brains fit one window. There is nothing to blend then, which MONAI's inferer would take time for.
+        top, left = (window_rows - rows) // 2, (window_columns - columns) // 2
+        windows = F.pad(slices[:, None], (left, window_columns - columns - left, top, window_rows - rows - top))
+        batches = (self.run(path, batch) for batch in windows.split(self.slide.sw_batch_size))
+        logits = torch.cat([batch[..., top : top + rows, left : left + columns].float() for batch in batches])
+        return logits.sigmoid_().transpose(0, 1)
 
     def _fuse(self, alone: dict[str, Tensor], boxes: dict[str, Box], image: Tensor) -> tuple[Tensor, Box]:
         box = Box.union(boxes[sequence] for sequence in alone)

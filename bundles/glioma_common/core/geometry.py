@@ -15,7 +15,7 @@ from scipy import ndimage
 from torch import Tensor
 
 _NEGLIGIBLE = 1e-3  # of a voxel
-_ROWS = 16
+_ROWS = 8
 _JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), 0))
 
 

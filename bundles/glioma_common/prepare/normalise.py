@@ -9,15 +9,17 @@ from monai.transforms import MapTransform
 
 
 class NormalizeSequencesd(MapTransform):
-    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0."""
+    """Give each sequence's brain mean 0 and deviation 1, whatever a few extreme voxels hold. Background stays 0.
+
+    The image is changed in place, which saves a copy of it.
+    """
 
     def __init__(self, trim_faded_edge: bool = False) -> None:
         super().__init__("image")
         self.trim_faded_edge = trim_faded_edge
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image = data["image"].clone()
-        for channel in image.as_tensor().numpy():
+        for channel in data["image"].as_tensor().numpy():
             if self.trim_faded_edge:
                 trim_faded_edge(channel)
             brain = channel != 0
@@ -27,4 +29,4 @@ class NormalizeSequencesd(MapTransform):
                 trimmed = np.clip(sample, *np.percentile(sample, [0.1, 99.9]))
                 mean, deviation = float(trimmed.mean()), float(trimmed.std() or sample.std() or 1)
                 channel[brain] = ((values - mean) / deviation).clip(-8, 8)
-        return {**data, "image": image}
+        return dict(data)
