@@ -34,7 +34,7 @@ def table(model: Path, outlines: Path) -> Iterator[str]:
 def _line(patient: str, masks: str, visits: Sequence[TimelineRow]) -> str:
     last = visits[-1]
     volumes = " → ".join(f"{visit.et_ml:.1f}" for visit in visits)
-    products = " → ".join(f"{visit.sum_of_products_mm2:.0f}" for visit in visits)
+    products = " → ".join("?" if (mm2 := visit.sum_of_products_mm2) is None else f"{mm2:.0f}" for visit in visits)
     new_lesions = "" if last.new_lesions is None else last.new_lesions
     return (
         f"| {patient} | {masks} | {volumes} | {products} | {new_lesions} | `{last.by_volume}` | `{last.by_diameters}` |"

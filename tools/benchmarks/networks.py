@@ -85,7 +85,7 @@ def training_steps(_: Path) -> Iterator[str]:
 def time_subsets(bundle: str, cases: Path) -> tuple[float, float, float]:
     tune_process()
     get = parsed(bundle, "inference.json", dataset_dir=str(cases))
-    image, inferer, network = get("dataset")[0]["image"].as_tensor(), get("inferer"), get("trained_network").eval()
+    image, inferer, network = get("dataset")[0].image.as_tensor(), get("inferer"), get("trained_network").eval()
 
     def predict(subsets: list) -> None:
         for _ in inferer.predict(image, network, subsets):
