@@ -22,6 +22,7 @@ class Outcome:
     expected: dict[str, float]
     dice: dict[str, float]
     absent: tuple[str, ...] = ()  # the regions that the truth lacks
+    case: str = ""  # tells a patient's visits apart
 
 
 def calibrate(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
