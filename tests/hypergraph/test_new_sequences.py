@@ -154,11 +154,18 @@ def test_a_run_that_is_to_keep_no_pixels_copies_none_forward(hypergraph_run, tmp
 
 def test_harm_is_judged_on_the_patients_that_have_the_sequence_and_others():
     def outcome(patient, subset, wt):
-        return Outcome(patient, subset, {}, {"WT": wt, "TC": 0.5, "ET": 0.5})
+        return Outcome(patient, subset, {}, {"WT": wt, "TC": 0.5, "ET": 0.5}, case=patient)
 
     others = [outcome("a", ("adc",), 0.1), outcome("b", ("t2",), 0.9)]
     assert harmed_regions("adc", others) == []
     assert harmed_regions("adc", [*others, outcome("c", ("t2",), 0.8), outcome("c", ("t2", "adc"), 0.7)]) == ["WT"]
+
+
+@pytest.mark.parametrize(("with_adc", "other_visit", "harmed"), [(0.7, 0.9, []), (0.5, 0.4, ["WT"])])
+def test_harm_is_judged_within_a_visit(with_adc, other_visit, harmed):
+    masks = [("first", ("t2",), 0.6), ("first", ("t2", "adc"), with_adc), ("second", ("t2",), other_visit)]
+    outcomes = [Outcome("a", subset, {}, {"WT": dice}, case=case) for case, subset, dice in masks]
+    assert harmed_regions("adc", outcomes) == harmed
 
 
 @pytest.mark.parametrize(

@@ -38,12 +38,12 @@ def checked_rules(rules: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def harmed_regions(sequence: str, outcomes: Sequence[Outcome]) -> list[str]:
-    """Return the regions in which validation patients' masks from all their sequences get worse with this one."""
-    by_patient: dict[str, dict[frozenset[str], dict[str, float]]] = defaultdict(dict)
+    """Return the regions in which validation cases' masks from all their sequences get worse with this one."""
+    by_case: dict[str, dict[frozenset[str], dict[str, float]]] = defaultdict(dict)
     for outcome in outcomes:
-        by_patient[outcome.patient][frozenset(outcome.subset)] = outcome.dice
+        by_case[outcome.case][frozenset(outcome.subset)] = outcome.dice
     falls: dict[str, list[float]] = defaultdict(list)
-    for scores in by_patient.values():
+    for scores in by_case.values():
         every = max(scores, key=len)
         if sequence in every and every - {sequence} in scores:
             without = scores[every - {sequence}]

@@ -109,14 +109,15 @@ class SubsetDice:
 
     def _score(self, engine: Any) -> None:
         prediction: Prediction = engine.state.output
-        patient, expected = prediction.prepared.case.patient or prediction.prepared.case.name, {}
+        case, expected = prediction.prepared.case, {}
         if prediction.logits is not None:
             self.labels = LabelSet.of_channels(len(prediction.logits))
             if not (self.earlier and self.earlier.has_seen(prediction.prepared.scan)):
                 expected = expected_dice(prediction.logits)
         predicted, truth, regions = scored_masks(prediction)
         scores = {region: dice(in_region(predicted, region), in_region(truth, region)) for region in regions}
-        self.outcomes.append(Outcome(patient, prediction.subset, expected, scores, absent_regions(truth)))
+        patient = case.patient_key or case.name
+        self.outcomes.append(Outcome(patient, prediction.subset, expected, scores, absent_regions(truth), case.name))
 
     def _publish(self, engine: Any) -> None:
         engine.state.metrics = headline_figures(summarise(self.outcomes))
