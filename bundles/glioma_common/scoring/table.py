@@ -62,13 +62,13 @@ def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
     names = scored_subsets(results)
     if len(sequence_columns(names)) == len(SEQUENCES):  # the papers' 15 rows, whichever have cases
         names = list(map(subset_name, SUBSETS))
-    patients = {name: index for index, name in enumerate(dict.fromkeys(result.patient for result in results))}
+    patients = {key: index for index, key in enumerate(dict.fromkeys(each.patient.casefold() for each in results))}
     sums = np.zeros((len(patients), len(names), len(_REGIONS), len(METRICS)))
     counts = np.zeros((*sums.shape[:3], 1))
     for result in results:
         for name, scored in result.subsets.items():
             for region, scores in scored["scores"].items():
-                place = patients[result.patient], names.index(name), _REGIONS.index(region)
+                place = patients[result.patient.casefold()], names.index(name), _REGIONS.index(region)
                 sums[place] += [scores[metric] for metric in METRICS]
                 counts[place] += 1
 
@@ -85,7 +85,7 @@ def subset_table(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
         cases = [(result, regions) for result in results if (regions := _scored_regions(result, name))]
         row: dict[str, Any] = {"modalities": name, "n": len(cases)}
         for (block, region), (column, metric) in product(enumerate((*_REGIONS, "mean")), enumerate(METRICS)):
-            own = [result.patient for result, regions in cases if region in (*regions, "mean")]
+            own = [result.patient.casefold() for result, regions in cases if region in (*regions, "mean")]
             figure, place = f"{metric}_{region}", (line, block, column)
             if own:
                 row |= {figure: float(means[0][place]), f"n_{region}": len(own)}

@@ -88,10 +88,11 @@ def test_the_headline_counts_each_patient_once():
 
 def test_intervals_match_theory_and_resample_patients_not_visits():
     values = np.random.default_rng(0).normal(0.7, 0.1, 100)
-    results = [result(patient, flair=value) for patient, value in enumerate(values)]
+    results = [result(f"p{patient}", flair=value) for patient, value in enumerate(values)]
     row = subset_table(results)[0]
     assert row["dice_ET_high"] - row["dice_ET_low"] == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
     assert subset_table(results * 4)[0]["dice_ET_low"] == pytest.approx(row["dice_ET_low"])
+    assert "dice_ET_low" not in subset_table([result("a", flair=0.2), result("A", flair=0.4)])[0]
 
 
 def test_confidence_is_the_expected_dice_and_uncertainty_the_entropy():
