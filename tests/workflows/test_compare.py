@@ -110,10 +110,11 @@ def test_one_patient_has_no_interval(tmp_path):
     assert list(row_of(tmp_path, "flair", "ET", "dice").values()) == [1, 0.5, 0.75, 0.25, None, None, None]
 
 
-def test_other_peoples_images_under_the_same_name_are_not_paired(tmp_path):
+@pytest.mark.parametrize("name", ["a", "-a"])
+def test_other_peoples_images_under_the_same_name_are_not_paired(tmp_path, name):
     for side in "ab":
-        inputs = {"a": {"flair": {"sha256": side}, "label": {"sha256": side}}}
-        (evaluation(tmp_path / side, {"a": 0.5}) / "provenance.json").write_text(json.dumps({"inputs": inputs}))
+        inputs = {name: {"flair": {"sha256": side}, "label": {"sha256": side}}}
+        (evaluation(tmp_path / side, {name: 0.5}) / "provenance.json").write_text(json.dumps({"inputs": inputs}))
     with refused("No case", "different images and label maps"):
         compare_evaluations(tmp_path / "a", tmp_path / "b", tmp_path / "out")
 

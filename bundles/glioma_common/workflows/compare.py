@@ -19,7 +19,7 @@ from glioma_common.scoring.headline import HEADLINE, patient_means
 from glioma_common.scoring.paired import COLUMNS, MEAN, paired_table
 from glioma_common.scoring.table import FULLEST
 from glioma_common.storage.files import read_json, write_text
-from glioma_common.storage.tables import read_table, write_csv
+from glioma_common.storage.tables import as_typed, read_table, write_csv
 from glioma_common.wording import counted
 
 UNPAIRED_COLUMNS = ("patient", "case", "reason")
@@ -175,7 +175,9 @@ def _read(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str
     if not path.is_file():
         raise InputError(f"{path.parent} has no {path.name}. Give the output folder of a finished evaluation.")
     table = read_table(path, lambda row: int(set(columns) <= set(row)), ", ".join(columns))
-    return [(line, dict.fromkeys(columns, "") | dict(cells)) for line, cells in table]
+    return [
+        (line, dict.fromkeys(columns, "") | {name: as_typed(cell) for name, cell in cells}) for line, cells in table
+    ]
 
 
 def _read_scores(path: Path) -> dict[tuple[str, str], np.ndarray]:
