@@ -71,7 +71,7 @@ def describe_cases(folder: Path, study: StudyResults) -> dict[str, dict[str, Any
             visits[row.patient].append(row.case)
     placements = {change.to_case: change.placement for change in study.changes}
     described, inputs = {}, study.provenance.get("inputs", {})
-    for result in sorted(study.results, key=lambda each: (each.status == "ok", each.confidence or 1, each.name)):
+    for result in sorted(study.results, key=_reliability):
         visit = timeline.get(result.name)
         described[result.name] = _describe(result) | {
             "files": _files(CaseFolder(folder / result.name), result, inputs.get(result.name, {})),
@@ -81,6 +81,10 @@ def describe_cases(folder: Path, study: StudyResults) -> dict[str, dict[str, Any
             "placement": placements.get(result.name),
         }
     return described
+
+
+def _reliability(result: CaseResult) -> tuple[bool, float, str]:
+    return result.status == "ok", 1 if result.confidence is None else result.confidence, result.name
 
 
 def _describe(result: CaseResult) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pytest
 from glioma_common.core.finding import FindingCode
 from glioma_common.core.study import StudyResults
 from glioma_common.report.page import write_report
+from glioma_common.report.review import describe_cases
 from pypdf import PdfReader
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
@@ -271,3 +272,8 @@ def test_an_evaluation_shows_its_scores_and_how_far_to_trust_them(blank, graph_r
     assert f"'{awkward}" in cases_of(output)
     for table in output.glob("*.csv"):
         assert "\n=" not in table.read_text()
+
+
+def test_the_review_begins_with_a_mask_that_has_no_confidence_at_all(tmp_path):
+    study = StudyResults([result("a", confidence=0.4), result("b", confidence=0.0)])
+    assert list(describe_cases(tmp_path, study)) == ["b", "a"]
