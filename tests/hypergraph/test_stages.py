@@ -62,6 +62,14 @@ def test_a_later_stage_needs_no_old_images_and_leaves_the_earlier_run_alone(firs
     assert not (forgotten / "replay" / "training-2.pt").exists()
 
 
+def test_a_run_that_failed_at_once_leaves_no_buffer_to_the_next_in_its_folder(first_run, add_flair, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Exception, match="Failed to evaluate"):
+        patch.setattr("glioma_hypergraph.training.ReplayPass.__call__", None)
+        add_flair(None)
+    buffer = "replay/validation-1.pt"
+    assert (add_flair(first_run, **BRIEF) / buffer).read_bytes() == (first_run / buffer).read_bytes()
+
+
 def test_the_buffers_hold_a_share_and_keep_validation_patients_apart(first_run):
     training, validation = (torch.load(first_run / "replay" / f"{kind}-1.pt") for kind in ("training", "validation"))
     assert len(training["patient"].unique()) == 3
@@ -150,3 +158,5 @@ def test_a_sequence_with_no_buffer_is_replayed_from_the_cases_that_have_it(first
     run("hypergraph", "training", stages="flair", own_path="never", **folders)
     assert "no replay buffer" not in capsys.readouterr().out
     assert description(tmp_path / "run")["validation"]["subsets"]["t1"]["WT"] > 0.7
+    seen = set(description(tmp_path / "run")["trained_on"]) - set(description(first_run)["trained_on"])
+    assert len(seen) == 4  # the FLAIR and the T1 of two cases

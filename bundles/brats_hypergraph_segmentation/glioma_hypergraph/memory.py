@@ -52,6 +52,13 @@ class ReplayMemory:
         return {SliceBuffer(path).sequence for path in paths}
 
     @first_rank_only
+    def discard_leftovers(self) -> None:
+        """A run that failed in its first epoch may have left buffers of other cases, or of another earlier run."""
+        if not (self.folder.parent / "model.json").exists():
+            for path in (path for kind in (TRAINING, VALIDATION) for path in self.folder.glob(f"{kind}-*.pt")):
+                path.unlink()
+
+    @first_rank_only
     def copy_forward(self, previous_folder: Path, stages: int) -> None:
         kinds = [kind for kind, share in ((TRAINING, self.share), (VALIDATION, self.val_share)) if share]
         for path in (self.path(kind, stage) for kind in kinds for stage in range(1, stages + 1)):

@@ -117,6 +117,8 @@ class Stages:
         label_maps = (self.training.read(index)["label"] for index in range(len(self.training)))
         if not self.labels.has_cavity and any(CAVITY in labels for labels in label_maps):
             logger.warning("The labels' resection cavities count as background. To learn them, give --cavity true.")
+        if not trainer.state.iteration:
+            self.memory.discard_leftovers()
         if self.plan.previous:
             self.memory.copy_forward(self.plan.previous.folder, len(self.plan.earlier))
 
@@ -154,11 +156,14 @@ class Stages:
     def _slices_to_replay(self, learnt: Subset, peers: set[str]) -> list[Slices]:
         """Open the buffers of ``peers``. One that has none is replayed from the training cases, if they have it."""
         kept = [each for each in self.memory.buffers(TRAINING, len(learnt) - 1) if each.sequence in peers]
-        if not self.memory.share:
-            return kept
+        window = self.description["window"]
+        return kept + [CaseSlices(self.training, sequence, window) for sequence in self._unbuffered(learnt, peers)]
+
+    def _unbuffered(self, learnt: Subset, peers: set[str]) -> list[str]:
+        """Return those of ``peers`` that the stage replays from the training cases."""
+        buffered = {buffer.sequence for buffer in self.memory.buffers(TRAINING, len(learnt) - 1)}
         at_hand = {sequence for scan in self.training.scans for sequence in scan.sequences}
-        unkept = (peers & at_hand) - {learnt[-1]} - {buffer.sequence for buffer in kept}
-        return kept + [CaseSlices(self.training, sequence, self.description["window"]) for sequence in sorted(unkept)]
+        return sorted((peers & at_hand) - {learnt[-1]} - buffered) if self.memory.share else []
 
     def _end_epoch(self, trainer: Any) -> None:
         stage, epoch = divmod(trainer.state.epoch - 1, self.plan.epochs)
@@ -204,9 +209,9 @@ class Stages:
         if outcome:
             logger.info(compare_with_start(*outcome))
         self.idle_stages += [stage] if self.best.get("epoch") == 0 else []
-        improved = tuple(
-            name for done, name in enumerate(self.plan.stages[: stage + 1]) if done not in self.idle_stages
-        )
+        gains = [self.plan.learnt_by(done) for done in range(stage + 1) if done not in self.idle_stages]
+        improved = tuple(each[-1] for each in gains)
+        replayed = tuple(name for each in gains for name in self._unbuffered(each, _on_one_path(network, each)))
         changed = set() if stage in self.idle_stages else _on_one_path(network, learnt)
         self._update_fusion_weights(changed)
         self.table = self.table + table_rows(self.table, learnt, measured)
@@ -225,7 +230,7 @@ class Stages:
             "training": {"cases": len(self.training), "steps": trainer.state.iteration},
             "validation": self._with_earlier_figures(validation, improved, network),
             **(describe_fine_tuning(self.training, *outcome) if outcome else {}),
-            **describe_training(self.training, self.plan.previous, improved),
+            **describe_training(self.training, self.plan.previous, improved + replayed),
             **describe_validation(self.validation_slices),
         }
         if isinstance(network := without_idle_paths(network), CHSNet):
