@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -80,6 +81,11 @@ def _is_disk_full(error: BaseException | None) -> bool:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def copy_file(source: Path, path: Path) -> None:
+    with atomic(path) as partial:
+        shutil.copyfile(source, partial)
 
 
 def json_field(path: Path, key: str) -> Any:
