@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 from glioma_common.core.finding import FindingCode
 
+_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
 
 class InputError(Exception):
     """An error in a file or a setting. Its message names the file and the cause, so no traceback is shown."""
@@ -41,6 +43,12 @@ def one_of(key: str, value: object, valid: Collection[str]) -> str:
 def auto_always_or_never(key: str, value: object) -> str:
     word = {"true": "always", "false": "never"}.get(str(value).lower(), value)
     return one_of(key, word, ("auto", "always", "never"))
+
+
+def true_or_false(key: str, value: object) -> bool:
+    if (word := str(value).strip().lower()) not in _FLAGS:
+        raise InputError(f"--{key} must be true or false, not '{value}'.")
+    return _FLAGS[word]
 
 
 def at_least(key: str, value: object, least: int = 1) -> int:

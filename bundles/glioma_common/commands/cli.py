@@ -1,22 +1,24 @@
 """The ``glioma-bundles`` command. Each part imports MONAI only once its arguments are known to be right."""
 
 import argparse
-import re
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from glioma_common import __version__
-from glioma_common.commands import review
 from glioma_common.commands.bundles import bundle_of, locate_bundle
 from glioma_common.commands.keys import refuse_mistyped_options
-from glioma_common.commands.options import add_options, is_true, names_own_code, options_last, read_settings, spellings
+from glioma_common.commands.options import Folder, Subcommand, names_own_code, shared_options
 from glioma_common.commands.short import SHORT_COMMANDS
 from glioma_common.commands.startup import quick_exit, quick_imports
-from glioma_common.errors import InputError, input_error_behind, nearest
+from glioma_common.errors import InputError, input_error_behind, nearest, true_or_false
 from glioma_common.storage.files import read_json
-from glioma_common.storage.paths import as_path, existing_path
+from glioma_common.storage.paths import as_path
 from glioma_common.wording import counted
+
+DEFAULT_PORT = "8642"  # a browser remembers the reviewer's name for each port
 
 
 def main() -> None:
@@ -28,47 +30,9 @@ def main() -> None:
         sys.exit(130)
     except OSError as error:
         sys.exit(f"Error: {error}")
-    except Exception as error:
-        if cause := input_error_behind(error):
-            sys.exit(f"Error: {cause}")
-        raise
 
 
 def _run(words: Sequence[str]) -> None:
-    parser, commands = _parsers()
-    name, *rest = words or ["--help"]
-    if name in ("-h", "--help", "--version"):
-        parser.parse_args([name])  # prints it, and exits
-    if name not in commands:
-        parser.error(f"There is no command '{name}'.{nearest(name, [*commands, '--help', '--version'])}")
-    try:
-        _run_command(commands[name], rest)
-    except Exception as error:
-        if cause := input_error_behind(error):
-            raise InputError(_as_typed(str(cause), commands[name])) from error
-        raise
-
-
-def _as_typed(message: str, command: argparse.ArgumentParser) -> str:
-    """Call the command's folders what its usage calls them, such as ``OUT``, and not by the keys behind them."""
-    names = {action.dest: str(action.metavar) for action in command._actions if not action.option_strings}
-    return re.sub(r"(?<!\S)--(\w+)", lambda key: names.get(key[1], key[0]), message)
-
-
-def _run_command(command: argparse.ArgumentParser, words: Sequence[str]) -> None:
-    if command.get_default("takes_any_key"):
-        arguments, others = command.parse_known_args(options_last(words))
-        arguments.run(arguments, others)
-        return
-    arguments, others = command.parse_known_args(words)
-    if unknown := [word.partition("=")[0] for word in others if word.startswith("--")]:
-        known = re.findall(r"--\w+", command.format_usage())
-        command.error(f"There is no option {unknown[0]}.{nearest(unknown[0], known)}")
-    arguments.run(command.parse_args(words))
-
-
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    """Return the whole command's parser, and that of each of its commands."""
     parser = argparse.ArgumentParser(
         prog="glioma-bundles",
         description="Segment brain tumours in MRI, from any of FLAIR, T1, T1c and T2.",
@@ -76,123 +40,129 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(title="commands", prog="glioma-bundles", metavar="COMMAND", required=True)
-    for name, command in SHORT_COMMANDS.items():
-        command.add_to(commands, name)
-    for add_command in (_add_report, review.add_command, _add_calibrate, _add_compare, _add_export):
-        add_command(commands)
-    return parser, commands.choices
+    parsers = parser.add_subparsers(title="commands", prog="glioma-bundles", metavar="COMMAND", required=True)
+    for name, command in _COMMANDS.items():
+        command.add_to(parsers, name)
+    name, *rest = words or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        parser.parse_args([name])  # prints it, and exits
+    if name not in _COMMANDS:
+        parser.error(f"There is no command '{name}'.{nearest(name, [*_COMMANDS, '--help', '--version'])}")
+    command = _COMMANDS[name]
+    try:
+        command.run(**command.read(parsers.choices[name], rest))
+    except Exception as error:
+        if cause := input_error_behind(error):
+            sys.exit(f"Error: {command.as_typed(str(cause))}")
+        raise
 
 
-def _add_report(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "report",
-        help="bring the tables and pages of an output folder up to date",
-        description="Measure any new corrections, read the verdicts, and write the tables and pages again.",
-    )
-    parser.add_argument("output_dir", metavar="OUT", help="the output folder of glioma-bundles segment")
-    add_options(parser, ("patient_dates", "location"))
-    parser.set_defaults(run=_report)
-
-
-def _report(arguments: argparse.Namespace) -> None:
-    folder = existing_path("OUT", arguments.output_dir)
-    location = None if arguments.location is None else is_true("location", arguments.location)
-    if arguments.patient_dates:
-        existing_path("patient_dates", arguments.patient_dates)
+def _report(output_dir: Path, patient_dates: str | None = None, location: str | None = None) -> None:
+    with_location = None if location is None else true_or_false("location", location)
 
     with quick_imports():
         from glioma_common.workflows.study import report_study
 
-    study = report_study(folder, arguments.patient_dates, location)
+    study = report_study(output_dir, patient_dates, with_location)
     cases = counted(len(study.results), "case")
-    print(f"The tables cover {cases}. To see the results, open {folder / 'report.html'}")
+    print(f"The tables cover {cases}. To see the results, open {output_dir / 'report.html'}")
     if failed := [result for result in study.results if result.status == "failed"]:
         print(f"{len(failed)} of them failed. {failed[0].name}: {failed[0].findings[0]}")
 
 
-def _add_calibrate(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "calibrate",
-        help="fit a model's confidence to your own labelled patients",
-        description="Score a model on labelled patients, and write a copy whose confidence fits those scores.",
-        usage="glioma-bundles calibrate MODEL IN OUT [--key value ...]",
-        allow_abbrev=False,
-    )
-    parser.add_argument("model_dir", type=Path, metavar="MODEL", help="a training run's folder, or a bundle's models")
-    parser.add_argument(
-        "dataset_dir", type=Path, metavar="IN", help="five or more labelled patients that the model was not trained on"
-    )
-    parser.add_argument("output_dir", type=Path, metavar="OUT", help="the folder for the calibrated model")
-    parser.set_defaults(run=_calibrate, takes_any_key=True)
+def _review(output_dir: Path, port: str = DEFAULT_PORT, open_browser: str = "true") -> None:
+    if not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"--port must be a number from 0 to 65535, not '{port}'.")
+    opens_browser = true_or_false("open_browser", open_browser)
+
+    with quick_imports():
+        from glioma_common.server.serve import serve
+
+    logging.basicConfig(format="%(message)s")
+    serve(output_dir, int(port), opens_browser)
 
 
-def _calibrate(arguments: argparse.Namespace, others: Sequence[str]) -> None:
-    settings = read_settings(others)
-    model_dir, dataset_dir = existing_path("MODEL", arguments.model_dir), existing_path("IN", arguments.dataset_dir)
+def _calibrate(model_dir: Path, dataset_dir: Path, output_dir: Path, **settings: Any) -> None:
     refuse_mistyped_options(settings, read_json(locate_bundle(bundle_of(model_dir))[1] / "configs" / "inference.json"))
 
     with quick_imports(whole_monai=names_own_code({**settings, "model_dir": model_dir})):
         from glioma_common.commands.calibrate import calibrate_model
 
-    validation = calibrate_model(model_dir, dataset_dir, arguments.output_dir, settings)
+    validation = calibrate_model(model_dir, dataset_dir, output_dir, settings)
     for region in ("WT", "TC", "ET"):
         if region in validation["calibration"]:  # enough patients have an outline of it
             figures = validation["calibration"][region]["held_out"]
             print(f"{region}: mean confidence {figures['confidence']:.2f}, mean Dice {figures['dice']:.2f}")
-    print(f"To use the calibrated model, give --model_dir {arguments.output_dir}")
+    print(f"To use the calibrated model, give --model_dir {output_dir}")
 
 
-def _add_compare(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "compare",
-        help="show whether one model or tool is better than another, and by how much",
-        description="Pair two evaluations by patient. Write B minus A, with its confidence interval and p-value.",
-    )
-    parser.add_argument("first", metavar="A", help="the output folder of glioma-bundles evaluate, for one model")
-    parser.add_argument("second", metavar="B", help="the same for another model, on the same patients")
-    parser.add_argument(
-        *spellings("output_dir"), default="comparison", metavar="OUT", help="the folder for the results (comparison)"
-    )
-    parser.set_defaults(run=_compare)
-
-
-def _compare(arguments: argparse.Namespace) -> None:
-    first, second = existing_path("A", arguments.first), existing_path("B", arguments.second)
-
+def _compare(first: Path, second: Path, output_dir: str = "comparison") -> None:
     with quick_imports():
         from glioma_common.workflows.compare import compare_evaluations
 
-    output_dir = as_path("output_dir", arguments.output_dir)
-    print(compare_evaluations(first, second, output_dir))
-    print(f"Every subset and metric is in {output_dir / 'comparison.csv'}, with a picture beside it.")
+    folder = as_path("output_dir", output_dir)
+    print(compare_evaluations(first, second, folder))
+    print(f"Every subset and metric is in {folder / 'comparison.csv'}, with a picture beside it.")
 
 
-def _add_export(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "export",
-        help="write MONAI bundles that run without this package",
-        description="Write both bundles, or one with your own weights, with all the code that they need.",
-    )
-    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder for the bundles")
-    parser.add_argument("--zip", action="store_true", help="write archives for monai.bundle.download, not folders")
-    parser.add_argument(
-        *spellings("weights_url"),
-        metavar="URL",
-        help="for a pull request to the model zoo: where you will host the weights",
-    )
-    parser.add_argument(*spellings("model_dir"), type=Path, metavar="RUN", help="use the weights of this training run")
-    parser.set_defaults(run=_export)
-
-
-def _export(arguments: argparse.Namespace) -> None:
-    if arguments.model_dir:
-        existing_path("model_dir", arguments.model_dir)
-
+def _export(folder: Path, zip: bool = False, **options: Any) -> None:
     with quick_imports():
         from glioma_common.commands.export import export_bundles
 
-    for path in export_bundles(
-        arguments.folder, model_dir=arguments.model_dir, as_zip=arguments.zip, weights_url=arguments.weights_url
-    ):
+    for path in export_bundles(folder, as_zip=zip, **options):
         print(path)
+
+
+_STUDY = Folder("OUT", "output_dir", "the output folder of glioma-bundles segment")
+_COMMANDS = SHORT_COMMANDS | {
+    "report": Subcommand(
+        _report,
+        "bring the tables and pages of an output folder up to date",
+        "This measures any new corrections, and reads the verdicts.",
+        [_STUDY],
+        shared_options("patient_dates location"),
+    ),
+    "review": Subcommand(
+        _review,
+        "review and correct the masks in your browser",
+        "The page is for this computer only. Changes are saved at once.",
+        [_STUDY],
+        {
+            "port": ("N", f"by default {DEFAULT_PORT}; 0 takes a free one"),
+            "open_browser": ("false", "only print the page's address"),
+        },
+    ),
+    "calibrate": Subcommand(
+        _calibrate,
+        "fit a model's confidence to your own labelled patients",
+        "This scores the model, and writes a copy whose confidence fits those scores.",
+        [
+            Folder("MODEL", "model_dir", "a training run's folder, or a bundle's models"),
+            Folder("IN", "dataset_dir", "five or more labelled patients that the model was not trained on"),
+            Folder("OUT", "output_dir", "the folder for the calibrated model", must_exist=False),
+        ],
+        {},
+        takes_any_key=True,
+    ),
+    "compare": Subcommand(
+        _compare,
+        "show whether one model or tool is better than another, and by how much",
+        "This pairs the patients, and writes B minus A, with its confidence interval\nand p-value.",
+        [
+            Folder("A", "first", "the output folder of glioma-bundles evaluate, for one model"),
+            Folder("B", "second", "the same for another model, on the same patients"),
+        ],
+        {"output_dir": ("OUT", "the folder for the results (comparison)")},
+    ),
+    "export": Subcommand(
+        _export,
+        "write MONAI bundles that run without this package",
+        "This writes both bundles, or one with your own weights, with all their code.",
+        [Folder("DIR", "folder", "the folder for the bundles", must_exist=False)],
+        {
+            "zip": ("", "write archives for monai.bundle.download, not folders"),
+            "weights_url": ("URL", "for a pull request to the model zoo: where you will host the weights"),
+            "model_dir": ("RUN", "use the weights of this training run"),
+        },
+    ),
+}

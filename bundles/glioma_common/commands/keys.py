@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fire.parser import DefaultParseValue
 from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within
-from glioma_common.errors import InputError
+from glioma_common.errors import InputError, true_or_false
 
 if TYPE_CHECKING:  # a mistyped option should not wait for MONAI
     from monai.bundle import ConfigParser
@@ -22,7 +22,6 @@ COMPUTED_SETTINGS = ("device", "output_dir", "model_dir", "small_window_share", 
 _OTHER_FLAGS = ("amp", "location", *_COMPUTED_FLAGS)
 # Each config has one of these. Ignoring another would start from the wrong weights, or from none.
 _WEIGHTS_KEYS = {"model_dir", "pretrained_dir", "previous_dir"}
-_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 def tracking_keys() -> list[str]:
@@ -90,10 +89,7 @@ def read_flags(parser: "ConfigParser", defaults: Mapping[str, Any]) -> None:
     for key, default in defaults.items():
         value, is_flag = parser.get(key), isinstance(default, bool) or key in _OTHER_FLAGS
         if is_flag and not isinstance(value, bool | None) and value != default:
-            word = str(parser.get_parsed_content(key) if is_wiring(value) else value)
-            if word.lower() not in _FLAGS:
-                raise InputError(f"--{key} must be true or false, not '{word}'.")
-            parser[key] = _FLAGS[word.lower()]
+            parser[key] = true_or_false(key, parser.get_parsed_content(key) if is_wiring(value) else value)
 
 
 def read_paths(parser: "ConfigParser", defaults: Mapping[str, Any], from_command_line: bool) -> None:
