@@ -1,7 +1,8 @@
 """What the headers of a DICOM series say."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from pathlib import Path
 
 from glioma_common.core.privacy import PLACEHOLDER, name_words, redact
@@ -85,13 +86,11 @@ class Study:
         return not PLACEHOLDER.fullmatch(self.patient_id) and "…" not in redact(self.patient_id, self.personal)
 
 
-@dataclass(eq=False)
-class Series:
-    """The frames of a series that share an echo, an image type, a size and an orientation.
+@dataclass(eq=False, slots=True)
+class SeriesHeader:
+    """What the slices of a series have in common. What is unknown is empty or 0.
 
-    A series that mixes these is several of this class, which ``part`` numbers. Times are in milliseconds, and 0 where
-    the headers have none. ``technique`` holds the terms of the image type and of the scanning sequence.
-    ``unreadable`` names the tags with a faulty value, and ``fault`` says why its files must not be read.
+    ``technique`` holds the terms of the image type and of the scanning sequence, in alphabetical order.
     """
 
     study: Study
@@ -101,17 +100,31 @@ class Series:
     modality: str
     sop_class: str
     frame_of_reference: str
-    time: str
     body_part: str
-    technique: frozenset[str]
+    image_type: tuple[str, ...]
+    technique: tuple[str, ...]
     echo_ms: float
     repetition_ms: float
     inversion_ms: float
-    b_value: float
     has_contrast_tag: bool
     shape: tuple[int, ...]  # columns and rows
     pixel_mm: tuple[float, ...]  # along a row, and down a column
     orientation: tuple[float, ...]
+
+
+header_values = attrgetter(*(each.name for each in fields(SeriesHeader)))
+
+
+@dataclass(eq=False, kw_only=True)
+class Series(SeriesHeader):
+    """The frames of a series that share an echo, an image type, a size and an orientation.
+
+    A series that mixes these is several of this class, which ``part`` numbers. ``unreadable`` names the tags with a
+    faulty value, and ``fault`` says why its files must not be read.
+    """
+
+    time: str
+    b_value: float
     frames: list[Frame] = field(default_factory=list, repr=False)
     part: int = 1
     unreadable: frozenset[str] = frozenset()

@@ -88,7 +88,7 @@ def _preference(series: Series, contrast: int = NOT) -> tuple:
     depth = float(np.linalg.norm(np.ptp(positions, axis=0)))
     spacing = depth / max(len(positions) - 1, 1)
     is_derived = "DERIVED" in series.technique  # which some anonymisers say of everything
-    is_reformat = (is_derived and series.technique & {"MPR", "REFORMATTED"}) or _REFORMAT.search(series.description)
+    is_reformat = (is_derived and {"MPR", "REFORMATTED"} & {*series.technique}) or _REFORMAT.search(series.description)
     originality = PHILIPS_REFORMAT not in series.technique, not is_reformat, not is_derived
     extent, thinness = min(depth + spacing, WHOLE_HEAD_MM) // 10, -round(2 * spacing)
     return extent, contrast != PROBABLY, *originality, thinness, -contrast, series.time, series.number

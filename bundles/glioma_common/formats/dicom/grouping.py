@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 from glioma_common.core.privacy import PLACEHOLDER
-from glioma_common.formats.dicom.slice_header import Slice, SliceHeader
+from glioma_common.core.series import SeriesHeader, header_values
+from glioma_common.formats.dicom.slice_header import Slice
 from glioma_common.formats.dicom.stack import SAME_PLACE_MM, whole_steps
 
 _MANY_SLICES = 8
@@ -18,8 +19,8 @@ class Group:
     def __init__(self, slices: list[Slice]) -> None:
         self.slices = slices
         self.positions = {each.frame.position for each in slices} - {()}
-        votes = map(Counter, zip(*(each.header for each in slices), strict=True))
-        self.header = SliceHeader(*(max(counts, key=lambda value: (counts[value], value)) for counts in votes))
+        votes = map(Counter, zip(*(header_values(each.header) for each in slices), strict=True))
+        self.header = SeriesHeader(*(max(counts, key=lambda value: (counts[value], value)) for counts in votes))
 
 
 def group_slices(slices: Iterable[Slice]) -> list[Group]:
@@ -30,7 +31,7 @@ def group_slices(slices: Iterable[Slice]) -> list[Group]:
     return _join_strays(groups)
 
 
-def _as_tagged(header: SliceHeader) -> tuple:
+def _as_tagged(header: SeriesHeader) -> tuple:
     study = header.study
     # Where an identifier is missing, what else is known has to keep exams and series apart.
     whose = study.patient_id, study.uid or (study.name, study.date, study.patient_id or header.frame_of_reference)
@@ -38,14 +39,14 @@ def _as_tagged(header: SliceHeader) -> tuple:
     return whose, which, header.image_type, round(header.echo_ms), header.shape
 
 
-def _without_series_uid(by_study: bool, by_number: bool, header: SliceHeader) -> tuple:
+def _without_series_uid(by_study: bool, by_number: bool, header: SeriesHeader) -> tuple:
     study = header.study
     study_uid = study.uid if by_study or PLACEHOLDER.fullmatch(study.patient_id) else ""
     which = header.number if by_number else 0, header.description, header.image_type, round(header.echo_ms)
     return study.patient_id, study.name, study.date, study_uid, which, header.shape
 
 
-def _grouped(slices: Iterable[Slice], key: Callable[[SliceHeader], tuple]) -> list[Group]:
+def _grouped(slices: Iterable[Slice], key: Callable[[SeriesHeader], tuple]) -> list[Group]:
     """Group the slices that have the same key and lie in parallel planes with the same pixel size."""
     by_key: dict[tuple, list[list[Slice]]] = defaultdict(list)
     for each in slices:
@@ -57,7 +58,7 @@ def _grouped(slices: Iterable[Slice], key: Callable[[SliceHeader], tuple]) -> li
     return [Group(same) for alike in by_key.values() for same in alike]
 
 
-def _plane(header: SliceHeader) -> tuple[float, ...]:
+def _plane(header: SeriesHeader) -> tuple[float, ...]:
     return header.orientation + header.pixel_mm
 
 
@@ -65,7 +66,7 @@ def _close(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
     return len(first) == len(second) and all(abs(a - b) < 2e-3 for a, b in zip(first, second, strict=True))
 
 
-def _join_single_slices(groups: list[Group], key: Callable[[SliceHeader], tuple], least: int) -> list[Group]:
+def _join_single_slices(groups: list[Group], key: Callable[[SeriesHeader], tuple], least: int) -> list[Group]:
     single = [group for group in groups if len(group.positions) == 1 and group.header.modality == "MR"]
     joined = _grouped((each for group in single for each in group.slices), key)
     joined = [group for group in joined if len(group.positions) >= least]
@@ -83,7 +84,7 @@ def _join_strays(groups: list[Group]) -> list[Group]:
             related[tie].append(group)
     done: set[Group] = set()
     whole = []
-    for group in sorted(groups, key=lambda group: (-len(group.positions), group.header)):
+    for group in sorted(groups, key=lambda group: (-len(group.positions), header_values(group.header))):
         if group in done:
             continue
         done.add(group)
@@ -96,7 +97,7 @@ def _join_strays(groups: list[Group]) -> list[Group]:
     return whole
 
 
-def _ties(header: SliceHeader) -> list[tuple]:
+def _ties(header: SeriesHeader) -> list[tuple]:
     """A stray slice shares at least one of these with its series."""
     study = header.study
     return [
@@ -124,7 +125,7 @@ def _belongs(stray: Group, group: Group) -> bool:
     return is_alike and _continues(np.array(list(group.positions)), np.array(list(stray.positions)))
 
 
-def _traits(header: SliceHeader) -> tuple:
+def _traits(header: SeriesHeader) -> tuple:
     whose = "" if PLACEHOLDER.fullmatch(header.study.patient_id) else header.study.patient_id, header.study.uid
     return *whose, header.number, header.description, header.image_type, round(header.echo_ms)
 

@@ -11,7 +11,7 @@ from typing import IO
 
 import pydicom
 from glioma_common.core.privacy import PLACEHOLDER, redact
-from glioma_common.core.series import DicomFile, Series, Study
+from glioma_common.core.series import DicomFile, Series, Study, header_values
 from glioma_common.formats.dicom.files import Opener, cause_of, inflated_size, starts_as_dicom
 from glioma_common.formats.dicom.grouping import Group, group_slices
 from glioma_common.formats.dicom.slice_header import Slice, slices_of
@@ -68,13 +68,10 @@ def read_slices(file: DicomFile, open_file: Opener) -> list[Slice]:
 
 
 def _as_series(group: Group) -> Series:
-    fields = group.header._asdict()
-    del fields["image_type"]
-    fields["technique"] = frozenset(group.header.technique)
     # A SEG takes the patient from the first frame's file.
     slices = sorted(group.slices, key=lambda each: (each.header.study != group.header.study, each.frame.position))
     return Series(
-        **fields,
+        *header_values(group.header),
         time=min((each.time for each in slices if each.time), default=""),
         b_value=max(each.b_value for each in slices),
         frames=[each.frame for each in slices],
@@ -136,5 +133,5 @@ def _share_identifiers(found: Sequence[Series]) -> None:
 
 def _order(series: Series) -> tuple:
     whose = series.study.patient_id, series.study.date, series.study.uid
-    which = series.number, series.uid, series.echo_ms, sorted(series.technique), series.orientation
+    which = series.number, series.uid, series.echo_ms, series.technique, series.orientation
     return (*whose, *which, series.description)

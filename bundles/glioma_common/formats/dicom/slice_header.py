@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pydicom
-from glioma_common.core.series import DicomFile, Frame, Instance, Study
+from glioma_common.core.series import DicomFile, Frame, Instance, SeriesHeader, Study
 from glioma_common.formats.dicom.files import oversize
 from glioma_common.formats.dicom.tags import Tags, frame_tags
 from pydicom.dataelem import RawDataElement
@@ -21,32 +21,10 @@ _NO_AGENT = ("", "no", "none", "n", "0", "unknown", "n/a")
 _MODALITIES = ("MR", "SEG", "CT", "PT", "NM", "US", "CR", "DX", "MG", "XA", "RF", "SR", "DOC", "PR", "KO")
 
 
-class SliceHeader(NamedTuple):
-    """The fields are those of a ``Series``. What is unknown is empty or 0."""
-
-    study: Study
-    uid: str
-    number: int
-    description: str
-    modality: str
-    sop_class: str
-    frame_of_reference: str
-    body_part: str
-    image_type: tuple[str, ...]
-    technique: tuple[str, ...]
-    echo_ms: float
-    repetition_ms: float
-    inversion_ms: float
-    has_contrast_tag: bool
-    shape: tuple[int, ...]
-    pixel_mm: tuple[float, ...]
-    orientation: tuple[float, ...]
-
-
 class Slice(NamedTuple):
     """``header`` is what the slices of a series have in common, and the rest is this one's own."""
 
-    header: SliceHeader
+    header: SeriesHeader
     frame: Frame
     time: str
     b_value: float
@@ -74,11 +52,11 @@ def slices_of(dataset: pydicom.Dataset, file: DicomFile, size: int) -> Iterator[
     instance = _instance(dataset, sop_class)
     for index, tags in enumerate(frames):
         position, pixel_mm = tags.numbers("ImagePositionPatient"), tags.numbers("PixelSpacing")[::-1]
-        header = SliceHeader(
+        header = SeriesHeader(
             **of_file,  # type: ignore[arg-type]
             body_part=tags.text("BodyPartExamined"),
             image_type=tuple(filter(None, map(tags.text, _TYPE_TAGS))),
-            technique=tuple(_technique(tags)),
+            technique=tuple(sorted(set(_technique(tags)))),
             echo_ms=tags.number("EffectiveEchoTime", "EchoTime"),
             repetition_ms=tags.number("RepetitionTime"),
             inversion_ms=tags.number("InversionTime", "InversionTimes"),
