@@ -12,6 +12,7 @@ from glioma_common.core.geometry import place
 from glioma_common.core.labels import LabelMap
 from glioma_common.core.result import CaseResult
 from glioma_common.core.scan import Scan
+from glioma_common.core.series import DicomFile
 from glioma_common.core.volume import regrid
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
@@ -127,9 +128,9 @@ def _renewed_seg(stored: StoredCase, mask: Prediction) -> dict[Path, Saver]:
         message = "The DICOM SEG showed an earlier mask, and was renamed. Segment the case again to get a new one."
         result.findings.append(FindingCode.NO_DICOM_SEG.finding(message))
         return {}
-    from glioma_common.formats.dicom.seg import remake_seg
+    from glioma_common.formats.dicom.seg import make_seg
 
-    return {folder.seg: remake_seg(folder.seg, layout, *seg_content(mask, result)).save_as}
+    return {folder.seg: make_seg(DicomFile(folder.seg), layout, *seg_content(mask, result)).save_as}
 
 
 def read_correction(case: Case, sources: list[Source], scan: Scan) -> tuple[LabelMap[MetaTensor], list[Finding]]:

@@ -201,11 +201,12 @@ def _dicom_seg(done: Segmented) -> tuple[Any, dict[str, Any] | None]:
     series = done.mask.prepared.case.files[scan.given_as[scan.reference]].content
     if not isinstance(series, Series):
         return None, None
-    from glioma_common.formats.dicom.seg import make_seg, seg_layout
+    from glioma_common.formats.dicom.seg import make_seg
+    from glioma_common.formats.dicom.seg_layout import seg_layout
 
     try:
-        labels, regions, estimated, is_corrected = seg_content(done.mask, result)
-        return make_seg(labels, regions, series, estimated, is_corrected), seg_layout(series)
+        layout = seg_layout(series)
+        return make_seg(series.files[0], layout, *seg_content(done.mask, result)), layout
     except Exception as error:  # highdicom refuses headers in many ways
         cause = redact(cause_of(error), series.study.identifiers)
         result.findings.append(

@@ -9,8 +9,10 @@ import pytest
 from glioma_common.cases import find_cases
 from glioma_common.core.grid import LPS_TO_RAS, Grid
 from glioma_common.core.labels import CAVITY, REGION_LABELS
+from glioma_common.core.series import DicomFile
 from glioma_common.core.volume import regrid
-from glioma_common.formats.dicom.seg import make_seg, remake_seg, seg_layout
+from glioma_common.formats.dicom.seg import make_seg
+from glioma_common.formats.dicom.seg_layout import seg_layout
 from glioma_common.formats.dicom.seg_reader import read_seg
 from glioma_common.formats.dicom.stack import arrange
 from glioma_common.prepare.read import read_exam
@@ -33,7 +35,7 @@ def slices(**tags):
 
 
 def seg_of(series, path, labels=LABELS):
-    make_seg(labels, REGION_LABELS, series, (), False).save_as(path)
+    make_seg(series.files[0], seg_layout(series), labels, REGION_LABELS, (), False).save_as(path)
     assert_holds(path, labels, arrange(series).grid)
     return pydicom.dcmread(path)
 
@@ -86,10 +88,10 @@ def test_a_seg_is_made_again_without_the_export(tmp_path, first_mask):
     (series,) = series_in(write_files(tmp_path / "in", slices(PatientSex="F", PatientAge="066Y")))
     first, stored = seg_of(series, tmp_path / "first.dcm", first_mask), json.dumps(seg_layout(series))
     corrected, grid = LABELS[::-1, :, ::-1], arrange(series).grid
-    direct = make_seg(corrected, REGION_LABELS, series, (), True)
+    direct = make_seg(series.files[0], seg_layout(series), corrected, REGION_LABELS, (), True)
     direct.save_as(tmp_path / "direct.dcm")
     shutil.rmtree(tmp_path / "in")
-    again = remake_seg(tmp_path / "first.dcm", json.loads(stored), corrected, REGION_LABELS, (), True)
+    again = make_seg(DicomFile(tmp_path / "first.dcm"), json.loads(stored), corrected, REGION_LABELS, (), True)
     again.save_as(tmp_path / "again.dcm")
     assert_holds(tmp_path / "again.dcm", corrected, grid)
     numbers = read_with_dcmqi(tmp_path / "again.dcm", nib.Nifti1Image(VALUES, grid.affine), tmp_path)

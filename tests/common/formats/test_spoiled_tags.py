@@ -14,6 +14,7 @@ from glioma_common.errors import InputError
 from glioma_common.formats.dicom import files as dicom_files
 from glioma_common.formats.dicom.pixels import read_series
 from glioma_common.formats.dicom.seg import make_seg
+from glioma_common.formats.dicom.seg_layout import seg_layout
 from glioma_common.formats.hashes import UNREADABLE, input_hash
 from glioma_common.formats.nifti import from_array, read_nifti
 from pydicom.uid import DeflatedExplicitVRLittleEndian, generate_uid
@@ -122,7 +123,7 @@ def test_a_new_series_uid_for_each_slice(tmp_path, also):
     assert sorted((each.description, len(each.frames)) for each in joined) == [("flair", 9), ("t2", 9)]
     for each in joined:
         assert np.array_equal(read_series(each).values(), IMAGES[each.description][::-1, ::-1])
-    seg = make_seg(np.ones(IMAGES["t2"].shape, np.uint8), REGION_LABELS, each, (), False)
+    seg = make_seg(each.files[0], seg_layout(each), np.ones(IMAGES["t2"].shape, np.uint8), REGION_LABELS, (), False)
     uids = {file.SeriesInstanceUID for file in series[each.description]}
     assert {item.SeriesInstanceUID for item in seg.ReferencedSeriesSequence} == uids
 
@@ -186,7 +187,8 @@ def test_spoiled_tags_give_the_same_images_and_a_valid_seg_or_a_finding_that_nam
         try:
             if is_intact(case, role):
                 images, labels = case.files[role].content, (IMAGES[role] % 5).astype(np.uint8)
-                make_seg(labels, REGION_LABELS, images, (), False).save_as(tmp_path / "seg.dcm")
+                seg = make_seg(images.files[0], seg_layout(images), labels, REGION_LABELS, (), False)
+                seg.save_as(tmp_path / "seg.dcm")
                 assert_holds(tmp_path / "seg.dcm", labels, read_series(images).file_grid)
                 continue
         except InputError as error:

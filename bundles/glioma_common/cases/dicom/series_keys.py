@@ -3,12 +3,11 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import numpy as np
-import pydicom
 from glioma_common.core.series import Frame, Series
-from glioma_common.formats.dicom.files import Opener
+from glioma_common.formats.dicom.headers import read_file
 from glioma_common.formats.dicom.pixels import decode_frames
 from glioma_common.storage.files import content_hash
 
@@ -60,7 +59,7 @@ def _pixels(series: Series) -> str:
     """Return nothing for a slice that is blank or cannot be read, and so could be anyone's."""
     if not series.fault:
         frame = _middle(series)
-        with suppress(Exception), closing(Opener()) as open_file, open_file(frame.file) as stream:
-            (values,) = decode_frames(pydicom.dcmread(stream, force=True), [frame.index])
+        with suppress(Exception):
+            (values,) = decode_frames(read_file(frame.file), [frame.index])
             return hashlib.sha256(values.astype(np.float32).tobytes()).hexdigest()[:_LENGTH] if np.ptp(values) else ""
     return ""

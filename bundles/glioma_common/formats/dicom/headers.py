@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import PurePath
-from typing import IO
 
 import pydicom
 from glioma_common.core.privacy import PLACEHOLDER, redact
@@ -25,8 +24,9 @@ _STUDY_FIELDS = ("uid", "date", "patient_id", "name", "birth_date", "accession")
 READ_AHEAD: dict[DicomFile, list[Slice]] = {}  # what another process has read for the next sorting
 
 
-def read_header(stream: IO[bytes]) -> pydicom.Dataset:
-    return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+def read_file(file: DicomFile, stop_before_pixels: bool = False) -> pydicom.Dataset:
+    with closing(Opener()) as open_file, open_file(file) as stream:
+        return pydicom.dcmread(stream, stop_before_pixels=stop_before_pixels, force=True)
 
 
 def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
@@ -59,7 +59,7 @@ def read_slices(file: DicomFile, open_file: Opener) -> list[Slice]:
         if not starts_as_dicom(stream):
             return []
         size = max(open_file.size(file), inflated_size(stream))
-        dataset = read_header(stream)
+        dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
     if "SeriesInstanceUID" in dataset or "Rows" in dataset:
         return list(slices_of(dataset, file, size))
     if dataset.preamble is not None:

@@ -1,8 +1,6 @@
 """Writing DICOM SEGs, with highdicom. It is slow to import, so other modules import this one only when needed."""
 
 from collections.abc import Collection, Iterable
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import highdicom
@@ -10,16 +8,13 @@ import numpy as np
 import pydicom
 from glioma_common import __version__
 from glioma_common.core.labels import CAVITY, CAVITY_REGION, CORE, ENHANCING, OEDEMA, REGION_LABELS, REGION_NAMES
-from glioma_common.core.series import Series
-from glioma_common.formats.dicom.files import Opener
-from glioma_common.formats.dicom.headers import read_header
+from glioma_common.core.series import DicomFile
+from glioma_common.formats.dicom.headers import read_file
 from glioma_common.formats.dicom.seg_attributes import copied_attributes
-from glioma_common.formats.dicom.seg_layout import plane_of, seg_layout
+from glioma_common.formats.dicom.seg_layout import plane_of
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import MRImageStorage
-
-__all__ = ["make_seg", "remake_seg", "seg_layout"]
 
 PRODUCT = "glioma-bundles"
 # In the order of their numbers. The codes are of PS3.16, context groups 6201, 7159 and 7168.
@@ -32,35 +27,18 @@ SEGMENTS = {
 
 
 def make_seg(
-    labels: np.ndarray, regions: Collection[str], series: Series, estimated: Collection[int], is_corrected: bool
-) -> pydicom.Dataset:
-    """Make a SEG in the study of ``series``, of a mask of ``regions``. The labels in ``estimated`` are named so."""
-    with closing(Opener()) as open_file, open_file(series.frames[0].file) as stream:
-        attributes = copied_attributes(read_header(stream))
-    return _build(attributes, seg_layout(series), labels, regions, estimated, is_corrected)
-
-
-def remake_seg(
-    earlier: Path,
+    source: DicomFile,
     layout: dict[str, Any],
     labels: np.ndarray,
     regions: Collection[str],
     estimated: Collection[int],
     is_corrected: bool,
 ) -> pydicom.Dataset:
-    """Make a SEG without the images, from their :func:`seg_layout` and the patient and study of an ``earlier`` SEG."""
-    attributes = copied_attributes(pydicom.dcmread(earlier, stop_before_pixels=True))
-    return _build(attributes, layout, labels, regions, estimated, is_corrected)
+    """Make a SEG of a mask of ``regions``, on the images with this ``layout``. Labels in ``estimated`` are named so.
 
-
-def _build(
-    attributes: dict[str, str],
-    layout: dict[str, Any],
-    labels: np.ndarray,
-    regions: Collection[str],
-    estimated: Collection[int],
-    is_corrected: bool,
-) -> pydicom.Dataset:
+    The patient and the study are those of ``source``: one of the images or, if they are gone, an earlier SEG.
+    """
+    attributes = copied_attributes(read_file(source, stop_before_pixels=True))
     if list(labels.shape) != layout["shape"]:
         raise ValueError(f"The mask has the size {list(labels.shape)}, and the series {layout['shape']}.")
     slices = _slices_with_labels(labels)

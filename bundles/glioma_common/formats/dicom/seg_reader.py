@@ -1,7 +1,7 @@
 """Reading a DICOM SEG, with each frame on the slice that it was drawn on."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,8 @@ from glioma_common.core.privacy import redact
 from glioma_common.core.segments import part_by_name
 from glioma_common.core.series import Series
 from glioma_common.errors import InputError
-from glioma_common.formats.dicom.files import Opener, cause_of, files_hash
+from glioma_common.formats.dicom.files import cause_of, files_hash
+from glioma_common.formats.dicom.headers import read_file
 from glioma_common.formats.dicom.slice_header import orientation_of
 from glioma_common.formats.dicom.stack import SAME_PLACE_MM, arrange, whole_steps
 from glioma_common.formats.dicom.tags import Tags, frame_tags
@@ -40,9 +41,7 @@ def read_seg(series: Series, images: Sequence[Series] = ()) -> ImageFile:
     try:
         if len({files_hash([file]) for file in series.files}) > 1:
             raise InputError(f"{series.name} has several segmentations. Name one file in a CSV list.", series.name)
-        with closing(Opener()) as open_file, open_file(series.files[0]) as stream:
-            seg = pydicom.dcmread(stream, force=True)
-        return _read(seg, series, images)
+        return _read(read_file(series.files[0]), series, images)
     except InputError:
         raise
     except Exception as error:  # pydicom has many
