@@ -1,7 +1,7 @@
 import pytest
 import torch
 from glioma_common.cases import find_cases
-from glioma_common.commands.export import export_bundles
+from glioma_common.commands.export.pack import export_bundles
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_graph import GraphInferer
 from glioma_graph.training import SequenceDropout

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from glioma_common.cases import split_cases
-from glioma_common.commands.export import export_bundles
+from glioma_common.commands.export.pack import export_bundles
 from glioma_common.core.sequences import SEQUENCES
 from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.data import MetaTensor

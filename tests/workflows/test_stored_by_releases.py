@@ -11,7 +11,7 @@ import monai.bundle
 import numpy as np
 import pytest
 import torch
-from glioma_common.commands.export import export_bundles
+from glioma_common.commands.export.pack import export_bundles
 from glioma_common.prediction.model import Model
 from glioma_common.scoring.dice import dice
 from glioma_common.workflows.compare import compare_evaluations

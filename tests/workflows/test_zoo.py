@@ -22,7 +22,7 @@ import pytest
 import torch
 import yaml
 from glioma_common import __version__
-from glioma_common.commands.export import export_bundles
+from glioma_common.commands.export.pack import export_bundles
 from glioma_common.core.sequences import SEQUENCES, SUBSETS
 from glioma_common.prediction.model import Model
 from glioma_common.storage.files import file_hash

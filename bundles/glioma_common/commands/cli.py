@@ -107,7 +107,7 @@ def _compare(first: Path, second: Path, output_dir: str = "comparison") -> None:
 
 def _export(folder: Path, zip: bool = False, **options: Any) -> None:
     with quick_imports():
-        from glioma_common.commands.export import export_bundles
+        from glioma_common.commands.export.pack import export_bundles
 
     for path in export_bundles(folder, as_zip=zip, **options):
         print(path)

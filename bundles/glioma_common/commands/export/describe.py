@@ -21,7 +21,7 @@ def fit_training_config(bundle: Path, model: Model) -> None:
     write_json(path, parser.get())
 
 
-def fit_metadata(bundle: Path, model: Model, *, own_data: bool) -> None:
+def fit_metadata(bundle: Path, model: Model) -> None:
     path = bundle / "configs" / "metadata.json"
     metadata, validation = read_json(path), model.description.get("validation", {})
     metadata["eval_metrics"] = {name: validation[name] for name in ("mean_dice", "full_dice") if validation.get(name)}
@@ -32,8 +32,7 @@ def fit_metadata(bundle: Path, model: Model, *, own_data: bool) -> None:
         str(channel): f"{REGION_NAMES[region]} ({region})" for channel, region in enumerate(model.labels.regions)
     }
     data_format["outputs"]["pred"] |= {"num_channels": len(outputs), "channel_def": outputs}
-    if own_data:
-        metadata["data_source"] = OWN_DATA
+    metadata["data_source"] = OWN_DATA
     write_json(path, metadata)
 
 

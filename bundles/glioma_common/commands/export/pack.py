@@ -73,7 +73,7 @@ def _assemble(name: str, target: Path, model_dir: Path | None) -> None:
     else:
         save_model(target / "models", model.weights, model.description)
         fit_training_config(target, model)
-        fit_metadata(target, model, own_data=True)
+        fit_metadata(target, model)
         write_own_card(target, model)
     for path in target.rglob("*.json"):  # as the zoo's hook formats them
         write_text(path, json.dumps(read_json(path), indent=4) + "\n")
