@@ -8,6 +8,7 @@ import pytest
 from glioma_common import __version__
 from glioma_common.commands import cli
 from glioma_common.storage.files import write_json
+from glioma_common.storage.paths import as_path
 
 from helpers import bundle_path, cases_of, description, mask_of, rows, run, save, succeed, touch
 from phantom_dicom import mr_series, write_files
@@ -142,6 +143,19 @@ def test_options_may_come_before_the_folders(type_in, tmp_path, monkeypatch):
     assert found == [tmp_path / "my scans", tmp_path / "out", "pytorch", 2, True]
 
 
+@pytest.mark.parametrize("typed", ["batch#2", "1.10", "2024_01"])
+def test_every_path_and_overlay_is_taken_as_it_was_typed(type_in, tmp_path, monkeypatch, typed):
+    parsers = []
+    monkeypatch.setattr("glioma_common.commands.runner.run_job", lambda parser, *_: parsers.append(parser))
+    for name in ("batch", typed):
+        (tmp_path / name).mkdir()
+    (tmp_path / "a.yaml").write_text("min_lesion_ml: 2")
+    (tmp_path / "b.yaml").write_text("engine: pytorch")
+    type_in("evaluate", ".", "out", "--review_dir", typed, "--overlay", "a.yaml", "--overlay", "b.yaml")
+    assert as_path("review_dir", parsers[0].get_parsed_content("review_dir")) == tmp_path / typed
+    assert (parsers[0]["min_lesion_ml"], parsers[0]["engine"]) == (2, "pytorch")
+
+
 COMMANDS = ("segment", "check", "measure", "train", "evaluate", "report", "review", "calibrate", "compare", "export")
 QUICK_ANSWERS = {
     **dict.fromkeys(("", "--help"), "To start: glioma-bundles segment"),
@@ -161,6 +175,8 @@ QUICK_ANSWERS = {
     "train . run --fine_tune true --epoch 3": "Did you mean --epochs?",
     "segment . out --fine_tune true": "no key --fine_tune",
     "calibrate models . out --engin pytorch": "Did you mean --engine?",
+    "segment . out --output_dir other": "--output_dir is the same as OUT",
+    "review . --port 70000": "--port must be a number",
     "review . --prot 0": "Did you mean '--port'?",
 }
 WITHOUT_PYTORCH = """

@@ -92,9 +92,13 @@ def read_flags(parser: "ConfigParser", defaults: Mapping[str, Any]) -> None:
             parser[key] = true_or_false(key, parser.get_parsed_content(key) if is_wiring(value) else value)
 
 
+def is_path_key(key: str) -> bool:
+    return key.endswith("_dir") or key in ("series_roles", "patient_dates")
+
+
 def read_paths(parser: "ConfigParser", defaults: Mapping[str, Any], from_command_line: bool) -> None:
     """The runner reads the names ``2024_01`` and ``1.10`` as numbers, ``a,b`` as a tuple and ``a#2`` as ``a``."""
-    for key in (key for key in defaults if key.endswith("_dir") or key in ("series_roles", "patient_dates")):
+    for key in filter(is_path_key, defaults):
         value = parser.get(key)
         is_number = type(value) in (int, float)
         is_word = from_command_line and isinstance(value, str) and value.isidentifier()

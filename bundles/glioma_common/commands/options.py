@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fire.parser import DefaultParseValue
 from glioma_common.commands.configs import is_wiring
+from glioma_common.commands.keys import is_path_key
 from glioma_common.errors import InputError, nearest
 from glioma_common.storage.files import json_field
 from glioma_common.storage.paths import as_path, existing_path, existing_paths
@@ -18,7 +19,7 @@ _SHARED_OPTIONS = {
     "bundle": ("NAME", "the network: graph (the default) or hypergraph"),
     "model_dir": ("RUN", "use the weights of your own training run; RUN1,RUN2 combines two runs"),
     "fine_tune": ("true", "start from the shipped weights, with settings that suit a few dozen cases"),
-    "overlay": ("FILE", "a file of further settings: one of the bundle's, such as short.yaml, or your own"),
+    "overlay": ("FILE", "further settings: your own file, or one of the bundle's, such as short.yaml for training"),
     "labels": ("SCHEME", "what the values in the label maps mean, such as brats2023, whole, core or enhancing"),
     "modalities": ("LIST", "use only these sequences, such as flair,t2"),
     "series_roles": ("CSV", "a copy of series.csv in which you have corrected the roles"),
@@ -91,6 +92,9 @@ class Subcommand:
         if further and not self.takes_any_key:
             unknown = f"--{next(iter(further))}"
             parser.error(f"There is no option {unknown}.{nearest(unknown, [f'--{key}' for key in self.options])}")
+        for folder in self.folders:
+            if folder.key in further:
+                parser.error(f"--{folder.key} is the same as {folder.name}. Give only {folder.name}.")
         settings = further | vars(arguments)
         if isinstance(settings.get("model_dir"), list) and len(settings["model_dir"]) == 1:
             (settings["model_dir"],) = settings["model_dir"]
@@ -120,7 +124,7 @@ def _options_last(words: Sequence[str]) -> list[str]:
 
 
 def _read_settings(words: Sequence[str]) -> dict[str, Any]:
-    """Read ``--key value``, ``--key=value`` and a bare ``--flag`` as MONAI's runner does."""
+    """Read ``--key value``, ``--key=value`` and a bare ``--flag`` as MONAI's runner does. A path stays as typed."""
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     settings: dict[str, Any] = {}
     key = None
@@ -131,7 +135,8 @@ def _read_settings(words: Sequence[str]) -> dict[str, Any]:
         elif key is None:
             raise InputError(f"'{word}' is one word too many. Quote a path that has spaces in it.")
         else:
-            settings[key], key = DefaultParseValue(word), None
+            settings[key] = word if is_path_key(key) and word != "None" else DefaultParseValue(word)
+            key = None
     return settings
 
 

@@ -80,15 +80,16 @@ class _RunId:
         return own if self.job in own else on_top_of_inference(own, configs)
 
     def _pop_overlays(self, settings: dict[str, Any], configs: Path) -> list[Path]:
-        given = settings.pop("overlay", [])
-        names = given if isinstance(given, list) else [str(given)]
+        names = settings.pop("overlay", [])
         if self.job == "training_job" and true_or_false("fine_tune", settings.pop("fine_tune", False)):
             names = ["fine_tune.yaml", *names]
         return [configs / name if (configs / name).is_file() else existing_path("overlay", name) for name in names]
 
 
 def _short(run: _RunId, summary: str, details: str, folders: list[Folder], options: str) -> Subcommand:
-    return Subcommand(run, summary, f"{details}\n\n{_FOR_ALL}", folders, shared_options(f"bundle {options}"), True)
+    return Subcommand(
+        run, summary, f"{details}\n\n{_FOR_ALL}", folders, shared_options(f"bundle {options} overlay"), True
+    )
 
 
 _READING = "modalities series_roles patient_dates skull_strip trust_inputs"
@@ -119,7 +120,7 @@ SHORT_COMMANDS = {
         "train or fine-tune a model on labelled cases",
         f"{_LABELLED}\n\n{_TRAINING_TIME}",
         [_IN, _RUN],
-        "fine_tune overlay labels modalities device",
+        "fine_tune labels modalities device",
     ),
     "evaluate": _short(
         _RunId("evaluate.json", overlay="evaluation_overlay"),
