@@ -9,8 +9,8 @@ from helpers import refused, save
 from phantom_dicom import mr_series, write_files
 
 
-def series(description, number=1, slices=12, mm=10, **tags):
-    return mr_series(np.ones((4, 4, slices)), np.diag([50, 50, mm, 1]), description, number, **tags)
+def series(description, number=1, slices=12, mm=10, pixel=50, **tags):
+    return mr_series(np.ones((4, 4, slices)), np.diag([pixel, pixel, mm, 1]), description, number, **tags)
 
 
 def export(folder, *all_series):
@@ -25,6 +25,7 @@ def timed(repetition, echo, inversion=None, scanning="SE"):
     return {"RepetitionTime": repetition, "EchoTime": echo, "InversionTime": inversion, "ScanningSequence": scanning}
 
 
+THIN, THICK = {"slices": 40, "mm": 3, "pixel": 1}, {"slices": 24, "mm": 5, "pixel": 1}
 ROLES = [
     ("t2_tirm_tra_dark-fluid", {}, "flair"),
     ("AxT2FLAIR", {}, "flair"),
@@ -67,6 +68,16 @@ ROLES = [
     ("T1 post", {"SOPClassUID": uid.SecondaryCaptureImageStorage}, "screenshot"),
     ("T2 sag", {"BodyPartExamined": "CSPINE"}, "not of the head"),
     ("T2 STIR cor", {}, "another contrast"),
+    ("T1 GD sub mm", {}, "t1c"),
+    ("T1 GD sub-millimetre", {}, "t1c"),
+    ("T1 GD sub 1mm", THIN, "subtraction"),
+    ("T2 loc", THIN, "t2"),
+    ("T2 loc", THICK, "localiser"),
+    ("T2 loc", {**THIN, "slices": 12}, "localiser"),
+    ("loc", {**THIN, **timed(8, 4, scanning="GR")}, "localiser"),
+    ("AX T1 POST DYN", THICK, "t1c"),
+    ("AX T1 POST DYN", {**THICK, "pixel": 1.8}, "perfusion"),
+    ("AX T1 DCE DYN", THICK, "perfusion"),
 ]
 
 
@@ -75,6 +86,14 @@ def test_the_role_of_a_series(tmp_path, description, tags, wanted):
     (case,) = find_cases(export(tmp_path, series(description, **tags)))
     (use,) = case.series
     assert use.role == wanted or (use.role is None and wanted in use.reason and wanted in case.problems["case"])
+
+
+def test_a_dynamic_series_is_used_only_if_it_has_one_time_point_and_there_is_no_other(tmp_path):
+    first, second = (series("T1 POST DYN", 2, **THICK, AcquisitionNumber=number) for number in (1, 2))
+    (case,) = find_cases(export(tmp_path / "two", first, second))
+    assert [(use.role, use.reason) for use in case.series] == [(None, "It is perfusion.")]
+    (case,) = find_cases(export(tmp_path / "beside", series("T1 POST", 1), first))
+    assert numbers(case) == {"t1c": 1}
 
 
 def test_a_whole_thin_original_is_preferred_and_a_faulty_one_makes_way(tmp_path):

@@ -5,8 +5,11 @@ import re
 from glioma_common.cases.names import read_name, words
 from glioma_common.core.case import LABEL, SeriesUse
 from glioma_common.core.series import Series
+from glioma_common.errors import InputError
+from glioma_common.formats.dicom.stack import arrange
 from pydicom.uid import UID, SegmentationStorage
 
+WHOLE_HEAD_MM = 110
 PHILIPS_REFORMAT = "PROJECTION IMAGE"  # the image type of its reformats, as well as of its projections
 
 # What is passed over: the terms of the image type or the scanning sequence, and the words of the description.
@@ -18,7 +21,7 @@ _OTHER_KINDS = {
     "susceptibility-weighted": ("SWI|SW_.*|T2_STAR", r"swi|swip|swan|ven bold|t2 star|hemo|heme"),
     "a phase image": ("P|PHASE|PHASE MAP|P_[A-Z]+|R|REAL|I|IMAGINARY", r"pha|(?<!in.)phase"),
     "the fat or opposed-phase image of a Dixon set": ("FAT|F|OPP_PHASE|OUT_PHASE|OP", "opp|out phase|^fat(?=:)|f$"),
-    "a subtraction": ("SUB|SUBTRACTION|SUBTRACTED", "sub|subtract(?:ion|ed)?|subtraktion"),
+    "a subtraction": ("SUB|SUBTRACTION|SUBTRACTED", "sub(?! (?:mm|mill))|subtract(?:ion|ed)?|subtraktion"),
     "a projection": ("MIP.*|MNIP|MIN IP|PJN|COLLAPSE", "mip|minip"),
     "angiography": ("TOF|ANGIO", "tof|mra|mrv|angio(?:graphy)?|pca"),
     "an echo-planar mosaic": ("MOSAIC", "mosaic"),
@@ -36,6 +39,9 @@ _BY_PRODUCTS = [
     (re.compile("EADC"), words("eadc|exp(?:onential)?")),
     (re.compile("FA"), words(r"(?:col )?fa(?![\W_]*\d)|fractional anisotropy")),
 ]
+# Ordinary scans, such as one for navigation, may have these words too. Their slices are at most this many mm apart.
+_LOOSE_WORDS = {words("loc"): 3.0, words("dyn(?:amic)?"): 6.5}
+_COARSEST_PIXEL_MM = 1.3  # of an ordinary scan; localisers and perfusion give up detail for speed
 _OTHER_PHASES = r"early|late|delay(?:ed)?|venous|equilibrium|[rlap][\W_]{0,2}[rlap]"  # of the agent, or of the encoding
 _BODY = words(r"[ctl]? spine|spinal|cervical|lumbar|[hbl]ws|neck|abdomen|pelvis|chest|breast|prostate|knee|liver")
 _HEAD = words("brain|head|cerebr(?:al|um)|kopf|skull")
@@ -104,6 +110,9 @@ def _other_kind(series: Series) -> str | None:
         r"(?i)(?<![a-z])(?:post|after|pre|for)[\W_]+(?:perf|dsc|dce|sub)[a-z]*", " ", spaced(series.description)
     )
     description = re.sub(rf"(?i)(?<![a-z])(?:{_OTHER_PHASES})[\W_]*phase", " ", description)
+    for word, slice_mm in _LOOSE_WORDS.items():
+        if word.search(description) and _by_description(description) and _is_one_fine_volume(series, slice_mm):
+            description = word.sub(" ", description)
     for kind, (terms, names) in _PATTERNS.items():
         if any(map(terms.fullmatch, series.technique)) or names.search(description):
             return kind
@@ -113,6 +122,21 @@ def _other_kind(series: Series) -> str | None:
         return "susceptibility-weighted"
     place = next((text for text in (description, series.body_part) if _HEAD.search(text) or _BODY.search(text)), "")
     return "not of the head" if _BODY.search(place) and not _HEAD.search(place) else None
+
+
+def has_loose_word(series: Series) -> bool:
+    """True if its name suggests a localiser or a dynamic scan, so that any other series of its sequence is safer."""
+    return any(word.search(spaced(series.description)) for word in _LOOSE_WORDS)
+
+
+def _is_one_fine_volume(series: Series, slice_mm: float) -> bool:
+    """Tell whether it covers the whole head, at one time point, in as much detail as an ordinary scan."""
+    try:
+        grid = arrange(series).grid
+    except InputError:
+        return False
+    *pixel_mm, spacing = grid.spacing
+    return max(pixel_mm) <= _COARSEST_PIXEL_MM and spacing <= slice_mm and spacing * grid.shape[2] >= WHOLE_HEAD_MM
 
 
 def _by_description(description: str) -> str | None:

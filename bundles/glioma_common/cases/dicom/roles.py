@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from glioma_common.cases.dicom.contrast import NOT, PROBABLY, chance_of_contrast, settle_contrast
 from glioma_common.cases.dicom.extras import described_uses
-from glioma_common.cases.dicom.kinds import PHILIPS_REFORMAT, kind_of
+from glioma_common.cases.dicom.kinds import PHILIPS_REFORMAT, WHOLE_HEAD_MM, has_loose_word, kind_of
 from glioma_common.cases.extras import Extras
 from glioma_common.cases.names import words
 from glioma_common.core.case import LABEL, WHOLE_CASE, Case, SeriesUse, Source, reserve_keys
@@ -18,7 +18,6 @@ from glioma_common.formats.dicom.stack import arrange
 from glioma_common.wording import counted
 
 MIN_SLICES = 8
-WHOLE_HEAD_MM = 110
 _REFORMAT = words("reformat(?:ted)?|rfmt|recon")
 
 
@@ -83,7 +82,7 @@ def _prefer_drawn_labels(labels: list[SeriesUse]) -> None:
 
 
 def _preference(series: Series, contrast: int = NOT) -> tuple:
-    """Rank by: the whole head, a FLAIR before contrast, an original, thin slices, and the later of two repeats."""
+    """Rank by: the whole head, a plain name, a FLAIR before contrast, an original, thin slices, the later repeat."""
     positions = np.array(sorted({frame.position for frame in series.frames if len(frame.position) == 3}) or [(0, 0, 0)])
     depth = float(np.linalg.norm(np.ptp(positions, axis=0)))
     spacing = depth / max(len(positions) - 1, 1)
@@ -91,7 +90,8 @@ def _preference(series: Series, contrast: int = NOT) -> tuple:
     is_reformat = (is_derived and {"MPR", "REFORMATTED"} & {*series.technique}) or _REFORMAT.search(series.description)
     originality = PHILIPS_REFORMAT not in series.technique, not is_reformat, not is_derived
     extent, thinness = min(depth + spacing, WHOLE_HEAD_MM) // 10, -round(2 * spacing)
-    return extent, contrast != PROBABLY, *originality, thinness, -contrast, series.time, series.number
+    suitability = extent, not has_loose_word(series), contrast != PROBABLY
+    return *suitability, *originality, thinness, -contrast, series.time, series.number
 
 
 def add_series(case: Case, uses: Sequence[SeriesUse]) -> None:
