@@ -137,7 +137,7 @@ def test_a_run_resumes_after_a_class_has_moved_and_with_no_other_settings(stoppe
     assert json.loads(stored)["format_version"] == 3 and "glioma_" not in stored and "@" not in stored
     with refused("validate#inferer#overlap was 0.25, and is now the default"):
         run("graph", "training", **{key: value for key, value in stopped.items() if "#" not in key})
-    with refused("augmentation#0#warp was"):
+    with refused("(--train#augmentation#transforms#0#warp was"):
         run("graph", "training", **stopped, **{"train#augmentation#transforms#0#warp": 0.1})
     configs = copy_of_configs("graph", tmp_path, lambda text: text.replace("graph.GraphSeg", "graph.network.GraphSeg"))
     monkeypatch.setattr("glioma_common.training.History", type("Curves", (History,), {}))

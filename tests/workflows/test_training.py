@@ -78,7 +78,8 @@ def test_stages_resume_exactly_from_every_epoch(continued, few, hypergraph_run, 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"epochs": 9}, {"optimizer#weight_decay": 0.5}])
 def test_a_folder_made_with_other_settings_is_refused(bundle, trained, cohort, change):
     before = contents(trained)
-    with refused("other settings", *change):
+    ((key, value),) = change.items()
+    with refused(f"other settings (--{key} was", f"is now {value})"):
         run(bundle, "training", dataset_dir=cohort / "train", output_dir=trained, **change)
     assert contents(trained) == before
 

@@ -61,9 +61,24 @@ def _is_in_recipe(id: str, value: object) -> bool:
 
 
 def _settings_in(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a stored recipe's values by their ids in today's config."""
+    """Return a recipe's values by their ids in today's config."""
     by_id = {_PARTS.get(name, name): value for name, value in recipe.items() if name != "other_changes"}
-    return {id: value for id, value in leaves(recipe["other_changes"] | by_id) if _is_in_recipe(id, value)}
+    return dict(leaves(recipe["other_changes"] | by_id))
+
+
+def refuse_other_recipe(parser: ConfigParser, recipe: Mapping[str, Any]) -> None:
+    """Raise if the output folder holds a run with another recipe. An earlier release's is checked as it is followed."""
+    folder = as_path("output_dir", parser.get_parsed_content("output_dir"))
+    if (run := read_run(folder)) and run["written_by"] == __version__:
+        _refuse_changes(folder, parser, _settings_in(run["recipe"]), _settings_in(recipe))
+
+
+def _refuse_changes(folder: Path, parser: ConfigParser, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Name the changed keys as they are typed, and not the values that the config computes from them."""
+    changed = [id for id in {*before, *now} if before.get(id) != now.get(id)]
+    computed = [id for id, value in leaves(parser.get()) if is_wiring(value)]
+    typed = [id for id in changed if not is_within(id, *computed)] or changed
+    refuse_differences(folder, *({f"--{id}": each.get(id) for id in typed} for each in (before, now)))
 
 
 def follow_stored_settings(parser: ConfigParser, defaults: dict[str, Any], bundle_root: Path) -> None:
@@ -106,7 +121,8 @@ def _follow_earlier_release(
     stored = {
         id: value
         for id, value in _settings_in(run["recipe"]).items()
-        if id in parser or is_within(id, *_PARTS.values())  # the rest belonged to wiring that is gone
+        if _is_in_recipe(id, value)
+        and (id in parser or is_within(id, *_PARTS.values()))  # the rest belonged to wiring that is gone
     }
     changes = {id: value for id, value in changes.items() if id not in lacking}
     for id, value in _not_given(released, changes).items():
@@ -124,7 +140,7 @@ def _follow_earlier_release(
     for id in stored:
         if is_wiring(now.get(id)) and not id.endswith("_target_"):  # its result was stored
             now |= leaves(parser.get_parsed_content(id), id)
-    refuse_differences(folder, *({id: each.get(id) for id in changed | stored.keys()} for each in (before, now)))
+    _refuse_changes(folder, parser, *({id: each.get(id) for id in changed | stored.keys()} for each in (before, now)))
 
 
 def _not_given(settings: Mapping[str, Any], changed: Collection[str]) -> dict[str, Any]:

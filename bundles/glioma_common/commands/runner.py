@@ -107,7 +107,9 @@ def run_job(
     with working_on("Finding the cases"):
         call = parser.get_parsed_content(job)
     if job == "training_job":
-        call(recipe=recipes.recipe_of(parser, changes))
+        recipe = recipes.recipe_of(parser, changes)
+        recipes.refuse_other_recipe(parser, recipe)
+        call(recipe=recipe)
     elif job == "inference_job":
         call(changed_settings=changes, config=resolved_values(parser))
     else:

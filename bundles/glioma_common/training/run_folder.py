@@ -33,13 +33,11 @@ class RunFolder:
         self.cache_dir = self.path / "preprocessed_cache" if cache_dir is None else as_path("cache_dir", cache_dir)
         self._keeps_cache = cache_dir is not None
 
-    def refuse_other_run(self, recipe: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
-        """Raise unless the folder is free, or holds a run with this recipe and these inputs."""
+    def refuse_other_run(self, inputs: Mapping[str, Any]) -> None:
+        """Raise unless the folder is free, or holds a run with these inputs."""
         if self.path.is_file():
             raise InputError(f"--output_dir: {self.path} is a file.")
         if run := read_run(self.path):
-            if run["written_by"] == __version__:  # an earlier release's recipe was checked as it was taken over
-                refuse_differences(self.path, run["recipe"], recipe)
             refuse_differences(self.path, run["inputs"], inputs)
         elif held := [file.name for name in ("model.*", "checkpoint*.pt") for file in self.path.glob(name)]:
             raise InputError(f"{self.path} already holds {held[0]} of another run. Choose another --output_dir.")
@@ -100,8 +98,10 @@ def _differences(before: Mapping[str, Any], now: Mapping[str, Any], prefix: str 
         if key.endswith(" cases"):
             name, _ = min(before[key].items() ^ now[key].items())
             yield f"the {key} differ, first in {name}"
+        elif key == "starting weights":
+            yield "it began with other starting weights" if old else "it began with no starting weights"
         elif isinstance(old, dict | None) and isinstance(new, dict | None):
-            yield from _differences(old or {}, new or {}, "" if key == "other_changes" else f"{prefix}{key}#")
+            yield from _differences(old or {}, new or {}, f"{prefix}{key}#")
         else:
             old, new = ("the default" if value is None else value for value in (old, new))
             yield f"{prefix}{key} was {old}, and is now {new}"

@@ -74,7 +74,7 @@ def train_resumably(
     for key in ("spacing", "window"):
         if earlier and recipe[key] != getattr(earlier, key):
             raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
-    run_folder.refuse_other_run(recipe, inputs)
+    run_folder.refuse_other_run(inputs)
     with locked(run_folder.path), ExitStack() as cleanup:
         first_rank_only(remove_partial_files)(run_folder.path)
         if checkpoint := run_folder.load_checkpoint():
