@@ -7,6 +7,7 @@ from glioma_common.core.sequences import SUBSETS
 from glioma_graph import GraphInferer, GraphSegmenter
 from glioma_graph.loss import GraphLoss, step_loss
 from glioma_graph.training import SequenceDropout, TrainingLogits, drop_sequences
+from glioma_graph.unet import Decoder
 from monai.losses import DiceFocalLoss
 
 from helpers import description, mask_of, run
@@ -34,6 +35,16 @@ def test_shapes(settings):
     network = GraphSegmenter(**SMALL | settings).eval()
     window = network.architecture["window"]
     assert network(torch.randn(2, 4, *window)).shape == (2, 3, *window)
+
+
+@pytest.mark.parametrize("upscale", [1, 2])
+def test_the_head_is_a_transposed_convolution(upscale):
+    decoder = Decoder([5], 3, upscale=upscale, top_kernel=3, concatenate=False, norm="batch")
+    torch.nn.init.normal_(decoder.head.bias)
+    features, cube = torch.randn(2, 5, 3, 4, 6), [upscale] * 3
+    kernel = decoder.head.weight.view(3, *cube, 5).movedim(-1, 0)
+    bias = decoder.head.bias.view(3, *cube).repeat(1, 3, 4, 6)
+    torch.testing.assert_close(decoder([features]), torch.conv_transpose3d(features, kernel, stride=upscale) + bias)
 
 
 @pytest.mark.parametrize("settings", [{"window": (16, 16, 18)}, {"convolutions": (1,)}, {"norm": "x"}, {"heads": 0}])

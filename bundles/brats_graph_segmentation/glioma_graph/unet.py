@@ -11,9 +11,6 @@ from torch.nn import functional as F
 class PointwiseConv(nn.Conv3d):
     """A 1×1×1 convolution that trains as a matrix product, which keeps its gradients channels-last."""
 
-    def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
-        super().__init__(inputs, outputs, 1, bias=bias)
-
     def forward(self, features: Tensor) -> Tensor:
         if self.training:
             return F.linear(features.permute(0, 2, 3, 4, 1), self.weight.flatten(1), self.bias).permute(0, 4, 1, 2, 3)
@@ -30,11 +27,8 @@ class InstanceNorm(nn.GroupNorm):
 
 
 def conv_block(inputs: int, outputs: int, norm: str, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = (
-        PointwiseConv(inputs, outputs, bias=False)
-        if kernel == 1
-        else nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
-    )
+    kind = PointwiseConv if kernel == 1 else nn.Conv3d
+    convolution = kind(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
     normalise = nn.BatchNorm3d(outputs) if norm == "batch" else InstanceNorm(outputs, outputs)
     return nn.Sequential(convolution, normalise, nn.ReLU(inplace=True))
 
@@ -47,8 +41,7 @@ class Mirror(nn.Module):
         self.compare = conv_block(2 * width, width, norm, kernel=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        own = features.permute(0, 2, 3, 4, 1)
-        return features + self.compare(torch.cat([own, own.flip(1)], dim=4).permute(0, 4, 1, 2, 3))
+        return features + self.compare(torch.cat([features, features.flip(2)], dim=1))
 
 
 class EncoderLevel(nn.Module):
@@ -110,7 +103,7 @@ class Decoder(nn.Module):
             for level in reversed(range(len(widths) - 1))
         )
         self.upscale = upscale
-        self.head = PointwiseConv(widths[0], regions * upscale**3)
+        self.head = nn.Conv3d(widths[0], regions * upscale**3, 1)
         # Tumour is rare; starting from that prior saves the first hundreds of steps.
         nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
 
@@ -121,7 +114,9 @@ class Decoder(nn.Module):
         # Depth to space: the same as a transposed convolution, which is several times slower on a CPU.
         batch, _, x, y, z = decoded.shape
         up = self.upscale
-        # In two steps, since OpenVINO is slow to reorder more than six axes.
-        logits = self.head(decoded).permute(0, 2, 3, 4, 1).reshape(batch, x * y * z, -1, up).transpose(1, 2)
-        logits = logits.reshape(-1, up, up, x, y, z * up).permute(0, 3, 1, 4, 2, 5)
+        # The head's outputs are put in the order that leaves the last axis in place: OpenVINO is slow to move it.
+        order = torch.arange(self.head.out_channels, device=decoded.device).view(-1, up).T.flatten()
+        weight, bias = self.head.weight.flatten(1)[order], self.head.bias[order]  # type: ignore[index]
+        logits = F.linear(decoded.permute(0, 2, 3, 4, 1), weight, bias)
+        logits = logits.reshape(batch, x, y, z * up, -1, up, up).permute(0, 4, 1, 5, 2, 6, 3)
         return logits.reshape(batch, -1, x * up, y * up, z * up)
