@@ -69,8 +69,8 @@ class CaseEvaluator(SupervisedEvaluator):
         try:
             if isinstance(prepared, FailedCase):
                 raise InputError(prepared.error.message)
-            for prediction in self.predictor.predict_each(prepared, self.choose_subsets(prepared.scan.sequences)):
-                self.state.output = prediction
+            for output in self.predictor.run_networks(prepared, self.choose_subsets(prepared.scan.sequences)):
+                self.state.output = self.predictor.to_prediction(prepared, *output)
                 self.fire_event(IterationEvents.MODEL_COMPLETED)
         except InputError as error:
             kind = DivergedError if str(error) == NOT_FINITE else InputError

@@ -85,30 +85,31 @@ class Predictor:
 
     def predict(self, case: PreparedCase, subset: Subset | None = None, mirror_average: bool = False) -> Prediction:
         """Predict from ``subset``, or else from all of the case's sequences."""
-        (prediction,) = self.predict_each(case, [subset or case.scan.sequences], mirror_average)
-        return prediction
+        (output,) = self.run_networks(case, [subset or case.scan.sequences], mirror_average)
+        return self.to_prediction(case, *output)
 
-    def predict_each(
-        self, case: PreparedCase, subsets: Sequence[Subset], mirror_average: bool = False
-    ) -> Iterator[Prediction]:
-        """Yield a prediction for each subset, in any order. They share the work on the sequences."""
+    def run_networks(self, case: PreparedCase, subsets: Sequence[Subset], mirror_average: bool = False) -> Logits:
+        """Yield each subset, in any order, with its logits and their box. They share the work on the sequences."""
         members = self.members_for(case)
         each = [self._logits(member, case, subsets, mirror_average) for member in members]
-        learnt = {region for member in members for region in member.regions}
-        for subset, logits, box in each[0] if len(each) == 1 else _average(members, each, case.image.shape[1:]):
-            if logits.sum().isnan():
-                raise InputError(NOT_FINITE)
-            logits, channels = logits.float().cpu(), LabelSet.of_channels(len(logits)).regions
-            untrained = torch.tensor([region not in learnt for region in channels]).view(-1, 1, 1, 1)
-            if untrained.any():
-                logits = logits.masked_fill(untrained, NO_TUMOUR_LOGIT)
-            if case.case.is_before_surgery:  # the cavity becomes core only if the model has learnt the core
-                logits = without_cavity(logits).masked_fill(untrained, NO_TUMOUR_LOGIT)
-            placed = place(logits, box, grid_of(case.image))
-            with torch.autocast(self.device.type, enabled=False):
-                data = apply_steps(self.postprocessing, {**case.data, "pred": placed, "subset": subset})
-                labels = final_labels(data, case.scan.grid)
-                yield Prediction(case, subset, labels, regions_in_order(learnt & {*channels}), data.get("logits"))
+        return each[0] if len(each) == 1 else _average(members, each, case.image.shape[1:])
+
+    def to_prediction(self, case: PreparedCase, subset: Subset, logits: Tensor, box: Box) -> Prediction:
+        """Post-process what :meth:`run_networks` gave. This needs no network, so another thread can do it."""
+        if logits.sum().isnan():
+            raise InputError(NOT_FINITE)
+        learnt = {region for member in self.members_for(case) for region in member.regions}
+        logits, channels = logits.float().cpu(), LabelSet.of_channels(len(logits)).regions
+        untrained = torch.tensor([region not in learnt for region in channels]).view(-1, 1, 1, 1)
+        if untrained.any():
+            logits = logits.masked_fill(untrained, NO_TUMOUR_LOGIT)
+        if case.case.is_before_surgery:  # the cavity becomes core only if the model has learnt the core
+            logits = without_cavity(logits).masked_fill(untrained, NO_TUMOUR_LOGIT)
+        placed = place(logits, box, grid_of(case.image))
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            data = apply_steps(self.postprocessing, {**case.data, "pred": placed, "subset": subset})
+            labels = final_labels(data, case.scan.grid)
+        return Prediction(case, subset, labels, regions_in_order(learnt & {*channels}), data.get("logits"))
 
     def _logits(self, member: Member, case: PreparedCase, subsets: Sequence[Subset], mirror_average: bool) -> Logits:
         inferer = MirroredInferer(member.inferer) if mirror_average else member.inferer

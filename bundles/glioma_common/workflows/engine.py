@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 from glioma_common.core.case import Case
 from glioma_common.core.finding import NOTE, WARNING, Finding, FindingCode
@@ -27,6 +27,8 @@ from glioma_common.scoring.challenge import score_regions
 from glioma_common.scoring.dice import scored_masks
 from glioma_common.scoring.ready_made import ReadyMadeMasks
 
+Outcome = TypeVar("Outcome")
+
 TRAINED_ON = "The model was trained on this patient, so its mask is better than a new patient's would be."
 VALIDATED_ON = "This patient helped to choose the model's best epoch, so the scores are a little high."
 
@@ -47,8 +49,8 @@ class Segmented:
 class SegmentingEngine(CaseEvaluator):
     """Segments and measures each case. One with a truth is scored.
 
-    It leaves in ``state.output`` a function that measures the mask, so that a handler can call it in another thread
-    while the next case is predicted.
+    It leaves in ``state.output`` a function that post-processes and measures the mask, so that a handler can call it in
+    another thread while the next case is predicted.
 
     Args:
         output_labels: the label scheme of the masks.
@@ -69,34 +71,35 @@ class SegmentingEngine(CaseEvaluator):
         return self._iteration(self, prepared)()
 
     def _iteration(self, engine: Any, prepared: Any) -> Any:
-        if not isinstance(prepared, FailedCase):
-            prepared = _or_failure(self._segment, prepared, prepared.case)
-        if isinstance(prepared, FailedCase):
-            return lambda: prepared
-        return partial(_or_failure, self._measure, prepared, prepared.mask.prepared.case)
+        rest = prepared if isinstance(prepared, FailedCase) else _or_failure(prepared.case, self._begin, prepared)
+        return (lambda: rest) if isinstance(rest, FailedCase) else partial(_or_failure, prepared.case, rest)
 
-    def _segment(self, prepared: PreparedCase) -> Segmented:
-        case, scan, given = prepared.case, prepared.scan, Prediction.given(prepared)
+    def _begin(self, prepared: PreparedCase) -> Callable[[], Segmented]:
+        """Do all that needs a network, and return the rest of the work."""
+        case, scan = prepared.case, prepared.scan
         result = CaseResult(case.name, case.patient or case.name, scan.sequences, list(scan.findings), case.visit)
         result.given_as = scan.given_as
         if not self.models:
-            assert given is not None
+            return partial(self._measure_given, result, prepared)
+        for subset, logits, box in self.predictor.run_networks(prepared, self.choose_subsets(scan.sequences)):
+            prediction = cache(partial(self.predictor.to_prediction, prepared, subset, logits, box))
+            if prepared.truth:
+                self._score(result, prediction())
+            if subset == scan.sequences:
+                from_all_sequences = prediction
+        return lambda: self._measure_predicted(result, from_all_sequences())
+
+    def _measure_given(self, result: CaseResult, prepared: PreparedCase) -> Segmented:
+        given, result.mask_source = Prediction.given(prepared), "given"
+        assert given is not None
+        if prepared.truth:
             self._score(result, given)
-            result.mask_source = "given"
-            return Segmented(result, given, None)
+        add_measurements(result, given)
+        return Segmented(result, given, None)
 
-        for each in self.predictor.predict_each(prepared, self.choose_subsets(scan.sequences)):
-            self._score(result, each)
-            if each.subset == scan.sequences:
-                predicted = each
+    def _measure_predicted(self, result: CaseResult, predicted: Prediction) -> Segmented:
+        prepared, given = predicted.prepared, Prediction.given(predicted.prepared)
         mask, result.mask_source = (given, "corrected") if given else (predicted, "model")
-        return Segmented(result, mask, predicted)
-
-    def _measure(self, done: Segmented) -> Segmented:
-        result, mask, predicted, prepared = done.result, done.mask, done.predicted, done.mask.prepared
-        if predicted is None:
-            add_measurements(result, mask)
-            return done
         result.mask, result.cavity = mask_images(mask, self.scheme)
         result.make_probabilities = partial(probability_images, predicted.logits, predicted.regions, prepared.scan)
         if (brain := prepared.auxiliary.brain) is not None:
@@ -109,20 +112,19 @@ class SegmentingEngine(CaseEvaluator):
             own.region_confidence = confidence_of(predicted, self._only_model)
             own.cavity_ml = volumes_ml(predicted.labels, predicted.regions).get(CAVITY_REGION)
         own.findings += doubts(own, self._only_model)
-        return replace(done, model_result=own)
+        return Segmented(result, mask, predicted, own)
 
     def _score(self, result: CaseResult, prediction: Prediction) -> None:
-        if prediction.prepared.truth:
-            predicted, truth, regions = scored_masks(prediction)
-            confidence = confidence_of(prediction, self._only_model)
-            grid = prediction.prepared.scan.grid
-            scores = score_regions(predicted, truth, grid.spacing, regions)
-            for region in regions:
-                scores[region] |= region_volumes(predicted, truth, region, grid.voxel_ml)
-            result.subsets[subset_name(prediction.subset)] = {
-                "scores": scores,
-                "confidence": fmean(confidence.values()) if confidence else None,
-            }
+        predicted, truth, regions = scored_masks(prediction)
+        confidence = confidence_of(prediction, self._only_model)
+        grid = prediction.prepared.scan.grid
+        scores = score_regions(predicted, truth, grid.spacing, regions)
+        for region in regions:
+            scores[region] |= region_volumes(predicted, truth, region, grid.voxel_ml)
+        result.subsets[subset_name(prediction.subset)] = {
+            "scores": scores,
+            "confidence": fmean(confidence.values()) if confidence else None,
+        }
 
     def _add_what_the_model_knows(self, result: CaseResult, mask: Prediction) -> None:
         used = [member.model for member in self.predictor.members_for(mask.prepared) if member.model]
@@ -142,9 +144,9 @@ class SegmentingEngine(CaseEvaluator):
             result.findings.append(FindingCode.VALIDATED_ON.finding(VALIDATED_ON))
 
 
-def _or_failure(step: Callable[[Any], Segmented], value: object, case: Case) -> Segmented | FailedCase:
+def _or_failure(case: Case, step: Callable[..., Outcome], *arguments: object) -> Outcome | FailedCase:
     try:
-        return step(value)
+        return step(*arguments)
     except Exception as error:  # one bad case costs no other
         return FailedCase(case, failure(error))
 
