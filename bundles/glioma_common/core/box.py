@@ -26,6 +26,9 @@ class Box:
     @classmethod
     def around(cls, mask: np.ndarray, margin: int = 0) -> "Box | None":
         """Return the smallest box that holds a 3D mask, or ``None`` if it is empty."""
+        if backwards := backward_axes(mask):
+            box = cls.around(np.flip(mask, backwards), margin)
+            return box and box.mirrored(backwards)
         # Joining whole planes, as they lie in memory, is many times faster than searching short rows.
         is_by_columns = abs(mask.strides[0]) < abs(mask.strides[2])
         planes = (mask.T if is_by_columns else mask).astype(bool, copy=False)
@@ -78,6 +81,11 @@ class Box:
         """Place on this box's grid a box that counts from this box's corner."""
         start, stop = (tuple(np.add(corner, self.start).tolist()) for corner in (inner.start, inner.stop))
         return Box(start, stop, self.grid_shape)
+
+
+def backward_axes(values: np.ndarray) -> tuple[int, ...]:
+    """Return the axes that run backwards in memory. NumPy is several times slower along those."""
+    return tuple(axis for axis, stride in enumerate(values.strides) if stride < 0)
 
 
 def move(values: np.ndarray, box: Box, target: Box, order: Literal["C", "F"] = "C") -> np.ndarray:

@@ -1,7 +1,7 @@
 """Telling an image from its background."""
 
 import numpy as np
-from glioma_common.core.box import Box
+from glioma_common.core.box import Box, backward_axes
 from glioma_common.core.volume import Volume
 from glioma_common.formats.nifti import ImageFile
 
@@ -9,8 +9,7 @@ from glioma_common.formats.nifti import ImageFile
 def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume | None:
     """Return a volume of ``file`` with its background at 0, or ``None`` if it is all background."""
     stored = file.volume(channel, channels)
-    # NumPy is several times slower along an axis that runs backwards in memory.
-    backwards = tuple(axis for axis, stride in enumerate(stored.strides) if stride < 0)
+    backwards = backward_axes(stored)
     stored = np.flip(stored, backwards)
     background = _background(stored, stored_zero=-file.intercept / file.slope)
     inside = stored != background
@@ -19,17 +18,23 @@ def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume |
     box = Box.around(inside)
     if box is None:
         return None
-    part = (
-        stored[box.slices] if stored.dtype.kind != "f" else np.where(inside[box.slices], stored[box.slices], background)
-    )
+    part = _in_row_order(np.flip(stored[box.slices], backwards))
+    if part.dtype.kind == "f":
+        part[~np.isfinite(part)] = background
     # Any intensity scale has to fit float32, squares included.
     scale = np.sign(file.slope) / max(float(part.max()) - background, background - float(part.min()))
     values = np.empty(box.shape, dtype=np.float32)
-    # Plane by plane, which stay in the processor's cache. They have to contain the rows of both arrays.
-    axis = 1 if np.argmin(stored.strides) == 0 else 0
-    for plane, own in zip(values.swapaxes(0, axis), np.flip(part, backwards).swapaxes(0, axis), strict=True):
-        plane[:] = np.multiply(own.astype(np.float64) - background if background else own, scale, dtype=np.float64)
+    for plane, own in zip(values, part, strict=True):  # a plane of float64 stays in the processor's cache
+        np.multiply(own.astype(np.float64) - background if background else own, scale, out=plane, dtype=np.float64)
     return Volume(file.path, file.grid, box.mirrored(backwards), values, unit=float(file.slope / scale))
+
+
+def _in_row_order(values: np.ndarray) -> np.ndarray:
+    """Copy plane by plane, which stay in the processor's cache. They have to contain the rows of both arrays."""
+    copy, axis = np.empty(values.shape, values.dtype), 1 if np.argmin(np.abs(values.strides)) == 0 else 0
+    for plane, own in zip(copy.swapaxes(0, axis), values.swapaxes(0, axis), strict=True):
+        plane[:] = own
+    return copy
 
 
 def _background(stored: np.ndarray, stored_zero: float) -> float:

@@ -61,7 +61,7 @@ class ImageFile:
     def label_hash(self) -> str:
         """Hash a label map, so that saving it again in another type or order of axes changes nothing."""
         labels = self.values()
-        box = Box.around(labels != 0) or Box.whole((1, 1, 1))
+        box = Box.around(labels) or Box.whole((1, 1, 1))
         return hashlib.sha256(str(box).encode() + labels[box.slices].astype(np.uint8).tobytes()).hexdigest()
 
     def values(self) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from glioma_common.core.box import move
 from glioma_common.core.geometry import multiply_along
 from glioma_common.core.volume import Volume
 from nibabel.affines import apply_affine, from_matvec
@@ -68,14 +67,13 @@ def itk_image(volume: Volume, outline: bool = False) -> Any:
     spacing = np.array(volume.grid.spacing)
     box = volume.box.widened(np.ceil(10 / spacing).astype(int))
     limits = np.percentile(volume.values[::2, ::2, ::2], [0.1, 99.9])
-    values = (volume.values != 0) if outline else volume.values.clip(*limits)
-    values = move(values, volume.box, box).astype(np.float32, copy=False)
+    values = torch.from_numpy((volume.values != 0) if outline else volume.values.clip(*limits)).float()
     steps = np.maximum(np.rint(WORKING_SPACING_MM / spacing), 1).astype(int)
-    for axis in np.flatnonzero(steps > 1).tolist():
-        # As a matrix, so that only the voxels that are kept are smoothed.
-        blur = ndimage.gaussian_filter1d(np.eye(values.shape[axis], dtype=np.float32), (steps[axis] - 1) * 0.7, axis=0)
-        values = multiply_along(torch.from_numpy(values), axis, torch.from_numpy(blur[:: steps[axis]])).numpy()
-    image = SimpleITK.GetImageFromArray(values.T)
+    for axis, own in enumerate(volume.box.within(box)[1:]):
+        # As a matrix, so that only the voxels that are kept are smoothed, and the background need not be added first.
+        blur = ndimage.gaussian_filter(np.eye(box.shape[axis], dtype=np.float32), ((steps[axis] - 1) * 0.7, 0))
+        values = multiply_along(values, axis, torch.from_numpy(blur[:: steps[axis], own]))
+    image = SimpleITK.GetImageFromArray(values.numpy().T)
     image.SetSpacing((spacing * steps).tolist())
     image.SetOrigin(volume.grid.affine_from(box.start)[:3, 3].tolist())
     image.SetDirection((volume.affine[:3, :3] / spacing).ravel().tolist())

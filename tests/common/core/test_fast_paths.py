@@ -47,6 +47,7 @@ def test_the_foreground_does_not_depend_on_the_layout_in_memory(kind, background
     plain = (values[box.slices].astype(float) - background) * (1 / (float(values.max()) - background))
     for same in layouts(values):
         assert Box.around(same != background) == Box.around(same - background) == box
+        assert Box.around(same, margin=2) == Box.around(values, margin=2)
         file = from_array(values, np.eye(4), Path())
         file.stored = same[..., None]
         found = foreground(file)
