@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import nibabel as nib
 import numpy as np
@@ -251,6 +252,27 @@ def test_the_converted_model_follows_the_weights(tmp_path, monkeypatch):
         module.weight += step
         torch.testing.assert_close(OpenVinoModule(module)(image), module(image))
         assert len(list(tmp_path.glob("*/*.xml"))) == converted
+
+
+@torch.no_grad()
+def test_the_converted_model_follows_the_code_that_its_module_calls(tmp_path, monkeypatch):
+    from glioma_common.prediction.openvino_runtime import OpenVinoModule
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_network.py").write_text(
+        "import torch, own_factor\n"
+        "class Scaled(torch.nn.Conv2d):\n"
+        "    def forward(self, image): return super().forward(image) * own_factor.FACTOR\n"
+    )
+    (tmp_path / "own_factor.py").touch()
+    module, image = importlib.import_module("own_network").Scaled(1, 3, 3).eval(), torch.randn(2, 1, 8, 8)
+    for factor in (2, 30):
+        (tmp_path / "own_factor.py").write_text(f"FACTOR = {factor}")
+        importlib.reload(sys.modules["own_factor"])
+        converted = OpenVinoModule(module)
+        assert converted(image[:0]).shape == (0, 3, 6, 6)  # as when it warms up
+        torch.testing.assert_close(converted(image), module(image))
 
 
 def test_the_python_call_gives_the_commands_mask(bundle, trained, tmp_path):

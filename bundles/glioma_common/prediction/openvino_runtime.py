@@ -51,7 +51,7 @@ class ChannelsLastPorts(nn.Module):
 class OpenVinoModule:
     """A module that maps tensors to logits or to a list of feature maps. A batch's samples run side by side.
 
-    It is converted on first use, so its weights must not change afterwards.
+    It is converted on first use, for which an empty batch is enough. Its weights must not change afterwards.
     """
 
     def __init__(self, module: nn.Module) -> None:
@@ -69,7 +69,10 @@ class OpenVinoModule:
         ]
         shapes, count = tuple(tuple(port.shape[1:]) for port in ports), len(ports[0])
         if shapes not in self._compiled:
-            self._compiled[shapes] = self._compile([port[:1] for port in ports], moved, count), []
+            self._compiled[shapes] = (
+                self._compile([ports[0].new_zeros(1, *shape) for shape in shapes], moved, count),
+                [],
+            )
         compiled, requests = self._compiled[shapes]
         requests += [compiled.create_infer_request() for _ in range(count - len(requests))]
         outputs = [torch.empty(count, *list(port.shape)[1:]) for port in compiled.outputs]
@@ -91,7 +94,7 @@ class OpenVinoModule:
 
     def _compile(self, example: list[Tensor], moved: list[bool], batch_size: int) -> Any:
         threads = torch.get_num_threads()
-        streams = min(threads, batch_size)
+        streams = min(threads, batch_size or 1)
         options = {
             "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 or float16 on ARM and on newer Xeons
             "INFERENCE_NUM_THREADS": threads,
@@ -104,9 +107,9 @@ class OpenVinoModule:
         """Converting takes seconds, so the result is kept under a hash of all that it depends on."""
         shapes = [list(value.shape) for value in example]
         parts = [(type(part).__qualname__, _plain_settings(part)) for part in self.module.modules()]
-        code = sorted(
-            {file_hash(Path(inspect.getfile(kind))) for kind in {type(self), *map(type, self.module.modules())}}
-        )
+        # A module's class may call functions from the files beside its own.
+        packages = {Path(inspect.getfile(kind)).parent for kind in {type(self), *map(type, self.module.modules())}}
+        code = sorted(file_hash(file) for package in packages for file in package.glob("*.py"))
         key = content_hash([weights_hash(self.module.state_dict()), parts, code, shapes, ov.get_version()])
         path = user_cache_path("glioma-bundles", appauthor=False) / f"{key[:32]}.xml"
         with suppress(OSError, RuntimeError):  # a full disk may have cut it off

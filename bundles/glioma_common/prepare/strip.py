@@ -39,6 +39,10 @@ class StripSkull:
         self.skull_strip = auto_always_or_never("skull_strip", skull_strip)
         self.margin_mm, self.stripper = margin_mm, stripper or BrainFinder()
 
+    def warm_up(self) -> None:
+        if self.skull_strip != "never" and isinstance(self.stripper, BrainFinder):
+            self.stripper.warm_up()
+
     def __call__(self, exam: Exam) -> Iterator[Finding]:
         if file := exam.drawn.get(BRAIN_MASK):
             exam.brain = Brain(_given_mask(file, exam.is_trusted), exam.drawn_on(file), is_automatic=False)

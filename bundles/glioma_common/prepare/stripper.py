@@ -19,6 +19,7 @@ from glioma_common.core.morphology import CUBE, fill_holes, largest_piece
 from glioma_common.core.volume import Volume
 from torch import Tensor, nn
 
+LOCATING_NETWORK, OUTLINING_NETWORK = "bbox_model.pt", "model.pt"
 LOCATING_SHAPE, OUTLINING_SHAPE = (128, 128, 128), (256, 256, 256)
 MARGIN = 0.1  # of the brain's size, at each side
 LEAST_SECTION = 0.02  # of a plane, for it to count towards the brain's size
@@ -42,17 +43,27 @@ class BrainFinder:
         limits = np.percentile(whole, PERCENTILES).tolist()
         if limits[0] == limits[1]:
             return None
-        box = _place_of(largest_piece(self._brain("bbox_model.pt", _standardised(whole, limits)), CUBE), head.box.shape)
+        located = self._brain(LOCATING_NETWORK, _standardised(whole, limits))
+        box = _place_of(largest_piece(located, CUBE), head.box.shape)
         if box is None:
             return None
-        inside = self._brain("model.pt", _stretched(_standardised(head.values[box.slices], limits), OUTLINING_SHAPE))
+        near = _standardised(head.values[box.slices], limits)
+        inside = self._brain(OUTLINING_NETWORK, _stretched(near, OUTLINING_SHAPE))
         mask = replace(head, box=head.box.locate(box), values=_stretched(inside, box.shape)).cropped()
         return mask and replace(mask, values=fill_holes(largest_piece(mask.values))).cropped()
 
-    @torch.no_grad()
+    def warm_up(self) -> None:
+        """Load and compile both networks, which an empty batch does without running them."""
+        self._run(LOCATING_NETWORK, torch.empty(0, 1, *LOCATING_SHAPE))
+        self._run(OUTLINING_NETWORK, torch.empty(0, 1, *OUTLINING_SHAPE))
+
     def _brain(self, network: str, image: np.ndarray) -> np.ndarray:
+        return self._run(network, torch.from_numpy(image)[None, None])[0, 1].numpy() > 0.5
+
+    @torch.no_grad()
+    def _run(self, network: str, batch: Tensor) -> Tensor:
         with _LOCK:
-            return self.runtime(load_network(network), torch.from_numpy(image)[None, None])[0, 1].numpy() > 0.5
+            return self.runtime(load_network(network), batch)
 
 
 @cache

@@ -1,7 +1,7 @@
 """The ``inference`` and ``evaluation`` run ids: do the input's new cases, then write the tables and pages."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -16,6 +16,7 @@ from glioma_common.location.atlas import require_atlas
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import CaseDataset
 from glioma_common.prepare.prepared import FailedCase
+from glioma_common.prepare.strip import StripSkull
 from glioma_common.progress import progress, working_on
 from glioma_common.results.fuller_case import keep_fuller_case
 from glioma_common.results.matching import Arrival
@@ -46,6 +47,7 @@ def run_cases(
     changed_settings: Mapping[str, Any],
     config: Mapping[str, Any],
     series_choices: SeriesChoices,
+    strip: StripSkull,
     other_series: Sequence[SeriesUse] = (),
     patient_dates: object = None,
     location: bool | None = None,
@@ -60,6 +62,7 @@ def run_cases(
         settings: the public settings, default or not.
         changed_settings: whatever else the user's options and overlays changed.
         config: every value of the config, by its id. A case that was done with others is done again.
+        strip: the step that strips the skull, which is loaded while the first DICOM exam is read.
         other_series: the DICOM series that belong to no case.
         location: place the lesions in an atlas; by default, as the study's last run did.
         parts: the number of jobs that share the patients, of which this is ``part``.
@@ -93,7 +96,7 @@ def run_cases(
         wanted = settings["modalities"]
         if models and not scored:
             to_do = {i: each for i, each in to_do.items() if not keep_fuller_case(store, each, wanted, shared.dataset)}
-        failures = _do_pending(evaluator, writer, to_do, shared, wanted)
+        failures = _do_pending(evaluator, writer, to_do, shared, partial(_warm_up, evaluator, strip, wanted))
         if rank() == 0:
             store.remember(run=describe())  # with the libraries that it has used
             _write_summaries(evaluator, writer, failures)
@@ -125,7 +128,7 @@ def _do_pending(
     writer: ResultWriter,
     arrivals: Mapping[int, Arrival],
     shared: CaseRecord,
-    wanted: Subset,
+    warm_up: Callable[[Case], None],
 ) -> list[CaseResult]:
     """Do those of the dataset's cases, by their indices, whose results are not current. Return all ranks' failures."""
     store, study, pending = writer.store, writer.store.record, []
@@ -139,15 +142,17 @@ def _do_pending(
     if any(gather(bool(pending))) and rank() == 0:
         store.clear_summaries()
     if pending and evaluator.models:
-        evaluator.cases.while_first_is_read = partial(_warm_up, evaluator, arrivals[pending[0]].case, wanted)
+        evaluator.cases.while_first_is_read = partial(warm_up, arrivals[pending[0]].case)
     evaluator.run_on(pending, "Scoring" if writer.is_scored else "Segmenting" if evaluator.models else "Measuring")
     return [result for each in gather(writer.failures) for result in each]
 
 
-def _warm_up(evaluator: SegmentingEngine, case: Case, wanted: Subset) -> None:
+def _warm_up(evaluator: SegmentingEngine, strip: StripSkull, wanted: Subset, case: Case) -> None:
     """Load what the first case will need for its prediction and its files."""
     subset = tuple(sequence for sequence in case.sequences if sequence in wanted)
     with suppress(Exception):  # the case will meet the same error, and report it
+        if case.series:  # a scanner's images have the skull
+            strip.warm_up()
         for member in evaluator.predictor.members:
             member.inferer.warm_up(member.network, subset)
         if case.series:
