@@ -74,15 +74,19 @@ class RemoveSmallLesionsd(MapTransform):
 
 
 def without_cavity(logits: Tensor) -> Tensor:
-    """Return the logits of a head that has had no surgery. A 'cavity' that touches the tumour is necrosis or a cyst."""
+    """Return the logits of a head that has had no surgery.
+
+    A 'cavity' that is mostly lined with tumour is necrosis or a cyst. Any other is healthy, such as a ventricle.
+    """
     channel = TUMOUR_AND_CAVITY.channel
     if len(logits) < len(TUMOUR_AND_CAVITY):
         return logits
     logits = logits.clone()
     cavity, tumour = logits[channel(CAVITY_REGION)], (logits[: len(TUMOUR)] > 0).any(dim=0).numpy()
     pieces, _ = ndimage.label((cavity > 0).numpy(), CUBE)
-    touching = np.setdiff1d(pieces[ndimage.maximum_filter(tumour, 3)], 0)
-    near = torch.from_numpy(ndimage.maximum_filter(np.isin(pieces, touching), 3))
+    walls = np.where(pieces > 0, 0, ndimage.maximum_filter(pieces, 3))
+    lined = np.flatnonzero(np.bincount(walls.ravel(), tumour.ravel()) > np.bincount(walls.ravel()) / 2)
+    near = torch.from_numpy(ndimage.maximum_filter(np.isin(pieces, lined[lined > 0]), 3))
     for region in ("WT", "TC"):  # the two are alternatives, so their probabilities add up
         own = logits[channel(region)]
         own[near] = (own[near].sigmoid() + cavity[near].sigmoid()).logit(eps=1e-6)

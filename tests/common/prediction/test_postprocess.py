@@ -8,6 +8,7 @@ from glioma_common.formats.nifti import image_like
 from glioma_common.measure.volumes import volumes_ml
 from glioma_common.prediction import RemoveSmallLesionsd, ToInputLayoutd, ToLabelsd
 from glioma_common.prediction.cavities import SureCavities
+from glioma_common.prediction.cleanup import without_cavity
 from glioma_common.prepare import ResampleToSpacingd
 from monai.data import MetaTensor
 from scipy import ndimage
@@ -95,3 +96,13 @@ def test_an_unsure_cavity_outside_the_tumour_is_dropped_after_surgery_too():
     logits = torch.full((4, 12, 12, 12), -6.0)
     logits[3] = 1
     assert SureCavities(1.0, 0.85, 0.7)(MetaTensor(logits), True).max() < 0
+
+
+def test_before_surgery_a_cyst_is_core_and_a_ventricle_beside_the_tumour_is_not():
+    logits = torch.full((4, 30, 20, 20), -9.0)
+    cyst, ventricle = np.s_[6:10, 6:10, 6:10], np.s_[14:26, 6:10, 6:10]
+    logits[1, 2:14, 2:14, 2:14] = 9
+    logits[1, *cyst], logits[3, *cyst], logits[3, *ventricle] = -9, 2, 2
+    core, whole, _, cavity = without_cavity(logits) > 0
+    assert core[cyst].all() and whole[cyst].all() and core.sum() == 4**3
+    assert not whole[ventricle].any() and not cavity.any()
