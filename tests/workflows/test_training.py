@@ -5,6 +5,7 @@ import time
 
 import pytest
 import torch
+from glioma_common.prediction.model import Model
 from glioma_common.training import RunFolder
 from glioma_common.training.schedule import WarmupCosine
 
@@ -34,7 +35,7 @@ def test_the_best_weights_are_kept(graph_run):
     assert description(graph_run)["validation"]["mean_dice"] == best
 
 
-def test_after_kill_9_the_same_command_ends_with_the_same_weights(few, tmp_path):
+def test_after_kill_9_the_same_command_ends_with_the_same_weights(few, tmp_path, capsys):
     settings = {"dataset_dir": few, "epochs": 3, "steps_per_epoch": 12, "val_interval": 3, "num_workers": 1}
     run("graph", "training", output_dir=tmp_path / "unbroken", **settings | {"num_workers": 0})
     broken = command("graph", "training", output_dir=tmp_path / "broken", **settings)
@@ -45,7 +46,11 @@ def test_after_kill_9_the_same_command_ends_with_the_same_weights(few, tmp_path)
         time.sleep(0.1)
         process.kill()
     assert torch.load(tmp_path / "broken" / "checkpoint.pt")["epoch"] < 3
+    with refused("interrupted", "no weights yet"):
+        Model(tmp_path / "broken", "brats_graph_segmentation")
     assert "Resuming after epoch" in succeed(broken)
+    Model(tmp_path / "broken", "brats_graph_segmentation")
+    assert "interrupted" not in capsys.readouterr().out
     assert_same_weights(final_weights(tmp_path / "broken"), final_weights(tmp_path / "unbroken"))
     assert description(tmp_path / "broken") == description(tmp_path / "unbroken")
 
@@ -108,6 +113,14 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(bundle
         run(bundle, "training", dataset_dir=few, output_dir=tmp_path, epochs=2, steps_per_epoch=2)
     assert torch.load(tmp_path / "checkpoint.pt")["epoch"] == 1
     assert all(value.isfinite().all() for value in final_weights(tmp_path).values())
+
+
+def test_the_weights_of_a_run_that_stopped_early_come_with_a_warning(few, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(WarmupCosine, "__call__", lambda _, step: 1.0 if step < 1 else float("inf"))
+    with refused("not finite"):
+        run("graph", "training", dataset_dir=few, output_dir=tmp_path, epochs=3, steps_per_epoch=1, val_interval=1)
+    Model(tmp_path, "brats_graph_segmentation")
+    assert "was interrupted. Its best weights so far are used" in capsys.readouterr().out
 
 
 def test_cases_that_lack_sequences_train(tmp_path):

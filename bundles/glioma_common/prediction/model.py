@@ -1,6 +1,7 @@
 """A model folder: the weights in ``model.pt`` and their description in ``model.json``."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import product
@@ -18,7 +19,10 @@ from glioma_common.storage.migrations import upgrade_model
 from glioma_common.storage.paths import existing_path, existing_paths
 from torch import Tensor, nn
 
+logger = logging.getLogger(__name__)
+
 MODEL_FORMAT = 2
+UNFINISHED = "unfinished.txt"  # in a run's folder until its training ends
 
 
 def weights_hash(weights: Mapping[str, Tensor]) -> str:
@@ -43,6 +47,11 @@ class Model:
 
     def __init__(self, model_dir: object, bundle: str, key: str = "model_dir") -> None:
         self.folder = existing_path(key, model_dir)
+        if (self.folder / UNFINISHED).exists():
+            unfinished = f"--{key}: the training in {self.folder} is still running, or was interrupted"
+            if not (self.folder / "model.json").exists():
+                raise InputError(f"{unfinished}, and has no weights yet. Wait for it, or repeat its command.")
+            logger.warning("%s. Its best weights so far are used. To finish it, repeat its command.", unfinished)
         for name in ("model.pt", "model.json"):
             if not (self.folder / name).is_file():
                 raise InputError(

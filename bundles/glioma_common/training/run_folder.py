@@ -7,8 +7,8 @@ from typing import Any
 
 from glioma_common import __version__
 from glioma_common.errors import InputError
-from glioma_common.prediction.model import save_model
-from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors
+from glioma_common.prediction.model import UNFINISHED, save_model
+from glioma_common.storage.files import read_json, read_tensors, require_format, write_json, write_tensors, write_text
 from glioma_common.storage.migrations import upgrade_run
 from glioma_common.storage.paths import as_path
 from glioma_common.storage.ranks import first_rank_only
@@ -45,6 +45,7 @@ class RunFolder:
     @first_rank_only
     def claim(self, recipe: Mapping[str, Any], inputs: Mapping[str, Any], split: Mapping[str, list[str]]) -> None:
         if not (self.path / "run.json").exists():
+            write_text(self.path / UNFINISHED, "This training has not finished. Repeat its command to resume it.\n")
             write_json(self.path / "split.json", split)
             stamp = {"format_version": RUN_FORMAT, "written_by": __version__}
             write_json(self.path / "run.json", {**stamp, "recipe": recipe, "inputs": inputs})
@@ -66,8 +67,9 @@ class RunFolder:
         return state
 
     @first_rank_only
-    def remove_cache(self) -> None:
-        """The cache holds patients' images, so it does not outlast the run unless the user chose its place."""
+    def finish(self) -> None:
+        (self.path / UNFINISHED).unlink(missing_ok=True)
+        # The cache holds patients' images, so it does not outlast the run unless the user chose its place.
         if not self._keeps_cache:
             shutil.rmtree(self.cache_dir, ignore_errors=True)
 

@@ -94,7 +94,7 @@ def train_resumably(
                 for make_monitor in monitors:
                     cleanup.enter_context(closing(make_monitor())).attach(trainer)
             _run_keeping_best_weights(trainer)
-        run_folder.remove_cache()
+        run_folder.finish()
     logger.info("Training has finished. The best weights are in %s.", run_folder.path)
 
 
