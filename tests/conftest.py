@@ -10,6 +10,13 @@ from helpers import BUNDLES, run
 from phantoms import write_cohort, write_phantom
 
 
+def pytest_collection_modifyitems(items):
+    """Give each file's tests to one worker, and likewise each package's, so that their fixtures are made once."""
+    for item in items:
+        group = item.getparent(pytest.Package) or item.getparent(pytest.Module)
+        item.add_marker(pytest.mark.xdist_group(group.nodeid))
+
+
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     folder = tmp_path_factory.mktemp("phantoms")

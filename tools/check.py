@@ -36,5 +36,5 @@ if __name__ == "__main__":
     run("-c", "from importlinter.cli import lint_imports_command as main; main()", "--no-cache")
     types = background.submit(run, "-m", "mypy")
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers with a thread each are faster than one with two
-    run("-m", "pytest", "--numprocesses", 2, "--dist", "loadfile", *sys.argv[1:])
+    run("-m", "pytest", "--numprocesses", 2, "--dist", "loadgroup", *sys.argv[1:])
     types.result()
