@@ -2,10 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
 from operator import itemgetter
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -19,7 +17,7 @@ from glioma_common.core.labels import (
 )
 from glioma_common.core.sequences import display_name
 from glioma_common.prediction.calibration import Outcome
-from glioma_common.scoring.dice import absent_regions, dice
+from glioma_common.scoring.dice import absent_regions, dice, mean_by_region
 from glioma_common.storage.files import atomic
 from glioma_common.storage.ranks import first_rank_only
 from glioma_common.storage.tables import write_csv
@@ -50,16 +48,16 @@ def outcomes_on_slices(network: nn.Module, buffers: list[Slices]) -> Iterator[Ou
             yield Outcome(str(patient), (buffer.sequence,), {}, scores, absent_regions(truth))
 
 
-def dice_by_sequence(outcomes: Sequence[Outcome], labels: LabelSet, *, where_present: bool = False) -> Scores:
+def dice_by_sequence(outcomes: Sequence[Outcome], *, where_present: bool = False) -> Scores:
     """Average single sequences' outcomes, each region over the cases in which it was outlined.
 
     The cavity, and with ``where_present`` every region, counts only where the truth has it.
     """
-    found: dict[str, dict[str, list[float]]] = {outcome.subset[0]: defaultdict(list) for outcome in outcomes}
-    for outcome, region in product(outcomes, regions_in_order(labels.regions)):
-        if region in outcome.dice and not (region in outcome.absent and (where_present or region == CAVITY_REGION)):
-            found[outcome.subset[0]][region].append(outcome.dice[region])
-    return {name: {region: round(fmean(own), 5) for region, own in row.items()} for name, row in found.items()}
+    scores = defaultdict(list)
+    for outcome in outcomes:
+        left_out = {region for region in outcome.absent if where_present or region == CAVITY_REGION}
+        scores[outcome.subset[0]].append({name: score for name, score in outcome.dice.items() if name not in left_out})
+    return {sequence: mean_by_region(own) for sequence, own in scores.items()}
 
 
 def table_rows(table: list[dict[str, Any]], stages: tuple[str, ...], measured: dict[str, Scores]) -> list[dict]:

@@ -1,12 +1,11 @@
 """What a run remembers of its stages: a training buffer and a validation buffer for each."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import torch
 from glioma_common.errors import InputError
-from glioma_common.storage.files import atomic
+from glioma_common.storage.files import copy_file
 from glioma_common.storage.ranks import first_rank_only, gather, share_of
 from glioma_common.training.run_folder import RunFolder
 from glioma_hypergraph.losses import IncrementalLoss, StageLogits
@@ -63,8 +62,7 @@ class ReplayMemory:
         kinds = [kind for kind, share in ((TRAINING, self.share), (VALIDATION, self.val_share)) if share]
         for path in (self.path(kind, stage) for kind in kinds for stage in range(1, stages + 1)):
             if (source := previous_folder / "replay" / path.name).exists() and not path.exists():
-                with atomic(path) as partial:
-                    shutil.copyfile(source, partial)
+                copy_file(source, path)
 
     def keep_validation(self, stage: int, slices: Slices) -> None:
         if self.val_share:

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 import torch
-from glioma_common.errors import InputError, one_of
+from glioma_common.errors import InputError, auto_always_or_never
 from glioma_hypergraph.memory import ReplayMemory
 from glioma_hypergraph.network import CHSNet, own_paths, path_of
 from glioma_hypergraph.plan import StagePlan
@@ -21,8 +21,7 @@ def with_planned_paths(network: nn.Module, plan: StagePlan, memory: ReplayMemory
         own_path: ``auto`` gives a stage one if the shared path serves another sequence that cannot be replayed,
             ``always`` if it serves any other, and ``never`` in no case.
     """
-    mode = {"true": "always", "false": "never"}.get(str(own_path).lower(), own_path)
-    mode = one_of("own_path", mode, ("auto", "always", "never"))
+    mode = auto_always_or_never("own_path", own_path)
     shared = set(plan.earlier).difference(own_paths(network))
     replayed = memory.remembered(plan.previous.folder) if plan.previous else set()
     for sequence in (sequence for sequence in plan.stages if sequence not in own_paths(network)):

@@ -176,7 +176,7 @@ class Stages:
 
     def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
         outcomes = self._measure(network, learnt)
-        measured = {on: dice_by_sequence(found, self.labels) for on, found in outcomes.items()}
+        measured = {on: dice_by_sequence(found) for on, found in outcomes.items()}
         by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
         metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
         score, best = fmean(metrics.values()), self.best.get("score", -1)
@@ -185,9 +185,7 @@ class Stages:
             start = score if epoch == 0 else self.best.get("start")
             self.best = {"score": score, "start": start, "epoch": epoch, "measured": measured, "weights": weights}
             # Finding nothing scores 1 where there is nothing, which must not raise the fusion weight.
-            self.best["skill"] = {
-                on: dice_by_sequence(found, self.labels, where_present=True) for on, found in outcomes.items()
-            }
+            self.best["skill"] = {on: dice_by_sequence(found, where_present=True) for on, found in outcomes.items()}
         return metrics
 
     def _measure(self, network: Any, learnt: Subset) -> dict[str, list[Outcome]]:

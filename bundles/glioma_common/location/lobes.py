@@ -6,7 +6,7 @@ from glioma_common.core.geometry import grid_of, resample_labels
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import in_region
 from glioma_common.core.location import LOBES, LesionLocation
-from glioma_common.location.atlas import lobe_atlas, template
+from glioma_common.location.atlas import lobes_at, template
 from glioma_common.measure.lesions import pieces_of
 from monai.data import MetaTensor
 from nibabel import Nifti1Image
@@ -21,7 +21,7 @@ def locate_lesions(labels: MetaTensor, to_mni: np.ndarray) -> list[LesionLocatio
 def _locate(number: int, piece: np.ndarray, grid: Grid, to_mni: np.ndarray) -> LesionLocation:
     inside = in_region(piece, "WT")
     positions = apply_affine(to_mni @ grid.affine, np.argwhere(inside))
-    lobes = lobe_atlas().at(positions)
+    lobes = lobes_at(positions)
     counts, in_core = np.bincount(lobes), lobes[in_region(piece[inside], "TC")]
     order = np.argsort(-counts, kind="stable")
     return LesionLocation(

@@ -57,22 +57,23 @@ def _exams(study: StudyResults, done: Sequence[CaseResult]) -> Iterator[str]:
     if failed := sum(result.status == "failed" for result in study.results):
         yield f"Another {counted(failed, 'exam')} could not be processed."
     subsets = Counter(display_names(result.sequences) for result in done)
-    yield f"The sequences used were {_listed(f'{name} ({_exams_count(n)})' for name, n in subsets.most_common())}."
+    used = (f"{name} ({counted(n, 'exam')})" for name, n in subsets.most_common())
+    yield f"The sequences used were {_listed(used)}."
 
 
 def _preparation(done: Sequence[CaseResult], cite: References) -> Iterator[str]:
     if stripped := sum(result.has_finding(FindingCode.SKULL_STRIPPED) for result in done):
-        yield f"In {_exams_count(stripped)}, the skull was removed with deepbet {cite('deepbet')}."
+        yield f"In {counted(stripped, 'exam')}, the skull was removed with deepbet {cite('deepbet')}."
     if moved := sum(result.has_finding(FindingCode.MOVED) for result in done):
         method = f"rigidly to one another by mutual information, with SimpleITK {cite('simpleitk')}"
-        yield f"In {_exams_count(moved)}, the sequences were registered {method}."
+        yield f"In {counted(moved, 'exam')}, the sequences were registered {method}."
 
 
 def _segmentation(study: StudyResults, done: Sequence[CaseResult], cite: References) -> Iterator[str]:
     """A study may have grown over several runs, each with its own release, weights and settings."""
     runs = Counter(_how_made(result, study.provenance, cite) for result in done)
     for how, count in runs.most_common():
-        yield f"{'The masks' if len(runs) == 1 else f'The masks of {_exams_count(count)}'} {how}."
+        yield f"The masks {how}." if len(runs) == 1 else f"The masks of {counted(count, 'exam')} {how}."
     libraries = study.provenance.get("libraries", {})
     if {"monai", "torch"} <= libraries.keys():
         versions = f"MONAI {libraries['monai']} {cite('monai')} and PyTorch {libraries['torch']}"
@@ -125,9 +126,9 @@ def _measurements(done: Sequence[CaseResult], cite: References) -> Iterator[str]
         f"{_listed(regions)}, as the BraTS benchmark defines its regions {cite('brats')}."
     )
     if cavities := sum(bool(result.cavity_ml) for result in done):
-        yield f"A {REGION_NAMES[CAVITY_REGION]} was outlined in {_exams_count(cavities)}, and not counted as tumour."
+        yield f"A {REGION_NAMES[CAVITY_REGION]} was outlined in {counted(cavities, 'exam')}, and not counted as tumour."
     if estimated := sum("ET_estimate" in result.volumes for result in done):
-        yield f"In {_exams_count(estimated)}, no T1c covered the tumour, so the enhancing volume is an estimate."
+        yield f"In {counted(estimated, 'exam')}, no T1c covered the tumour, so the enhancing volume is an estimate."
     if any(result.lesions for result in done):
         yield f"Perpendicular diameters were measured in the axial plane, following RANO 2.0 {cite('rano')}."
 
@@ -155,7 +156,7 @@ def _endpoints(study: StudyResults, cite: References) -> Iterator[str]:
                 "was followed, and new measurable enhancement also counted as progression."
             )
         if left_out := sum(row.by_volume == Response.NOT_COMPARABLE for row in study.timeline):
-            yield f"Another {_exams_count(left_out)} could not be compared."
+            yield f"Another {counted(left_out, 'exam')} could not be compared."
     if classed := sum(bool(row.resection_class) for row in study.patients):
         yield (
             f"In {counted(classed, 'patient')}, the extent of resection was classified from the residual volumes, "
@@ -167,7 +168,7 @@ def _location(study: StudyResults, cite: References) -> Iterator[str]:
     if not (placed := sum(bool(location.lesions) for location in study.locations.values())):
         return
     yield (
-        f"In {placed} of {_exams_count(len(study.locations))} with a tumour, the brain was registered to the "
+        f"In {placed} of {counted(len(study.locations), 'exam')} with a tumour, the brain was registered to the "
         f"ICBM 2009c nonlinear asymmetric template {cite('icbm')}, by an affine transform and mutual information "
         f"{cite('simpleitk')}, with the tumour masked out."
     )
@@ -198,10 +199,6 @@ def _data_credits(done: Sequence[CaseResult]) -> Iterator[str]:
     if bundles := sorted({result.made_with["bundle"] for result in done if result.made_with.get("weights")}):
         files = _listed(f"`{bundle}/docs/data_license.txt`" for bundle in bundles)
         yield f"*If you used the shipped weights, or fine-tuned them, also cite their data sets, as listed in {files}.*"
-
-
-def _exams_count(number: int) -> str:
-    return counted(number, "exam")
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -14,12 +14,11 @@ from glioma_common.core.sequences import display_name, is_sequence
 SERIES_COLUMNS = ("case", "patient", "date", "series", "part", "description", "slices", "role", "reason", "series_uid")
 
 
-def series_rows(cases: Sequence[Case], results: Sequence[CaseResult], others: Sequence[SeriesUse]) -> list[dict]:
-    rows = []
-    for case, result in zip(cases, results, strict=True):
-        for use, (role, reason) in zip(case.series, final_roles(case, result.given_as, result.findings), strict=True):
-            rows.append(_row(use) | {"case": case.name, "patient": result.patient, "role": role, "reason": reason})
-    return [*rows, *map(_row, others)]
+def series_rows(case: Case, result: CaseResult) -> list[dict[str, Any]]:
+    return [
+        series_row(use) | {"case": case.name, "patient": result.patient, "role": role, "reason": reason}
+        for use, (role, reason) in zip(case.series, final_roles(case, result.given_as, result.findings), strict=True)
+    ]
 
 
 def final_roles(
@@ -45,7 +44,7 @@ def final_roles(
             yield use.role, f"{reason} It was not used in this run."
 
 
-def _row(use: SeriesUse) -> dict[str, Any]:
+def series_row(use: SeriesUse) -> dict[str, Any]:
     series = use.series
     return {
         "patient": patient_of(series.study),

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from glioma_common.core.schemes import has_cavity
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.results.record import RECORD_NAME, CaseRecord, is_named_as_mask, own_outputs
-from glioma_common.storage.files import atomic, file_hash, flush, partial_file
+from glioma_common.storage.files import copy_file, file_hash, flush, partial_file
 from glioma_common.storage.paths import is_image
 
 logger = logging.getLogger(__name__)
@@ -146,8 +145,7 @@ class CaseFolder:
     def keep_accepted_mask(self, version: str) -> None:
         """Copy the model's mask, which a reviewer has accepted, before another takes its place."""
         for path in own_outputs(self.path) & {self.image("seg"), self.image("cavity")}:
-            with atomic(copy := self.path / f"{ACCEPTED}{version}-{path.name}") as partial:
-                shutil.copyfile(path, partial)
+            copy_file(path, copy := self.path / f"{ACCEPTED}{version}-{path.name}")
             logger.warning(
                 "%s was accepted, but this run replaces it. The accepted mask is kept as %s.", path, copy.name
             )
@@ -155,8 +153,7 @@ class CaseFolder:
     def keep_copies(self, paths: Collection[Path]) -> None:
         """Copy files of the user's that are about to be written over. Until then, they stay the case's mask."""
         for path in filter(Path.exists, paths):
-            with atomic(copy := _kept_name(path)) as partial:
-                shutil.copyfile(path, partial)
+            copy_file(path, copy := _kept_name(path))
             logger.warning("%s was drawn on another grid, and is now edited. It is kept as %s.", path, copy.name)
 
     def mark_outdated(self, only: Collection[Path] = ()) -> list[str]:

@@ -20,12 +20,12 @@ class ReaderAgreement:
 
     first: str
     second: str
-    counts: dict[tuple[str, str], int]
+    counts: Counter[tuple[str, str]]
     blind: int
 
     @property
     def cases(self) -> int:
-        return sum(self.counts.values())
+        return self.counts.total()
 
     @property
     def agreed(self) -> int:
@@ -38,10 +38,7 @@ class ReaderAgreement:
     @property
     def kappa(self) -> float | None:
         """Cohen's kappa, which has no value if both gave one and the same verdict throughout."""
-        firsts, seconds = Counter[str](), Counter[str]()
-        for (one, other), count in self.counts.items():
-            firsts[one] += count
-            seconds[other] += count
+        firsts, seconds = map(Counter, zip(*self.counts.elements(), strict=True))
         by_chance, most = sum(firsts[word] * seconds[word] for word in VERDICTS), self.cases**2
         return None if by_chance == most else (self.agreed * self.cases - by_chance) / (most - by_chance)
 
@@ -62,7 +59,7 @@ def reader_agreement(results: Sequence[CaseResult]) -> list[ReaderAgreement]:
         ReaderAgreement(
             first=own[0][0].reviewer,
             second=own[0][1].reviewer,
-            counts=dict(Counter((one.verdict, other.verdict) for one, other in own)),
+            counts=Counter((one.verdict, other.verdict) for one, other in own),
             blind=sum(max(pair, key=lambda row: row.reviewed_at).blind for pair in own),
         )
         for own in pairs.values()

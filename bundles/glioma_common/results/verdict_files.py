@@ -35,6 +35,11 @@ def verdict_files(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, paths), key=lambda path: (path.stat().st_mtime_ns, path.name))
 
 
+def verdict_stamps(folder: Path) -> tuple:
+    """Return a value that changes whenever one of the files does."""
+    return tuple((path.name, path.stat().st_mtime_ns, path.stat().st_size) for path in verdict_files(folder))
+
+
 def read_verdicts(folder: Path) -> list[Verdict]:
     """Return every verdict and comment once, the earliest first."""
     # Of two rows with one time, the one that was saved later is the later.

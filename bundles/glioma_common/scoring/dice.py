@@ -56,11 +56,11 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Average each subset's cases, then the regions and subsets. This is ``validation`` in ``model.json``."""
     scored = in_table_order(outcome.subset for outcome in outcomes)
     scores = {subset: [outcome.dice for outcome in outcomes if outcome.subset == subset] for subset in scored}
-    subsets = {subset_name(subset): {"n": len(scores[subset]), **_mean_by_region(scores[subset])} for subset in scored}
+    subsets = {subset_name(subset): {"n": len(scores[subset]), **mean_by_region(scores[subset])} for subset in scored}
     return {**with_means(subsets), "calibration": calibrate([outcome for outcome in outcomes if outcome.expected])}
 
 
-def _mean_by_region(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
+def mean_by_region(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """Average each region over the cases in which it was outlined."""
     regions = regions_in_order({region for case in scores for region in case})
     return {region: round(fmean(case[region] for case in scores if region in case), 5) for region in regions}

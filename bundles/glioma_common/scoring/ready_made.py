@@ -103,7 +103,6 @@ class ReadyMadeMasks:
             return
         if self.is_scored and LABEL in case.files and paths[0].resolve() == case.files[LABEL].locations[0].resolve():
             case.problems[MASK] = f"{paths[0]} is the reference label map itself. Give another folder of masks."
-        written_as = CaseRecord.read(paths[0].parent).mask_scheme or self.scheme
-        if written_as != self.scheme and stem(paths[0]) == f"{paths[0].parent.name}_seg":
+        if (written_as := CaseRecord.of_mask(paths[0]).mask_scheme) not in (None, self.scheme):
             message = f"{paths[0]} was written in the scheme {written_as}."
             case.problems[MASK] = f"{message} Give --output_labels {written_as}."

@@ -12,7 +12,7 @@ from glioma_common.core.verdict import Verdict
 from glioma_common.errors import InputError
 from glioma_common.report.review import describe_cases, render_review
 from glioma_common.results.store import ResultStore
-from glioma_common.results.verdict_files import log_verdict, read_verdicts, verdict_files
+from glioma_common.results.verdict_files import log_verdict, read_verdicts, verdict_stamps
 from glioma_common.results.verdicts import verdicts_by_case
 from glioma_common.server.background import Background
 from glioma_common.server.masks import LiveMask, MaskFiles
@@ -88,7 +88,7 @@ class LiveStudy:
         return changed | {"version": version, "is_busy": was_busy or self.background.is_busy, "trouble": trouble}
 
     def _write_tables(self) -> None:
-        files = self._stamps_of_verdicts()
+        files = verdict_stamps(self.store.path)
         study = write_study(self.store)
         self._own_stamp, described = self._stamp(), describe_cases(self.store.path, study)
         self.masks.forget()
@@ -99,7 +99,7 @@ class LiveStudy:
 
     def _read_verdicts(self) -> str:
         """Read the files again if any has changed, and return what is wrong with them."""
-        files = self._stamps_of_verdicts()
+        files = verdict_stamps(self.store.path)
         if files != self._verdict_files:
             try:
                 by_case = verdicts_by_case(self._results, read_verdicts(self.store.path))
@@ -110,9 +110,6 @@ class LiveStudy:
             if files != self._tabled_files:
                 self.background.ask()
         return ""
-
-    def _stamps_of_verdicts(self) -> object:
-        return [(path.name, path.stat().st_mtime_ns, path.stat().st_size) for path in verdict_files(self.store.path)]
 
     def _stamp(self) -> int | None:
         page = self.store.path / "review.html"

@@ -10,7 +10,7 @@ from glioma_common.cases.patient_dates import follow_renamed_patients, remember_
 from glioma_common.cases.patients import MOST_VISITS
 from glioma_common.checks import HeadMatcher
 from glioma_common.core.case import WHOLE_CASE, Case, SeriesUse
-from glioma_common.report.series import series_rows
+from glioma_common.report.series import series_row
 from glioma_common.results.matching import Arrival, place_in_study
 from glioma_common.results.record import RECORD_NAME
 from glioma_common.results.same_patient import join_known_patients, store_patient_names
@@ -66,7 +66,7 @@ def remember_choices(
 ) -> None:
     with store.changing_cases():
         earlier = store.record
-        rows = {series_identity(row): row for row in (*earlier.other_series, *series_rows([], [], other_series))}
+        rows = {series_identity(row): row for row in (*earlier.other_series, *map(series_row, other_series))}
         store.remember(
             series_roles=choices.merged_with(earlier.series_roles),
             other_series=list(rows.values()),

@@ -2,7 +2,6 @@
 
 import csv
 import logging
-import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -35,7 +34,7 @@ from glioma_common.results.case_folder import OUTDATED, VIEW_NAME, CaseFolder
 from glioma_common.results.record import RECORD_FORMAT, RECORD_NAME, CaseRecord
 from glioma_common.results.store import SCORES, ResultStore
 from glioma_common.results.stored_masks import CURRENT, MASKS_NAME, MODELS, save_masks, scan_to_record
-from glioma_common.storage.files import atomic, file_hash, read_json, write_text
+from glioma_common.storage.files import atomic, copy_file, file_hash, read_json, write_text
 from glioma_common.wording import counted
 from glioma_common.workflows.provenance import RUN_KEYS, made_with
 from glioma_common.workflows.stored import read_correction, with_images
@@ -102,8 +101,7 @@ def _chosen_roles(rows: Sequence[Mapping[str, Any]]) -> dict[str, str | None]:
 def _keep_changes(path: Path) -> None:
     """Some of its figures need masks and dates that were not stored, and return only when the input is run again."""
     if path.is_file() and len(path.read_bytes().splitlines()) > 1:
-        with atomic(path.with_name(f"{OUTDATED}{path.name}")) as partial:
-            shutil.copyfile(path, partial)
+        copy_file(path, path.with_name(f"{OUTDATED}{path.name}"))
 
 
 def _upgrade_case(

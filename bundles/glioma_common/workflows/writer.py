@@ -29,7 +29,7 @@ from glioma_common.results.case_folder import REGISTERED_NAMES, VIEW_NAME, CaseF
 from glioma_common.results.record import RECORD_NAME, CaseRecord
 from glioma_common.results.store import ResultStore
 from glioma_common.results.stored_masks import scan_to_record
-from glioma_common.results.verdict_files import read_verdicts, verdict_files
+from glioma_common.results.verdict_files import read_verdicts, verdict_stamps
 from glioma_common.results.verdicts import verdict_on
 from glioma_common.storage.lock import remove_partial_files
 from glioma_common.storage.paths import as_path
@@ -95,7 +95,7 @@ class ResultWriter:
         script = view_script(done.mask, result.mask_version, done.predicted)
         files[folder.path / VIEW_NAME] = lambda path: path.write_text(script, encoding="utf-8")
         files |= picture_files(folder, done.mask, result) | _registered_correction(folder, done)
-        result.made_with, result.series = self.made_with, series_rows([prepared.case], [result], [])
+        result.made_with, result.series = self.made_with, series_rows(prepared.case, result)
         # A blank file that stands for a missing sequence is the same in many cases, and must not identify one.
         used = [planned.input_files[role]["sha256"] for role in scan.given_as.values() if role in planned.input_files]
         record = replace(
@@ -132,8 +132,8 @@ class ResultWriter:
         """Ask anew each time, since people may be reviewing during the run."""
         if not result.get("mask_version"):
             return False
-        stamps = tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in verdict_files(self.store.path))
-        return verdict_on(_verdicts_in(self.store.path, stamps), result["mask_version"]) == ACCEPT
+        verdicts = _verdicts_in(self.store.path, verdict_stamps(self.store.path))
+        return verdict_on(verdicts, result["mask_version"]) == ACCEPT
 
     def _images(self, done: Segmented) -> dict[str, Nifti1Image]:
         """Return the images besides the masks, by the endings of their names."""
@@ -150,7 +150,7 @@ class ResultWriter:
     def _note_failure(self, case: Case, error: Finding, is_input_at_fault: bool) -> None:
         """Record a failure. Earlier results stay if the input is not at fault, or if a person answers for them."""
         result, folder = failed_result(case, error), self.store[case.name]
-        result.made_with, result.series = self.made_with, series_rows([case], [result], [])
+        result.made_with, result.series = self.made_with, series_rows(case, result)
         logger.error("%s failed: %s", case.name, error)
         self.failures.append(result)
         with suppress(OSError, InputError), self.store.changing_cases():  # the tables of this run still list it
@@ -188,11 +188,9 @@ def _registered_correction(folder: CaseFolder, done: Segmented) -> dict[Path, Sa
 
 
 def _confidence_and_doubts(result: CaseResult | None) -> dict[str, Any]:
-    return (
-        {"region_confidence": result.region_confidence, "findings": list(map(asdict, result.findings))}
-        if result
-        else {}
-    )
+    if result is None:
+        return {}
+    return {"region_confidence": result.region_confidence, "findings": list(map(asdict, result.findings))}
 
 
 def _dicom_seg(done: Segmented) -> tuple[Any, dict[str, Any] | None]:

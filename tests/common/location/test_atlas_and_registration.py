@@ -6,7 +6,7 @@ from glioma_common.core.box import Box
 from glioma_common.core.grid import Grid
 from glioma_common.core.location import LOBES
 from glioma_common.core.volume import Volume
-from glioma_common.location.atlas import lobe_atlas
+from glioma_common.location.atlas import lobes_at
 from glioma_common.location.registration import register_to_template
 from nibabel.affines import apply_affine
 
@@ -29,7 +29,7 @@ LANDMARKS = {
 @pytest.mark.parametrize("side", [-1, 1])
 def test_landmarks_lie_in_their_lobes(side):
     for lobe, positions in LANDMARKS.items():
-        found = lobe_atlas().at(np.multiply(positions, (side, 1, 1)))
+        found = lobes_at(np.multiply(positions, (side, 1, 1)))
         assert [LOBES[index] for index in found] == [lobe] * len(positions)
 
 

@@ -41,7 +41,7 @@ class Pairs:
 
     def __init__(self) -> None:
         self._open_visit = lru_cache(_OPEN_AT_ONCE)(lambda visit: open_mask(visit.stored))
-        self._numbered = lru_cache(_OPEN_AT_ONCE)(self._number)
+        self._numbered = lru_cache(_OPEN_AT_ONCE)(lambda mask: NumberedMask.of(self._open(mask).labels, mask.volumes))
         self._compared: dict[tuple[VisitMask, VisitMask], Comparison] = {}
 
     def placement(self, earlier: Visit, later: Visit) -> np.ndarray | None:
@@ -119,9 +119,6 @@ class Pairs:
     def _open(self, mask: VisitMask) -> Prediction:
         own = self._open_visit(mask.visit)
         return replace(own, labels=read_saved_mask(mask.visit, mask.file)) if mask.file else own
-
-    def _number(self, mask: VisitMask) -> NumberedMask:
-        return NumberedMask.of(self._open(mask).labels, mask.volumes)
 
 
 def _path(later: Visit, kind: str, earlier_key: str, later_key: str) -> Path:
