@@ -39,7 +39,7 @@ def result(
     return replace(own, **fields)
 
 
-def followed_patient(patient: str = "P1", change_picture: str = "") -> StudyResults:
+def followed_patient(patient: str = "P1") -> StudyResults:
     names = [f"{patient}_{visit}" for visit in DAYS]
     sizes = [(80.0, 30.0), (41.0, 2.0), (20.0, 0.6), (64.0, 9.0)]
     categories = [Response.BEFORE_BASELINE, Response.BASELINE, Response.PARTIAL_RESPONSE, Response.PROGRESSION]
@@ -51,8 +51,7 @@ def followed_patient(patient: str = "P1", change_picture: str = "") -> StudyResu
         if study.timeline:
             last, (last_wt, last_et) = study.timeline[-1], sizes[len(study.timeline) - 1]
             figures = (100 * (wt / last_wt - 1), 100 * (et / last_et - 1), 0, last_wt, wt, last_et, et)
-            change = Change(patient, last.case, name, day - (last.days or 0), "flair+t1c", *figures)
-            study.changes.append(replace(change, picture=change_picture))
+            study.changes.append(Change(patient, last.case, name, day - (last.days or 0), "flair+t1c", *figures))
         study.results.append(result(name, patient, wt, et, visit=date.isoformat()))
         study.timeline.append(row)
     study.timeline[2].by_diameters, study.timeline[2].message = Response.STABLE, "The nadir leaves out a visit."
@@ -63,7 +62,7 @@ def followed_patient(patient: str = "P1", change_picture: str = "") -> StudyResu
 
 
 def made_up_study() -> StudyResults:
-    study = followed_patient(change_picture=as_data_url(PICTURE))
+    study = followed_patient()
     study.results[0].series = SERIES
     study.results += [
         result(AWKWARD, wt=5.0, former_names=[f"{AWKWARD}_old name"]),
@@ -94,3 +93,6 @@ def save_pictures(folder: Path, study: StudyResults, picture: Image.Image = PICT
         case.path.mkdir(parents=True)
         for name, jpeg in jpegs.items():
             case.picture(name).write_bytes(jpeg)
+    for change in study.changes:
+        change.picture = folder / change.to_case / ".pair-picture.jpg"
+        change.picture.write_bytes(jpegs["pred"])

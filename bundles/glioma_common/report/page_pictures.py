@@ -1,20 +1,17 @@
 """The report's pictures: inside the page while it is small enough to share, and else links to the cases' folders."""
 
 import base64
-import hashlib
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
 from glioma_common.core.lesion import Change
 from glioma_common.core.result import CaseResult
 from glioma_common.core.study import StudyResults
-from glioma_common.report.picture import from_data_url
 from glioma_common.results.case_folder import CaseFolder
-from glioma_common.storage.files import partial_file
 
 EMBEDDED_MB = 50
-_CHANGE = ".change-"
 
 
 class PagePictures:
@@ -26,41 +23,30 @@ class PagePictures:
         self.are_embedded = self._fit_in_page(study)
 
     def of_case(self, result: CaseResult, name: str) -> str:
-        path = CaseFolder(self._folder / result.name).picture(name)
-        if not self.are_embedded:
-            return f"{_link(path)}?{result.mask_version}" if path.exists() else ""
-        with suppress(FileNotFoundError):
-            return f"data:image/jpeg;base64,{base64.b64encode(path.read_bytes()).decode()}"
-        return ""
+        return self._address(CaseFolder(self._folder / result.name).picture(name), result.mask_version)
+
+    def of_change(self, change: Change) -> str:
+        return self._address(change.picture) if change.picture else ""
 
     def of_study(self, name: str) -> str:
         """The study's few PNG figures are always inside the page."""
         return f"data:image/png;base64,{base64.b64encode((self._folder / name).read_bytes()).decode()}"
 
-    def of_change(self, change: Change) -> str:
-        """A linked picture is saved once in the later case's folder, under a name that follows its content."""
-        if self.are_embedded or not change.picture:
-            return change.picture
-        digest = hashlib.sha256(change.picture.encode()).hexdigest()[:12]
-        path = self._folder / change.to_case / f"{_CHANGE}{digest}.jpg"
-        if not path.exists():
-            for earlier in path.parent.glob(f"{_CHANGE}*.jpg"):
-                earlier.unlink(missing_ok=True)
-            with partial_file(path) as partial:
-                partial.write_bytes(from_data_url(change.picture))
-                partial.replace(path)
-        return _link(path)
+    def _address(self, path: Path, version: str = "") -> str:
+        if not self.are_embedded:
+            link = quote(f"{path.parent.name}/{path.name}", errors="surrogateescape")
+            return f"{link}?{version}" if path.exists() else ""
+        with suppress(FileNotFoundError):
+            return f"data:image/jpeg;base64,{base64.b64encode(path.read_bytes()).decode()}"
+        return ""
 
     def _fit_in_page(self, study: StudyResults) -> bool:
-        room = self.limit_mb * 1e6 - sum(len(change.picture) for change in study.changes)
-        for result in (result for result in study.results if result.mask_version):
-            for path in CaseFolder(self._folder / result.name).pictures().values():
-                with suppress(FileNotFoundError):  # a correction is replacing it
-                    room -= path.stat().st_size * 4 / 3  # as base64
+        folders = (CaseFolder(self._folder / result.name) for result in study.results if result.mask_version)
+        of_cases = (path for folder in folders for path in folder.pictures().values())
+        room = self.limit_mb * 1e6
+        for path in chain(of_cases, (change.picture for change in study.changes if change.picture)):
+            with suppress(FileNotFoundError):  # a correction is replacing it
+                room -= path.stat().st_size * 4 / 3  # as base64
             if room < 0:
-                break
-        return room >= 0
-
-
-def _link(path: Path) -> str:
-    return quote(f"{path.parent.name}/{path.name}", errors="surrogateescape")
+                return False
+        return True

@@ -240,10 +240,8 @@ def test_a_large_study_links_its_pictures_and_loads_only_those_shown(blank, tmp_
     monkeypatch.setattr("glioma_common.report.page_pictures.EMBEDDED_MB", 0.05)
     study = made_up_study()
     save_pictures(tmp_path, study)
-    (tmp_path / "P1_postop" / ".change-earlier.jpg").touch()
     write_report(tmp_path, study)
     assert "data:image" not in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert len(list(tmp_path.glob("*/.change-*"))) == 3
     page = blank.open(tmp_path / "report.html")
     assert "more than 0.05 MB, so they are not in this file" in page.text("#linked")
     assert page.browser.execute_script("return document.images.length") == 0

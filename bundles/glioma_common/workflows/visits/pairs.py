@@ -18,7 +18,8 @@ from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.alignment_score import SAME_HEAD
 from glioma_common.prepare.dataset import failure
 from glioma_common.report.axial import draw_visits
-from glioma_common.storage.files import read_json, write_json
+from glioma_common.report.picture import from_data_url
+from glioma_common.storage.files import atomic, read_json, write_json
 from glioma_common.workflows.stored import open_mask
 from glioma_common.workflows.visits.same_sequences import read_saved_mask
 from glioma_common.workflows.visits.visit import Visit, VisitMask, shared_sequences
@@ -65,26 +66,22 @@ class Pairs:
                 self._compared[earlier, later] = Comparison(fault=str(failure(error)))
         return self._compared[earlier, later]
 
-    def picture(self, earlier: VisitMask, later: VisitMask) -> str:
-        """Return a data URL of one plane of both visits, or nothing if they could not be registered."""
-        if not self.compare(earlier, later).links:
-            return ""
-
-        def draw() -> dict[str, Any]:
-            placement = self.placement(earlier.visit, later.visit)
-            assert placement is not None
-            masks = [self._open(earlier), self._open(later)]
-            return {"url": draw_visits(masks, placement, shared_sequences(earlier.visit, later.visit))}
-
-        with suppress(InputError):  # the figures are valid without the picture
-            return _cached(_path(later.visit, "picture", earlier.key, later.key), draw)["url"]
-        return ""
+    def picture(self, earlier: VisitMask, later: VisitMask) -> Path | None:
+        """Return a picture of one plane of both visits, if they could be registered."""
+        path = _path(later.visit, "picture", earlier.key, later.key).with_suffix(".jpg")
+        if self.compare(earlier, later).links and not path.exists():
+            with suppress(InputError), atomic(path) as partial:  # the figures are valid without the picture
+                placement = self.placement(earlier.visit, later.visit)
+                assert placement is not None
+                masks, shared = [self._open(earlier), self._open(later)], shared_sequences(earlier.visit, later.visit)
+                partial.write_bytes(from_data_url(draw_visits(masks, placement, shared)))
+        return path if path.exists() else None
 
     def remove_outdated(self, visits: Sequence[Visit]) -> None:
         """Remove the cached results for images or masks that the patient no longer has."""
         keys = {key for visit in visits for key in (visit.images_key, visit.mask.key)}
         keys |= {mask.key for pair in self._compared for mask in pair}
-        for path in (path for visit in visits for path in visit.stored.folder.path.glob(f"{_PREFIX}*.json")):
+        for path in (path for visit in visits for path in visit.stored.folder.path.glob(f"{_PREFIX}*")):
             if not keys.issuperset(path.stem.split("-")[2:]):
                 path.unlink(missing_ok=True)
 
