@@ -1,17 +1,16 @@
 """The handler that takes one trainer through the stages."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import compress
 from statistics import fmean
 from typing import Any
 
 from glioma_common.core.labels import CAVITY, REGION_LABELS, TUMOUR, TUMOUR_REGIONS
-from glioma_common.core.sequences import SEQUENCES, Subset, subset_name, subsets_of
+from glioma_common.core.sequences import SEQUENCES, Subset, subset_name
 from glioma_common.errors import InputError, at_least, nearest
-from glioma_common.prediction.calibration import Outcome
 from glioma_common.prediction.evaluator import CaseEvaluator
-from glioma_common.scoring.dice import SubsetDice, with_means
+from glioma_common.scoring.dice import SubsetDice
 from glioma_common.training.cache import CachedCases
 from glioma_common.training.run_folder import RunFolder
 from glioma_common.training.validation import (
@@ -23,18 +22,17 @@ from glioma_common.training.validation import (
 from glioma_hypergraph.forgetting import (
     KEPT_SLICES,
     VOLUMES,
-    Scores,
     dice_by_sequence,
     outcomes_on_slices,
     table_rows,
     write_table,
 )
-from glioma_hypergraph.fusion import NEGLIGIBLE, UNMEASURED, fusion_weights, harmed_regions
 from glioma_hypergraph.memory import TRAINING, VALIDATION, ReplayMemory
 from glioma_hypergraph.network import CHSNet, own_paths, path_of, predicted_labels
 from glioma_hypergraph.paths import start_new_path, without_idle_paths
 from glioma_hypergraph.plan import StagePlan, logger
 from glioma_hypergraph.slices import CaseSlices, Slices
+from glioma_hypergraph.validation import StageValidation
 from ignite.engine import Events
 from torch import Tensor
 
@@ -71,12 +69,11 @@ class Stages:
         fusion_sharpness: float,
     ) -> None:
         self.plan, self.memory, self.training, self.validation_slices = plan, memory, training, validation_slices
-        self.evaluator, self.dice, self.run_folder = evaluator, dice, run_folder
-        self.description, self.fusion_sharpness = description, fusion_sharpness
+        self.validation = StageValidation(plan, evaluator, dice, fusion_sharpness)
+        self.run_folder, self.description = run_folder, description
         self.interval = at_least("val_interval", interval)
         earlier = plan.previous.description if plan.previous else {}
         self.table: list[dict[str, Any]] = list(earlier.get("stage_dice", []))
-        self.fusion: Scores = dict(earlier.get("fusion", {}))
         self.stage_start: dict[str, Tensor] = {}  # the previous model's weights
         self.best: dict[str, Any] = {}
         self.idle_stages: list[int] = []  # those that ended on the weights that they started from
@@ -88,11 +85,12 @@ class Stages:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("table", "fusion", "stage_start", "best", "idle_stages")}
+        own = {name: getattr(self, name) for name in ("table", "stage_start", "best", "idle_stages")}
+        return own | {"fusion": self.validation.fusion}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for name, value in state.items():
-            setattr(self, name, value)
+            setattr(self.validation if name == "fusion" else self, name, value)
 
     def log_best_against_start(self, trainer: Any) -> bool:
         """End a stage that has diverged on its best weights, if it started from a learnt sequence."""
@@ -175,7 +173,9 @@ class Stages:
             self._end_stage(trainer, stage)
 
     def _keep_if_best(self, network: Any, learnt: Subset, epoch: int) -> dict[str, float]:
-        outcomes = self._measure(network, learnt)
+        """Score each learnt sequence alone, on whole volumes where available, and on its kept slices."""
+        on_slices = outcomes_on_slices(network, self.memory.buffers(VALIDATION, len(learnt)))
+        outcomes = {VOLUMES: self.validation.of_each_alone(learnt), KEPT_SLICES: list(on_slices)}
         measured = {on: dice_by_sequence(found) for on, found in outcomes.items()}
         by_sequence = measured[KEPT_SLICES] | measured[VOLUMES]
         metrics = {f"val_{name}_dice": fmean(scores.values()) for name, scores in by_sequence.items()}
@@ -188,18 +188,6 @@ class Stages:
             self.best["skill"] = {on: dice_by_sequence(found, where_present=True) for on, found in outcomes.items()}
         return metrics
 
-    def _measure(self, network: Any, learnt: Subset) -> dict[str, list[Outcome]]:
-        """Score each learnt sequence alone, on whole volumes where available, and on its kept slices."""
-        equal = {sequence: dict.fromkeys(REGION_LABELS, 1.0) for sequence in learnt}
-        self._validate(equal, lambda usable: [(sequence,) for sequence in usable])
-        kept = self.memory.buffers(VALIDATION, len(learnt))
-        return {VOLUMES: self.dice.all_outcomes(), KEPT_SLICES: list(outcomes_on_slices(network, kept))}
-
-    def _validate(self, fusion: Scores, choose: Callable[[Subset], list[Subset]]) -> dict[str, Any]:
-        self.evaluator.inferer.fusion = fusion  # type: ignore[attr-defined]
-        self.evaluator.choose_subsets = lambda present: choose(tuple(name for name in present if name in fusion))
-        return self.dice.validate(self.evaluator)
-
     def _end_stage(self, trainer: Any, stage: int) -> None:
         learnt, measured, network = self.plan.learnt_by(stage), self.best["measured"], trainer.network
         network.load_state_dict(self.best["weights"])
@@ -211,22 +199,23 @@ class Stages:
         improved = tuple(each[-1] for each in gains)
         replayed = tuple(name for each in gains for name in self._unbuffered(each, _on_one_path(network, each)))
         changed = set() if stage in self.idle_stages else _on_one_path(network, learnt)
-        self._update_fusion_weights(changed)
+        self.validation.update_fusion_weights(changed, self.best, self.labels.regions)
         self.table = self.table + table_rows(self.table, learnt, measured)
         batches, path = trainer.loader.batches, path_of(network, learnt[-1])
         self.memory.keep_training(
             len(learnt), batches.current, batches.buffers, path, trainer.inferer.frozen, trainer.loss_function
         )
-        validation = self._validate_fused(learnt, is_changed=bool(changed))
+        validation = self.validation.of_all_subsets(learnt, is_changed=bool(changed))
+        changed_in_run = set().union(*(_on_one_path(network, (*self.plan.earlier, name)) for name in improved))
         description = {
             **self.description,
             "labels": self.labels.to_json(),
             "stages": learnt,
             "series_descriptions": self.plan.extras.descriptions,
-            "fusion": self.fusion,
+            "fusion": self.validation.fusion,
             "stage_dice": self.table,
             "training": {"cases": len(self.training), "steps": trainer.state.iteration},
-            "validation": self._with_earlier_figures(validation, improved, network),
+            "validation": self.validation.with_earlier_figures(validation, changed_in_run),
             **(describe_fine_tuning(self.training, *outcome) if outcome else {}),
             **describe_training(self.training, self.plan.previous, improved + replayed),
             **describe_validation(self.validation_slices),
@@ -235,52 +224,6 @@ class Stages:
             description["architecture"] = network.architecture
         self.run_folder.save_model(network.state_dict(), description)
         write_table(self.run_folder.path, self.table)
-
-    def _update_fusion_weights(self, changed: set[str]) -> None:
-        skill = self.best.get("skill", self.best["measured"])
-        # Weights compare sequences, so they come from one measure: the one that covers the most.
-        scores = skill[KEPT_SLICES] | skill[VOLUMES] | max(skill.values(), key=len)
-        for name in sorted(changed & scores.keys()):
-            outlined = {region for measure in self.best["measured"].values() for region in measure.get(name, ())}
-            # Where validation has no outline, the earlier weight is kept.
-            kept = {region: weight for region, weight in self.fusion.get(name, {}).items() if region not in outlined}
-            weights = fusion_weights(scores[name], self.labels.regions, self.fusion_sharpness) | kept
-            self.fusion = self.fusion | {name: weights}
-            if unseen := " or ".join(region for region in weights if region not in {*scores[name], *kept}):
-                logger.warning(
-                    "No validation case of %s has %s, so it is used for that only as a last resort.", name, unseen
-                )
-
-    def _validate_fused(self, learnt: Subset, *, is_changed: bool) -> dict[str, Any]:
-        """Validate every subset. An extra or fine-tuned sequence loses its weight in a region that it makes worse."""
-        sequence, validation = learnt[-1], self._validate(self.fusion, subsets_of)
-        may_do_harm = self.plan.previous and is_changed and (sequence not in SEQUENCES or sequence in learnt[:-1])
-        if may_do_harm and (harmed := harmed_regions(sequence, self.dice.all_outcomes())):
-            logger.info(
-                "%s made %s worse, so it is used for that only as a last resort.", sequence, " and ".join(harmed)
-            )
-            least = {
-                region: min(weights.get(region, UNMEASURED) for weights in self.fusion.values()) for region in harmed
-            }
-            self.fusion[sequence] = self.fusion[sequence] | {region: NEGLIGIBLE * least[region] for region in harmed}
-            validation = self._validate(self.fusion, subsets_of)
-        return validation
-
-    def _with_earlier_figures(self, validation: dict[str, Any], improved: Subset, network: Any) -> dict[str, Any]:
-        """Add the previous model's figures for the subsets that this run has neither changed nor measured."""
-        earlier = self.plan.previous.description.get("validation", {}) if self.plan.previous else {}
-        changed = set().union(*(_on_one_path(network, (*self.plan.earlier, name)) for name in improved))
-        kept = {
-            name: row
-            for name, row in earlier.get("subsets", {}).items()
-            if changed.isdisjoint(name.split("+")) and name not in validation["subsets"]
-        }
-        if not kept:
-            return validation
-        # A calibration from a few of the sequences would be applied to all.
-        covers_all = set(self.plan.earlier) <= {part for name in validation["subsets"] for part in name.split("+")}
-        calibration = (covers_all and validation["calibration"]) or earlier.get("calibration")
-        return {**with_means(kept | validation["subsets"]), "calibration": calibration}
 
 
 def _on_one_path(network: Any, learnt: Subset) -> set[str]:
