@@ -7,24 +7,17 @@ from glioma_common.core.verdict import Verdict
 from glioma_common.results.verdict_files import log_verdict
 from glioma_common.workflows.study import report_study
 
-from helpers import cases_of, contents, rows, save
+from helpers import contents, rows, save
 from phantom_dicom import mr_series, write_files
 from phantoms import AFFINE, phantom, write_phantom
-from rule_network import run_by_rule
 
 SERIES = {"flair": ("Ax FLAIR", 1), "t1c": ("T1 post", 2), "t2": ("Ax T2", 3)}
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def segment(graph_run, out):
+def segment(add_to_study):
     def segment(dataset_dir, **settings):
-        run_by_rule("inference", graph_run, dataset_dir=dataset_dir, output_dir=out, **settings)
-        (row,) = cases_of(out).values()
+        (row,) = add_to_study(dataset_dir, **settings).values()
         return row
 
     return segment

@@ -23,17 +23,8 @@ VOXEL_ML = 0.064
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def segment(graph_run, out):
-    def segment(dataset_dir, **settings):
-        run_by_rule("inference", graph_run, dataset_dir=dataset_dir, output_dir=out, **settings)
-        return cases_of(out)
-
-    return segment
+def segment(add_to_study):
+    return add_to_study
 
 
 def export(folder, seed=0, **tags):

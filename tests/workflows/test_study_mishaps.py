@@ -20,17 +20,8 @@ from rule_network import run_by_rule
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def segment(graph_run, out, tmp_path):
-    def segment(dataset_dir=tmp_path / "in", **settings):
-        run_by_rule("inference", graph_run, **{"dataset_dir": dataset_dir, "output_dir": out, **settings})
-        return cases_of(out)
-
-    return segment
+def segment(add_to_study):
+    return add_to_study
 
 
 @pytest.fixture
