@@ -12,7 +12,7 @@ from glioma_common.core.verdict import ACCEPT, Verdict
 from glioma_common.prepare import LoadCased, NormalizeSequencesd
 from glioma_common.prepare.prepared import PreparedCase
 from glioma_common.report.page import write_report
-from glioma_common.report.picture import as_data_url, case_picture
+from glioma_common.report.picture import case_picture
 from glioma_common.results.verdicts import apply_verdicts
 from PIL import Image
 
@@ -29,7 +29,7 @@ def large_report(cases: Path) -> Iterator[str]:
     picture = _picture_of(cases)
     for count in SIZES:
         with tempfile.TemporaryDirectory() as temporary:
-            folder, study = Path(temporary), _study(count, as_data_url(picture))
+            folder, study = Path(temporary), _study(count)
             save_pictures(folder, study, picture)
             writing = seconds(partial(write_report, folder, study))
             page = folder / "report.html"
@@ -63,11 +63,11 @@ def _picture_of(cases: Path) -> Image.Image:
     return case_picture(prepared, prepared.truth.values)
 
 
-def _study(count: int, change_picture: str) -> StudyResults:
+def _study(count: int) -> StudyResults:
     """Each patient has four DICOM visits, and each of those ten series, two findings and two verdicts."""
     study = StudyResults([], provenance=PROVENANCE)
     for number in range(count // len(DAYS)):
-        own = followed_patient(f"patient{number}", change_picture)
+        own = followed_patient(f"patient{number}")
         study.results += own.results
         study.changes += own.changes
         study.timeline += own.timeline

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 
@@ -87,5 +88,5 @@ class Change:
     from_et_ml: float | None = None
     to_et_ml: float | None = None
     message: str = ""
-    picture: str = field(default="", repr=False)  # a data URL
+    picture: Path | None = field(default=None, repr=False)
     placement: list[list[float]] | None = field(default=None, repr=False)  # maps positions to the earlier visit's

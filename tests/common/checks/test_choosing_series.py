@@ -64,7 +64,7 @@ def clean(images, load, tmp_path_factory):
 def table(case, data):
     result = CaseResult(case.name, case.patient, data["scan"].sequences, data["scan"].findings)
     result.given_as = data["scan"].given_as
-    return series_rows([case], [result], [])
+    return series_rows(case, result)
 
 
 def roles(case, data):
