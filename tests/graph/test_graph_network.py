@@ -153,6 +153,16 @@ def test_simulated_surgery_teaches_only_the_cavity_branch(is_simulated):
     assert taught == {"cavity_branch"} if is_simulated else taught > {"cavity_branch", "encoders", "decoder"}
 
 
+@pytest.mark.parametrize("outlined", [("ET",), ("WT", "TC", "ET")])
+def test_a_case_that_may_have_a_cavity_with_no_outline_leaves_the_cavity_branch_alone(outlined):
+    network = GraphSegmenter(**SMALL, cavity=True)
+    batch = {"image": torch.randn(1, 4, 16, 16, 16), "label": torch.randint(4, (1, 1, 16, 16, 16))}
+    batch |= {"outlined": torch.tensor([outlined_flags(outlined)]), "available": ALL_OUTLINED}
+    GraphLoss(cross_entropy=1)(SequenceDropout()(batch, network), batch | {"simulated": [False]}).backward()
+    taught = {name.split(".")[0] for name, value in network.named_parameters() if value.grad.any()}
+    assert "decoder" in taught and "cavity_branch" not in taught
+
+
 @torch.no_grad()
 def test_every_subset_is_predicted_when_monai_stitches_in_buffers():
     network, image = GraphSegmenter(**SMALL).eval(), torch.randn(4, 36, 16, 16)

@@ -35,7 +35,9 @@ class CavityPass:
 
 
 class CavityLoss(nn.Module):
-    """The batch's Dice loss and cross-entropy, over the voxels of which it is known whether they are cavity.
+    """The batch's Dice loss and cross-entropy, over the cases whose cavity is outlined, or that have none.
+
+    Any other case could only teach where there is no cavity, and fine-tuning on such cases would unlearn it.
 
     Args:
         cross_entropy: its weight beside Dice.
@@ -49,7 +51,7 @@ class CavityLoss(nn.Module):
 
     def forward(self, subsets: list[Tensor], batch: dict[str, Tensor]) -> Tensor:
         tumour = in_region(batch["label"], "WT")
-        known = (tumour | batch["outlined"][:, list(REGION_LABELS).index(CAVITY_REGION)].view(-1, 1, 1, 1, 1)).float()
+        known = batch["outlined"][:, list(REGION_LABELS).index(CAVITY_REGION)].view(-1, 1, 1, 1, 1).float()
         logits = torch.stack(subsets).float()
         cavity = batch["label"] == CAVITY
         truth = cavity.float().expand_as(logits)
