@@ -30,7 +30,6 @@ _TRAINING_0_2: dict[str, dict[str, Any]] = {
         "schedule#warmup": 0.05,
         "schedule#hold": 0.0,
         f"{_AUGMENT}#11#prob": 0.0,
-        f"{_AUGMENT}#12#prob": 0.0,
     },
     HYPERGRAPH: {"cavity": False, "cleanup": {}},
 }

@@ -61,24 +61,6 @@ class RandFaintEnhancementd(RandLesiond):
         t1c -= excess * (1 - kept) * _around_tumour(label)
 
 
-class RandWhiteMatterLesionsd(RandLesiond):
-    """Add unlabelled lesions like those of multiple sclerosis or of small vessels, most of them near the ventricles."""
-
-    def change(self, sequences: dict[str, Tensor], label: Tensor) -> None:
-        guide = next((sequences[name] for name in ("t1", "t1c", "flair") if sequences[name].any()), None)
-        if guide is None:
-            return
-        deep = blur(guide != 0, 4) > 0.97
-        near_ventricles = (6 * blur(deep & (guide < -1.3), 2.5)).clamp(max=1)
-        room = deep & (guide > -0.6) & (blur(label > 0, 2.5) < 0.01)
-        score = patches(self.R, guide.shape, self.R.uniform(2.5, 5)) + self.R.uniform(0.3, 1) * near_ventricles
-        lesions = blur(room & (score > self.R.uniform(0.45, 0.8)), self.R.uniform(0.5, 0.9))
-        bright, dark = self.R.uniform(1.2, 3.2), -self.R.uniform(0.2, 1.6)
-        changes = {"flair": bright, "t1": dark, "t1c": dark * self.R.uniform(0.4, 1), "t2": self.R.uniform(1, 2.3)}
-        for name, values in sequences.items():
-            values += changes[name] * lesions * (values != 0)
-
-
 def _around_tumour(label: Tensor) -> Tensor:
     return (4 * blur(in_region(label, "WT"), 1.5)).clamp(max=1)
 

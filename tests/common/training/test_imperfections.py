@@ -74,15 +74,6 @@ def test_faint_enhancement_is_dimmer_and_keeps_its_label():
     assert torch.equal(after["label"], LABEL) and torch.equal(after["image"][[0, 1, 3]], before["image"][[0, 1, 3]])
 
 
-def test_white_matter_lesions_are_bright_on_flair_unlabelled_and_away_from_the_tumour():
-    data = {"image": torch.full((4, 40, 40, 40), 0.1), "label": torch.zeros(1, 40, 40, 40, dtype=torch.uint8)}
-    data["label"][0, 10:20, 10:20, 10:20], data["outlined"] = 1, window()["outlined"]
-    after = changed("RandWhiteMatterLesionsd", data)
-    change = after["image"] - data["image"]
-    assert change[0].max() > 0.5 and change[1].min() < 0 and torch.equal(after["label"], data["label"])
-    assert change[:, 10:20, 10:20, 10:20].abs().max() < 0.01
-
-
 def whole_case(outlined=("WT", "TC", "ET", "RC"), label=LABEL):
     flags = torch.tensor(outlined_flags(outlined))
     return {"image": window("t1")["image"].half(), "label": label[0], "outlined": flags, "centres": [BRAIN.nonzero()]}
