@@ -8,7 +8,7 @@ learning_rate: 0.008
 simulated_resections: 0.6
 small_window_share: 0.88
 train#inferer: {_target_: glioma_graph.cavity_training.CavityPass, subsets: "@subsets_per_step", t1c_alone: 0.15}
-train#trainer#loss_function: {_target_: glioma_graph.cavity_training.CavityLoss, cross_entropy: 10.0, tumour_weight: 3.0}
+train#trainer#loss_function: {_target_: glioma_graph.cavity_training.CavityLoss}
 train#batches#one_region_weight: 1.0
 schedule#warmup: 0.02
 schedule#hold: 0.25

@@ -9,6 +9,9 @@ from glioma_graph.training import drop_sequences
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_CROSS_ENTROPY_WEIGHT = 10.0  # beside Dice
+_TUMOUR_WEIGHT = 3.0  # of the tumour in a window with no cavity: losing core is worse than missing a cavity
+
 
 class CavityPass:
     """Gives the cavity's logits for each of ``subsets`` random subsets of the sequences.
@@ -38,16 +41,7 @@ class CavityLoss(nn.Module):
     """The batch's Dice loss and cross-entropy, over the cases whose cavity is outlined, or that have none.
 
     Any other case could only teach where there is no cavity, and fine-tuning on such cases would unlearn it.
-
-    Args:
-        cross_entropy: its weight beside Dice.
-        tumour_weight: how much more the tumour of a window with no cavity counts in that. Losing core is worse than
-            missing a cavity.
     """
-
-    def __init__(self, cross_entropy: float = 10.0, tumour_weight: float = 3.0) -> None:
-        super().__init__()
-        self.cross_entropy, self.tumour_weight = cross_entropy, tumour_weight
 
     def forward(self, subsets: list[Tensor], batch: dict[str, Tensor]) -> Tensor:
         tumour = in_region(batch["label"], "WT")
@@ -58,5 +52,5 @@ class CavityLoss(nn.Module):
         found = logits.sigmoid() * known
         dice = (2 * (found * truth).sum() + 1) / (found.sum() + truth.sum() + 1)
         unoperated = tumour & ~cavity.any(dim=(2, 3, 4), keepdim=True)
-        weights = known * torch.where(unoperated, self.tumour_weight, 1.0)
-        return 1 - dice + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, truth, weights)
+        weights = known * torch.where(unoperated, _TUMOUR_WEIGHT, 1.0)
+        return 1 - dice + _CROSS_ENTROPY_WEIGHT * F.binary_cross_entropy_with_logits(logits, truth, weights)

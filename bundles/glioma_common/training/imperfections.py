@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from glioma_common.training.fields import resize, smooth_field
-from monai.transforms import Randomizable, Transform
+from monai.transforms import RandomizableTransform
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
@@ -17,11 +17,8 @@ from torch.nn import functional as F
 NO_SIGNAL = (3.0, 6.0)  # how far below the brain's mean an intensity of zero lies, in standard deviations
 
 
-class RandImperfectiond(Randomizable, Transform):
+class RandImperfectiond(RandomizableTransform):
     """Changes ``image`` in the share ``prob`` of the windows."""
-
-    def __init__(self, prob: float) -> None:
-        self.prob = prob
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if self.R.rand() >= self.prob:
@@ -37,28 +34,20 @@ class RandImperfectiond(Randomizable, Transform):
 
 
 class RandBiasFieldd(RandImperfectiond):
-    """Multiply each sequence's signal by a smooth field of up to ±``strength``."""
-
-    def __init__(self, prob: float, strength: float = 0.5) -> None:
-        super().__init__(prob)
-        self.strength = strength
+    """Multiply each sequence's signal by a smooth field of up to ±50%."""
 
     def change(self, sequences: list[Tensor]) -> None:
         for values in sequences:
             field = smooth_field(self.R, values.shape, self.R.randint(2, 5))
-            field *= self.R.uniform(0.2, 1) * self.strength / field.abs().max()
+            field *= self.R.uniform(0.2, 1) * 0.5 / field.abs().max()
             _replace(values, (values + self.R.uniform(*NO_SIGNAL)) * (1 + field), values != 0)
 
 
 class RandThickSlicesd(RandImperfectiond):
-    """Average most sequences over slices of 2 to ``thickness`` voxels, most often axial ones."""
-
-    def __init__(self, prob: float, thickness: float = 4.7) -> None:
-        super().__init__(prob)
-        self.thickness = thickness
+    """Average most sequences over slices of 2 to 4.7 voxels, most often axial ones."""
 
     def change(self, sequences: list[Tensor]) -> None:
-        axis, thickness = self.R.choice(3, p=(0.15, 0.15, 0.7)), self.R.uniform(2, self.thickness)
+        axis, thickness = self.R.choice(3, p=(0.15, 0.15, 0.7)), self.R.uniform(2, 4.7)
         for values in sequences:
             if self.R.rand() < 0.8:
                 thick = list(values.shape)
@@ -68,39 +57,27 @@ class RandThickSlicesd(RandImperfectiond):
 
 
 class RandMisalignd(RandImperfectiond):
-    """Move one of several sequences by up to ``voxels`` along each axis."""
-
-    def __init__(self, prob: float, voxels: int = 1) -> None:
-        super().__init__(prob)
-        self.voxels = voxels
+    """Move one of several sequences by up to a voxel along each axis."""
 
     def change(self, sequences: list[Tensor]) -> None:
         if len(sequences) > 1:
             values = sequences[self.R.randint(len(sequences))]
-            shift = self.R.randint(-self.voxels, self.voxels + 1, 3).tolist()
+            shift = self.R.randint(-1, 2, 3).tolist()
             values.copy_(F.pad(values, [side for step in shift for side in (step, -step)]))
 
 
 class RandPartialCoveraged(RandImperfectiond):
-    """Cut off up to ``share`` of one of several sequences, most often its top or bottom."""
-
-    def __init__(self, prob: float, share: float = 0.6) -> None:
-        super().__init__(prob)
-        self.share = share
+    """Cut off up to 60% of one of several sequences, most often its top or bottom."""
 
     def change(self, sequences: list[Tensor]) -> None:
         if len(sequences) > 1:
             values = sequences[self.R.randint(len(sequences))].movedim(int(self.R.choice(3, p=(0.15, 0.15, 0.7))), 0)
-            cut = int(self.R.uniform(0.1, self.share) * len(values))
+            cut = int(self.R.uniform(0.1, 0.6) * len(values))
             (values[:cut] if self.R.rand() < 0.5 else values[len(values) - cut :]).zero_()
 
 
 class RandLeftoversd(RandImperfectiond):
-    """Surround the brain with what stripping leaves: a halo of noise, up to ``voxels`` deep, and bits of skull."""
-
-    def __init__(self, prob: float, voxels: float = 5.0) -> None:
-        super().__init__(prob)
-        self.voxels = voxels
+    """Surround the brain with what stripping leaves: a halo of noise, up to 5 voxels deep, and bits of skull."""
 
     def change(self, sequences: list[Tensor]) -> None:
         brain = torch.stack(sequences).ne(0).any(dim=0)
@@ -109,8 +86,8 @@ class RandLeftoversd(RandImperfectiond):
             return
         distance = resize(2 * torch.from_numpy(ndimage.distance_transform_edt(~coarse.numpy())).float(), brain.shape)
         patches = smooth_field(self.R, brain.shape, 6) > self.R.uniform(0.1, 0.8)
-        skull = patches & ~brain & (distance < self.R.uniform(2, self.voxels + 1))
-        halo = ~brain & (distance < self.R.uniform(-2, self.voxels))
+        skull = patches & ~brain & (distance < self.R.uniform(2, 6))
+        halo = ~brain & (distance < self.R.uniform(-2, 5))
         for values in sequences:
             noise = torch.from_numpy(self.R.standard_normal(brain.shape)).float() * self.R.uniform(0, 0.3)
             dark = noise.abs() - self.R.uniform(*NO_SIGNAL)

@@ -9,15 +9,12 @@ import torch
 from glioma_common.core.labels import BACKGROUND, CORE, ENHANCING, TUMOUR_REGIONS, in_region
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.training.fields import blur, patches
-from monai.transforms import Randomizable, Transform
+from monai.transforms import RandomizableTransform
 from torch import Tensor
 
 
-class RandLesiond(Randomizable, Transform):
+class RandLesiond(RandomizableTransform):
     """Changes ``image`` and ``label`` in the share ``prob`` of the windows."""
-
-    def __init__(self, prob: float) -> None:
-        self.prob = prob
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if self.R.rand() >= self.prob:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _QUINTIC = (3.4445, -4.7750, 2.0315)
+_MOMENTUM = 0.95  # Nesterov's, of the kernels
 
 
 def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
@@ -36,23 +37,14 @@ class Muon(torch.optim.AdamW):
 
     Args:
         params: the network's ``named_parameters()``.
-        momentum: Nesterov momentum of the kernels.
         orthogonal: false gives plain AdamW.
         adamw: AdamW's other arguments. Its ``weight_decay`` holds for the kernels too.
     """
 
-    def __init__(
-        self,
-        params: Iterable[tuple[str, Tensor]],
-        lr: float,
-        momentum: float = 0.95,
-        orthogonal: bool = True,
-        **adamw: Any,
-    ) -> None:
+    def __init__(self, params: Iterable[tuple[str, Tensor]], lr: float, orthogonal: bool = True, **adamw: Any) -> None:
         named = list(params)
         super().__init__(named, lr, **adamw)
         self.kernels = {value for name, value in named if orthogonal and name.endswith("weight") and value.ndim > 3}
-        self.momentum = momentum
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -77,7 +69,7 @@ class Muon(torch.optim.AdamW):
         # AdamW expects a step count in each state that it loads.
         state = self.state[kernel] = self.state[kernel] or {"step": torch.zeros(()), "velocity": gradient * 0}
         state["step"] += 1
-        velocity = state["velocity"].mul_(self.momentum).add_(gradient)
-        direction = orthogonalise(gradient.add(velocity, alpha=self.momentum).flatten(1))
+        velocity = state["velocity"].mul_(_MOMENTUM).add_(gradient)
+        direction = orthogonalise(gradient.add(velocity, alpha=_MOMENTUM).flatten(1))
         kernel.mul_(1 - rate * decay)
         kernel.sub_(direction.reshape(kernel.shape), alpha=rate * 0.2 * math.sqrt(max(direction.shape)))
