@@ -8,7 +8,7 @@ import pytest
 import torch
 from fire.parser import DefaultParseValue
 from glioma_common.commands.configs import apply_overlay, overlay_between
-from glioma_common.commands.keys import read_paths
+from glioma_common.commands.keys import read_flags, read_paths
 from glioma_common.storage.paths import as_path
 from glioma_common.training import History, RunFolder
 from ignite.engine import Events
@@ -39,6 +39,14 @@ def copy_of_configs(bundle, tmp_path, edit):
     for name in ("train.json", "inference.json", "evaluate.json"):
         (configs / name).write_text(edit((configs / name).read_text()))
     return configs
+
+
+def test_false_is_false_in_the_argument_of_a_part_too():
+    parser = ConfigParser({"name": "false", "optimizer": {"fused": True}, "transforms": [{"lazy": False}]})
+    parser.update({"optimizer#fused": "false", "optimizer#orthogonal": "false", "transforms#0#lazy": "true"})
+    read_flags(parser, {"name": ""})
+    expected = {"name": "false", "optimizer": {"fused": False, "orthogonal": False}, "transforms": [{"lazy": True}]}
+    assert parser.get().items() >= expected.items()
 
 
 def test_the_order_of_a_configs_keys_does_not_matter(bundle, few, tmp_path):

@@ -10,7 +10,7 @@ from pydoc import locate
 from typing import TYPE_CHECKING, Any
 
 from fire.parser import DefaultParseValue
-from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within
+from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within, leaves
 from glioma_common.errors import InputError, true_or_false
 
 if TYPE_CHECKING:  # a mistyped option should not wait for MONAI
@@ -90,6 +90,9 @@ def read_flags(parser: "ConfigParser", defaults: Mapping[str, Any]) -> None:
         value, is_flag = parser.get(key), isinstance(default, bool) or key in _OTHER_FLAGS
         if is_flag and not isinstance(value, bool | None) and value != default:
             parser[key] = true_or_false(key, parser.get_parsed_content(key) if is_wiring(value) else value)
+    for id, value in dict(leaves(parser.get())).items():
+        if "#" in id and value in ("true", "false"):  # a part's argument, whose default may be in its class
+            parser[id] = value == "true"
 
 
 def is_path_key(key: str) -> bool:
