@@ -102,6 +102,18 @@ def test_the_second_look_is_a_turned_window_on_the_tumour(tumour, view):
     torch.testing.assert_close(second, expected)
 
 
+@pytest.mark.parametrize(("length", "left_out"), [(12, 0), (13, 1), (16, 4), (17, 0), (28, 2)])
+def test_a_narrow_second_look_leaves_out_only_tips_that_would_need_another_window(length, left_out):
+    image, network = torch.ones(4, 16, 60, 16), torch.nn.Linear(1, 1)
+    image[0, 3:6, 10 : 10 + length, 4:8] = 9
+    once = Threshold((16, 16, 16))(image[None], network)[0, 0]
+    for is_narrow in (False, True):
+        twice = Threshold((16, 16, 16), second_look=True, narrow_second_look=is_narrow)(image[None], network)[0, 0]
+        tips = left_out if is_narrow else 0
+        seen_again = range(8 + tips // 2, 12 + length - (tips + 1) // 2)  # with a margin of 2
+        assert (twice != once).any(dim=(0, 2)).nonzero().ravel().tolist() == list(seen_again)
+
+
 def test_dropout_drops_0_to_n_minus_1_of_what_a_case_has():
     torch.manual_seed(0)
     kept = drop_sequences(torch.ones(4000, 4, dtype=torch.bool))

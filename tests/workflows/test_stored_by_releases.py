@@ -182,6 +182,7 @@ def test_a_model_keeps_its_own_ways(bundle, release, stored):
     model, has_them = Model(stored / bundle / "finished", bundle_path(bundle).name), release == "0.2.0"
     assert (model.second_look, model.trim_faded_edge, "within_brain" in model.cleanup) == (has_them,) * 3
     assert model.skip_slices == (has_them and bundle == "hypergraph") and "faded_edge" not in model.cleanup
+    assert not model.narrow_second_look
 
 
 def test_a_run_from_the_shipped_weights_resumes_once_those_have_changed(release, stored):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import cast
 
+import numpy as np
 import torch
 from glioma_common.core.box import Box
 from glioma_common.core.sequences import SEQUENCES, Subset
@@ -14,7 +15,6 @@ from glioma_common.prediction.runtime import LARGE_WINDOW, Runtime
 from glioma_graph.adapter import adapt
 from monai.inferers import SlidingWindowInfererAdapt
 from monai.networks import eval_mode
-from monai.utils import ensure_tuple_rep
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -44,11 +44,13 @@ class GraphInferer(SubsetInferer):
         batch_size: windows in one pass; by default two, or one if they are large.
         runtime: the engine; plain PyTorch by default.
         second_look: average with a second prediction, of windows centred on the tumour and turned by half a circle.
+        narrow_second_look: where the tumour is at most a quarter of a window too long for a row of windows, its two
+            tips get no second look.
         spare_voxels: where a brain is at most this much too long for a row of windows, its two tips get the logits
             of their neighbours. Another row would take up to twice the time.
     """
 
-    model_settings = ("window", "second_look")
+    model_settings = ("window", "second_look", "narrow_second_look")
 
     def __init__(
         self,
@@ -58,9 +60,10 @@ class GraphInferer(SubsetInferer):
         batch_size: int | None = None,
         runtime: Runtime | None = None,
         second_look: bool = False,
+        narrow_second_look: bool = False,
         spare_voxels: int = 0,
     ) -> None:
-        self.spare_voxels = spare_voxels
+        self.narrow_second_look, self.spare_voxels = narrow_second_look, spare_voxels
         self.run, self.window, self.second_look = runtime or Runtime(), window, second_look
         self._decoders: dict[nn.Module, list[FusedDecoder]] = {}
         batch_size = batch_size or (1 if math.prod(window) > LARGE_WINDOW else 2)
@@ -90,16 +93,19 @@ class GraphInferer(SubsetInferer):
                 self.predict_windows(network, [subset], windows)
 
     def _slide_without_tips(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
-        tips = list(map(self._tips, image.shape[2:], self.window, ensure_tuple_rep(self.slide.overlap, 3)))
-        ends = [end for pair in reversed(tips) for end in pair]
-        if not any(ends):
-            return self._slide(image, network, subsets)
-        return F.pad(self._slide(F.pad(image, [-end for end in ends]), network, subsets), ends, mode="replicate")
+        whole = Box.whole(image.shape[2:])
+        inner = self._without_tips(whole, self.spare_voxels)
+        logits = self._slide(image[inner.within(whole)], network, subsets)
+        ends = np.c_[inner.start, np.subtract(whole.stop, inner.stop)][::-1].ravel().tolist()
+        return F.pad(logits, ends, mode="replicate") if any(ends) else logits
 
-    def _tips(self, size: int, side: int, overlap: float) -> tuple[int, int]:
-        """Return how many voxels to leave out at the two ends of an axis."""
-        excess = max(size - side, 0) % max(int(side * (1 - overlap)), 1)
-        return (excess // 2, excess - excess // 2) if excess <= self.spare_voxels else (0, 0)
+    def _without_tips(self, box: Box, spare_voxels: int | np.ndarray) -> Box:
+        """Shorten the box at both ends of each axis along which that saves a row of windows."""
+        steps = np.multiply(self.window, np.subtract(1, self.slide.overlap)).astype(int).clip(min=1)
+        excess = np.subtract(box.shape, self.window).clip(min=0) % steps
+        excess[excess > spare_voxels] = 0
+        start, stop = box.start + excess // 2, box.stop - (excess - excess // 2)
+        return Box(tuple(start.tolist()), tuple(stop.tolist()), box.grid_shape)
 
     def _slide(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
         return cast(Tensor, self.slide(image, partial(self.predict_windows, network, subsets)))
@@ -107,7 +113,8 @@ class GraphInferer(SubsetInferer):
     def _look_again(self, crop: Tensor, network: nn.Module, subset: Subset, logits: Tensor) -> None:
         tumour = Box.around((logits[0].amax(dim=0) > 0).cpu().numpy(), margin=2)
         if tumour is not None:
-            view = tumour.grown_to(self.window).within(Box.whole(tumour.grid_shape))
+            spare_voxels = np.floor_divide(self.window, 4) if self.narrow_second_look else 0
+            view = self._without_tips(tumour.grown_to(self.window), spare_voxels).within(Box.whole(tumour.grid_shape))
             turned = self._slide(crop[view].flip(_AXIAL_PLANE), network, [subset])
             logits[view].lerp_(turned.flip(_AXIAL_PLANE).to(logits.device), 0.5)
 

@@ -38,7 +38,10 @@ _FREE_KEYS = (
     *("previous_dir", "pretrained_dir", "stages", *RUNNER_KEYS, *tracking_keys()),
     "skip_checks",  # so that a run can go on past a check that is newer than it
 )
-_MODEL_SETTINGS = ("spacing", "window", "second_look", "skip_slices", "trim_faded_edge", "cleanup", "fusion_rules")
+_MODEL_SETTINGS = (
+    *("spacing", "window", "second_look", "narrow_second_look", "skip_slices"),
+    *("trim_faded_edge", "cleanup", "fusion_rules"),
+)
 
 
 def recipe_of(parser: ConfigParser, changes: Mapping[str, Any]) -> dict[str, Any]:
