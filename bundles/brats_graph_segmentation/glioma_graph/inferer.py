@@ -80,11 +80,10 @@ class GraphInferer(SubsetInferer):
         device = next(network.parameters()).device
         for box, group in by_crop.items():
             crop = image[None, :, *box.slices].to(device, torch.float32)
-            logits = self._slide_without_tips(crop, network, group)
-            for subset, subset_logits in zip(group, logits.chunk(len(group), dim=1), strict=True):
+            for subset, logits in zip(group, self._slide_without_tips(crop, network, group), strict=True):
                 if self.second_look:
-                    self._look_again(crop, network, subset, subset_logits)
-                yield subset, subset_logits[0], box
+                    self._look_again(crop, network, subset, logits)
+                yield subset, logits[0], box
 
     def warm_up(self, network: nn.Module, subset: Subset) -> None:
         if self.run.name == "openvino":  # which compiles each part on first use
@@ -92,12 +91,13 @@ class GraphInferer(SubsetInferer):
                 windows = torch.zeros(self.slide.sw_batch_size, len(SEQUENCES), *self.window)
                 self.predict_windows(network, [subset], windows)
 
-    def _slide_without_tips(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Tensor:
+    def _slide_without_tips(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Iterator[Tensor]:
+        """Yield a copy of each subset's logits, so that keeping one does not keep the others in memory."""
         whole = Box.whole(image.shape[2:])
         inner = self._without_tips(whole, self.spare_voxels)
-        logits = self._slide(image[inner.within(whole)], network, subsets)
         ends = np.c_[inner.start, np.subtract(whole.stop, inner.stop)][::-1].ravel().tolist()
-        return F.pad(logits, ends, mode="replicate") if any(ends) else logits
+        for logits in self._slide(image[inner.within(whole)], network, subsets).chunk(len(subsets), dim=1):
+            yield F.pad(logits, ends, mode="replicate") if any(ends) else logits.clone()
 
     def _without_tips(self, box: Box, spare_voxels: int | np.ndarray) -> Box:
         """Shorten the box at both ends of each axis along which that saves a row of windows."""
