@@ -140,7 +140,7 @@ def test_loss_is_equation_6():
 @pytest.mark.parametrize("loss", [GraphLoss(cross_entropy=1), step_loss(DiceFocalLoss(sigmoid=True, weight=[1, 1, 2]))])
 @pytest.mark.parametrize(
     ("region", "value", "taught_inside", "taught_outside"),
-    [("WT", 1, "WT RC", "TC WT ET"), ("TC", 2, "TC RC", "TC ET"), ("ET", 3, "ET RC", "ET")],
+    [("WT", 1, "WT", "TC WT ET"), ("TC", 2, "TC", "TC ET"), ("ET", 3, "ET", "ET")],
 )
 def test_an_outline_of_one_region_teaches_only_what_it_shows(loss, region, value, taught_inside, taught_outside):
     label = torch.zeros(1, 1, 4, 4, 4)
