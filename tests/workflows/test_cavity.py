@@ -158,3 +158,21 @@ def test_resections_are_simulated_in_small_and_then_full_windows(few, tmp_path):
     run("graph", "training", dataset_dir=few, output_dir=tmp_path, cavity=True, small_window_share=0.5, **settings)
     assert description(tmp_path)["labels"] == TUMOUR_AND_CAVITY.to_json()
     assert description(tmp_path)["trained_regions"] == ["WT", "TC", "ET", "RC"]
+
+
+def test_a_run_that_learns_only_the_cavity_from_real_outlines_is_kept(graph_run, tmp_path):
+    for seed in range(3):
+        images = phantom(seed)
+        cavity, labels = images["seg"] == 1, images["seg"].astype(int)
+        save(tmp_path / "in" / f"p{seed}" / "t1c.nii.gz", np.where(cavity, 10, images["t1c"]).astype(np.int16))
+        save(tmp_path / "in" / f"p{seed}" / "seg.nii.gz", np.select([cavity, labels == 4], [4, 3], labels).astype("u1"))
+    settings = {"dataset_dir": tmp_path / "in", "labels": "brats2024", "epochs": 1, "simulated_resections": 0}
+    settings |= {"overlays": ["debug.yaml", "after_surgery.yaml"], "small_window_share": 0}
+    settings |= {"learning_rate": 0.03, "validate#cavities#min_certainty": 0.5}  # for so short a run
+    run("graph", "training", pretrained_dir=graph_run, output_dir=tmp_path / "start", steps_per_epoch=1, **settings)
+    run("graph", "training", pretrained_dir=tmp_path / "start", output_dir=tmp_path / "run", **settings)
+    before, after = (description(tmp_path / name)["validation"]["subsets"]["t1c"] for name in ("start", "run"))
+    outcome = description(tmp_path / "run")["fine_tuning"]
+    assert outcome["best_epoch"] == 1 and after["RC"] > before["RC"] + 0.2
+    for key, scores in (("start_dice", before), ("best_dice", after)):
+        assert outcome[key] == pytest.approx(np.mean([scores[name] for name in TUMOUR_AND_CAVITY.regions]), abs=1e-4)

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any, cast
 
 from glioma_common.core.finding import FindingCode
-from glioma_common.core.labels import CAVITY_REGION, regions_in_order
+from glioma_common.core.labels import CAVITY_REGION, REGION_LABELS, regions_in_order
 from glioma_common.core.sequences import in_order
 from glioma_common.errors import at_least
 from glioma_common.prediction.evaluator import CaseEvaluator
@@ -55,6 +56,16 @@ def compare_with_start(start: float, best: float, epoch: int) -> str:
     if epoch == 0:
         return f"No epoch beat the starting weights (validation Dice {start:.3f}), so those are kept."
     return f"Epoch {epoch} beat the starting weights: validation Dice rose from {start:.3f} to {best:.3f}."
+
+
+def _score_for_choosing(summary: Mapping[str, Any]) -> float:
+    """Unlike ``mean_dice``, this counts the cavity where it is outlined, so that learning it is a gain."""
+    rows = summary["subsets"].values()
+    if not any(CAVITY_REGION in row for row in rows):
+        return summary["mean_dice"]
+    score = fmean(fmean(row[region] for region in REGION_LABELS if region in row) for row in rows)
+    logger.info("With the cavity, the validation Dice is %.3f. The best weights are chosen by this.", score)
+    return score
 
 
 class KeepBestModel:
@@ -116,8 +127,9 @@ class KeepBestModel:
         is_to_learn_cavity = self.description["architecture"].get("cavity") and not pretrained.labels.has_cavity
         if trainer.state.iteration or is_to_learn_cavity:
             return
-        score = self.dice.validate(self.evaluator)["mean_dice"]
-        logger.info("The starting weights have a mean validation Dice of %.3f.", score)
+        summary = self.dice.validate(self.evaluator)
+        logger.info("The starting weights have a mean validation Dice of %.3f.", summary["mean_dice"])
+        score = _score_for_choosing(summary)
 
         def keep() -> None:
             self.start = self.best = score
@@ -133,7 +145,7 @@ class KeepBestModel:
             return
         summary = self.dice.validate(self.evaluator)
         state.metrics = headline_figures(summary)
-        score = summary["mean_dice"]
+        score = _score_for_choosing(summary)
         if score >= self.best and score != self.start:
             self.best, self.best_epoch = score, state.epoch
             description = {
