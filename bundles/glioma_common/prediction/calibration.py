@@ -40,15 +40,20 @@ def weakest(by_region: Mapping[str, float]) -> float:
 
 
 def _doubt_threshold(outcomes: Sequence[Outcome], lines: Mapping[str, Any]) -> float:
-    """Return the confidence under which poor masks outnumber the others by the most; at least 0.35."""
+    """Return the confidence under which poor masks outnumber the others by the most; at least 0.35.
+
+    Of the thresholds within one standard error of that, the lowest is taken. Otherwise one mask can move it far.
+    """
     confidence, is_poor = [], []
     for outcome in outcomes:
         if regions := [region for region in lines if region in outcome.dice]:
             confidence.append(weakest(calibrated(outcome.expected, outcome.subset, lines)))
             is_poor.append(weakest({region: outcome.dice[region] for region in regions}) < POOR_DICE)
     thresholds = np.arange(35, 71) / 100
-    gains = (np.array(confidence) < thresholds[:, None]) @ np.where(is_poor, 1, -1)
-    return float(thresholds[gains.argmax()])
+    warned = np.array(confidence) < thresholds[:, None]
+    gains = warned @ np.where(is_poor, 1, -1)
+    standard_errors = np.sqrt((warned != warned[gains.argmax()]).sum(axis=1))
+    return float(thresholds[(gains >= gains.max() - standard_errors).argmax()])
 
 
 def calibrated(expected: Mapping[str, float], subset: Subset, calibration: Mapping[str, Any]) -> dict[str, float]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from glioma_common.core.sequences import SUBSETS
-from glioma_common.prediction.calibration import Outcome, calibrate, calibrated, weakest
+from glioma_common.prediction.calibration import Outcome, _doubt_threshold, calibrate, calibrated, weakest
 from glioma_common.prediction.inferer import NO_TUMOUR_LOGIT, EachSubsetInferer, MirroredInferer
 from glioma_common.prediction.partial import predict_around_gaps
 
@@ -69,3 +69,13 @@ def test_the_threshold_of_doubt_parts_the_poor_masks_from_the_rest():
     found = outcomes(8, lambda expected, _: 2 * expected - 1)
     assert calibrate(found)["doubtful_below"] == pytest.approx(0.5, abs=0.02)
     assert weakest({"WT": 0.3, "TC": 0.9, "ET": 0.9}) == 0.3 and weakest({"WT": 0.9, "ET": 0.1}) == 0.5
+
+
+@pytest.mark.parametrize(("poor_of_20", "threshold"), [(11, 0.35), (20, 0.58)])
+def test_the_threshold_of_doubt_rises_only_for_a_clear_majority_of_poor_masks(poor_of_20, threshold):
+    unsure = [(0.575, 0.49 if number < poor_of_20 else 0.68) for number in range(20)]
+    found = [
+        Outcome(f"p{number}", ("t1c",), {"WT": expected}, {"WT": dice})
+        for number, (expected, dice) in enumerate([*unsure, *[(0.9, 0.9)] * 20])
+    ]
+    assert _doubt_threshold(found, {"WT": {"line": [0, 1, 0]}}) == threshold
