@@ -8,7 +8,6 @@ Run it with .venv's Python, on an otherwise idle machine.
 """
 
 import argparse
-import os
 import platform
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def main() -> None:
     inputs = dict.fromkeys(PARTS, arguments.cases) | {"heads": arguments.heads, "raw": arguments.exam}
     if not all(inputs[part] for part in arguments.parts):
         parser.error("the part heads needs --heads, and the part raw needs --exam")
-    print(f"{platform.machine()}, {os.cpu_count()} cores, PyTorch {torch.__version__}")
+    print(f"{platform.machine()}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}")
     for part in arguments.parts or [part for part in PARTS if inputs[part]]:
         print(f"\n{part}")
         for line in PARTS[part](inputs[part].absolute()):

@@ -92,12 +92,12 @@ class GraphInferer(SubsetInferer):
                 self.predict_windows(network, [subset], windows)
 
     def _slide_without_tips(self, image: Tensor, network: nn.Module, subsets: Sequence[Subset]) -> Iterator[Tensor]:
-        """Yield a copy of each subset's logits, so that keeping one does not keep the others in memory."""
+        """Yield each subset's logits. Of several it is a copy, so that keeping one does not keep all in memory."""
         whole = Box.whole(image.shape[2:])
         inner = self._without_tips(whole, self.spare_voxels)
         ends = np.c_[inner.start, np.subtract(whole.stop, inner.stop)][::-1].ravel().tolist()
         for logits in self._slide(image[inner.within(whole)], network, subsets).chunk(len(subsets), dim=1):
-            yield F.pad(logits, ends, mode="replicate") if any(ends) else logits.clone()
+            yield F.pad(logits, ends, mode="replicate") if any(ends) or len(subsets) > 1 else logits
 
     def _without_tips(self, box: Box, spare_voxels: int | np.ndarray) -> Box:
         """Shorten the box at both ends of each axis along which that saves a row of windows."""

@@ -8,6 +8,7 @@ from zlib import error as ZlibError
 from glioma_common.core.case import Case, role_of
 from glioma_common.core.schemes import PARTS
 from glioma_common.core.series import Series
+from glioma_common.core.threads import in_parallel
 from glioma_common.formats.cavity import cavity_file
 from glioma_common.formats.dicom.files import files_hash
 from glioma_common.storage.files import content_hash, file_hash
@@ -17,7 +18,8 @@ UNREADABLE = "unreadable"  # reading the case reports why
 
 def case_hashes(case: Case) -> dict[str, str]:
     inputs = {role: source.content or source.path for role, source in sorted(case.files.items())}
-    by_input = {each: input_hash(each) for each in set(inputs.values())}
+    distinct = list(set(inputs.values()))
+    by_input = dict(zip(distinct, in_parallel(input_hash, distinct), strict=True))
     hashes = {role: by_input[each] for role, each in inputs.items()}
     for role, source in case.files.items():
         if source.channels > 1:

@@ -176,8 +176,10 @@ def _best_move(section: np.ndarray, cross: _Cross, moves: np.ndarray) -> _Cross:
 
 def _reaches(section: np.ndarray, poses: np.ndarray) -> np.ndarray:
     """Return the distance in pixels from each pose to the outline, in each of its four directions."""
-    steps = np.arange(0, math.hypot(*section.shape), _RAY_STEP)
-    points = poses[:, None, :2, None] + _directions(poses[:, 2])[..., None] * steps
+    starts, directions = poses[:, None, :2], _directions(poses[:, 2])
+    to_edges = np.where(directions > 0, section.shape - starts, starts + 1) / np.abs(directions).clip(min=1e-9)
+    steps = np.arange(0, max(to_edges.min(axis=2).max(), 1), _RAY_STEP)
+    points = starts[..., None] + directions[..., None] * steps
     values = ndimage.map_coordinates(section, np.moveaxis(points, 2, 0), np.float32, order=1)
     outside = (values < 0.5).argmax(axis=2)[..., None]
     before, after = (np.take_along_axis(values, index, axis=2) for index in (outside - 1, outside))

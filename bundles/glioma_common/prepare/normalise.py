@@ -28,5 +28,7 @@ class NormalizeSequencesd(MapTransform):
                 sample = values[:: 1 + values.size // 200_000].astype(np.float64)
                 trimmed = np.clip(sample, *np.percentile(sample, [0.1, 99.9]))
                 mean, deviation = float(trimmed.mean()), float(trimmed.std() or sample.std() or 1)
-                channel[brain] = ((values - mean) / deviation).clip(-8, 8)
+                values -= mean
+                values /= deviation
+                channel[brain] = values.clip(-8, 8, out=values)
         return dict(data)

@@ -23,6 +23,7 @@ from PIL import Image
 from torch import Tensor
 
 LEAST_PROBABILITY = 0.015  # below the page's lowest threshold
+_SLAB = 8  # planes, which stay in the processor's cache
 _SAME_AXES = [[0, 1], [1, 1], [2, 1]]
 
 
@@ -129,9 +130,12 @@ def _sheet(values: Tensor) -> dict[str, Any]:
     low, middle, bright, high = np.percentile(sample[sample != 0] if sample.any() else [0, 1], [0.05, 50, 99.5, 100])
     scale = 240 / max(min(high, 2 * bright - middle) - low, 1e-9)
     grey = np.empty(values.shape, np.uint8)
-    for plane, own in zip(grey, values.numpy(), strict=True):  # planes stay in the processor's cache
-        plane[:] = (own * float(scale) + float(15 - low * scale)).clip(0, 255)
-        plane *= own != 0
+    for start in range(0, len(grey), _SLAB):
+        own, slab = values[start : start + _SLAB].numpy(), grey[start : start + _SLAB]
+        scaled = own * float(scale)
+        scaled += float(15 - low * scale)
+        slab[:] = scaled.clip(0, 255, out=scaled)
+        slab *= own != 0
     rows = grey.reshape(-1, grey.shape[2])
     # A browser decodes images of only so many rows.
     sheets = [
