@@ -116,7 +116,8 @@ class Decoder(nn.Module):
         up = self.upscale
         # The head's outputs are put in the order that leaves the last axis in place: OpenVINO is slow to move it.
         order = torch.arange(self.head.out_channels, device=decoded.device).view(-1, up).T.flatten()
-        weight, bias = self.head.weight.flatten(1)[order], self.head.bias[order]  # type: ignore[index]
-        logits = F.linear(decoded.permute(0, 2, 3, 4, 1), weight, bias)
+        weight, bias = self.head.weight.flatten(1), self.head.bias
+        assert bias is not None
+        logits = F.linear(decoded.permute(0, 2, 3, 4, 1), weight[order], bias[order])
         logits = logits.reshape(batch, x, y, z * up, -1, up, up).permute(0, 4, 1, 5, 2, 6, 3)
         return logits.reshape(batch, -1, x * up, y * up, z * up)

@@ -8,6 +8,7 @@ from typing import Any
 from glioma_common import __version__
 from glioma_common.commands.configs import RUNNER_KEYS, is_wiring, is_within, leaves, overlay_between, resolved_values
 from glioma_common.commands.keys import tracking_keys
+from glioma_common.errors import InputError
 from glioma_common.prediction.model import Model
 from glioma_common.prediction.networks import CLASS
 from glioma_common.storage.migrations import earlier_defaults
@@ -69,9 +70,15 @@ def _settings_in(recipe: Mapping[str, Any]) -> dict[str, Any]:
     return dict(leaves(recipe["other_changes"] | by_id))
 
 
-def refuse_other_recipe(parser: ConfigParser, recipe: Mapping[str, Any]) -> None:
-    """Raise if the output folder holds a run with another recipe. An earlier release's is checked as it is followed."""
+def refuse_unfit_folder(parser: ConfigParser, recipe: Mapping[str, Any]) -> None:
+    """Raise if the output folder holds the starting weights, or a run with another recipe.
+
+    An earlier release's recipe is checked as it is followed.
+    """
     folder = as_path("output_dir", parser.get_parsed_content("output_dir"))
+    start = parser.get_parsed_content("training_job#earlier")
+    if start and folder.resolve().is_relative_to(start.folder.resolve()):
+        raise InputError(f"--output_dir must lie outside {start.folder}, so that the starting weights are not changed.")
     if (run := read_run(folder)) and run["written_by"] == __version__:
         _refuse_changes(folder, parser, _settings_in(run["recipe"]), _settings_in(recipe))
 

@@ -108,7 +108,7 @@ def run_job(
         call = parser.get_parsed_content(job)
     if job == "training_job":
         recipe = recipes.recipe_of(parser, changes)
-        recipes.refuse_other_recipe(parser, recipe)
+        recipes.refuse_unfit_folder(parser, recipe)
         call(recipe=recipe)
     elif job == "inference_job":
         call(changed_settings=changes, config=resolved_values(parser))

@@ -67,10 +67,6 @@ def train_resumably(
         "starting weights": earlier and earlier.weights_sha256,
         **inputs,
     }
-    if earlier and run_folder.path.resolve().is_relative_to(earlier.folder.resolve()):
-        raise InputError(
-            f"--output_dir must lie outside {earlier.folder}, so that the starting weights are not changed."
-        )
     for key in ("spacing", "window"):
         if earlier and recipe[key] != getattr(earlier, key):
             raise InputError(f"The starting weights have the {key} {getattr(earlier, key)}. Give --{key} that value.")
