@@ -18,6 +18,7 @@ from glioma_common.workflows.compare import compare_evaluations
 from glioma_common.workflows.study import report_study
 from glioma_common.workflows.training import start_from
 from glioma_graph import GraphSegmenter
+from monai.bundle import ConfigParser
 
 from helpers import BRIEF, ROOT, bundle_path, cases_of, contents, description, mask_of, refused, rows, run, save, voxels
 from phantoms import SHAPE, phantom
@@ -182,7 +183,11 @@ def test_a_model_keeps_its_own_ways(bundle, release, stored):
     model, has_them = Model(stored / bundle / "finished", bundle_path(bundle).name), release == "0.2.0"
     assert (model.second_look, model.trim_faded_edge, "within_brain" in model.cleanup) == (has_them,) * 3
     assert model.skip_slices == (has_them and bundle == "hypergraph") and "faded_edge" not in model.cleanup
-    assert not model.narrow_second_look
+    if bundle == "graph":
+        parser = ConfigParser(ConfigParser.load_config_file(bundle_path(bundle) / "configs" / "inference.json"))
+        parser["model_dir"] = model.folder
+        inferer = parser.get_parsed_content("inferer")
+        assert (inferer.narrow_second_look, inferer.spare_voxels) == (False, 0)
 
 
 def test_a_run_from_the_shipped_weights_resumes_once_those_have_changed(release, stored):

@@ -50,7 +50,7 @@ class GraphInferer(SubsetInferer):
             of their neighbours. Another row would take up to twice the time.
     """
 
-    model_settings = ("window", "second_look", "narrow_second_look")
+    model_settings = ("window", "second_look", "narrow_second_look", "spare_voxels")
 
     def __init__(
         self,

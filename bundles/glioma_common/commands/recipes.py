@@ -40,7 +40,7 @@ _FREE_KEYS = (
     "skip_checks",  # so that a run can go on past a check that is newer than it
 )
 _MODEL_SETTINGS = (
-    *("spacing", "window", "second_look", "narrow_second_look", "skip_slices"),
+    *("spacing", "window", "second_look", "narrow_second_look", "spare_voxels", "skip_slices"),
     *("trim_faded_edge", "cleanup", "fusion_rules"),
 )
 

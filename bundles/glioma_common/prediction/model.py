@@ -78,6 +78,7 @@ class Model:
         self.fusion_rules: dict[str, Any] = self.description.get("fusion_rules", {})
         self.second_look: bool = self.description["second_look"]
         self.narrow_second_look: bool = self.description.get("narrow_second_look", False)
+        self.spare_voxels: int = self.description.get("spare_voxels", 0)
         self.skip_slices: bool = self.description.get("skip_slices", False)
         self.trim_faded_edge: bool = self.description["trim_faded_edge"]
         self.cleanup: dict[str, Any] = self.description["cleanup"]

@@ -22,6 +22,7 @@ SURE_SCORE = 0.25  # no sequence that has moved scores this well
 # Two heads' faint match counts if their skulls and scalps match too, which for two patients reached 0.08.
 FAINT_SCORE, SAME_SKULL = 0.015, 0.1
 MOVED_MM = 2.0  # the networks are trained to tolerate less
+SLIGHT_MM = 0.5  # in three of four real pairs, a move under this scored worse than the headers did
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ class AlignSequences:
                 return replace(pose, has_same_skull=True)
         if shares_grid:  # whoever put them on one grid had aligned them, unless this is clearly better
             is_better = best.score > CLEAR_GAIN * max(given.score, SAME_HEAD) and _displacement(best) >= MOVED_MM
+        elif _displacement(best) < SLIGHT_MM:
+            is_better = best.score > given.score
         else:
             is_better = given.score < max(CLEAR_GAIN * best.score, SAME_HEAD)
         return best if is_better else given

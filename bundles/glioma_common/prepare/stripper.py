@@ -85,8 +85,9 @@ def _stretched(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return a copy in another shape, of the nearest voxels."""
     # Picking along the last axis is the slowest, so it is done while the array is at its smallest.
     for axis in np.argsort([*np.divide(shape, values.shape)[:2], 1]).tolist():
-        size, count = values.shape[axis], shape[axis]
-        values = values.take((2 * np.arange(count) + 1) * size // (2 * count), axis)
+        indices = torch.arange(values.shape[axis], dtype=torch.float32)[None, None]
+        nearest = nn.functional.interpolate(indices, shape[axis], mode="nearest-exact")  # breaks ties as deepbet does
+        values = values.take(nearest[0, 0].long().numpy(), axis)
     return values
 
 

@@ -26,6 +26,7 @@ _TRAINING_0_2: dict[str, dict[str, Any]] = {
         "cavity": False,
         "small_window_share": 0,
         "narrow_second_look": False,
+        "spare_voxels": 0,
         "cleanup": {},
         "optimizer#weight_decay": 0.05,
         "schedule#warmup": 0.05,

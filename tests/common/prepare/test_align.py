@@ -3,10 +3,13 @@ import numpy as np
 import pytest
 import torch
 from glioma_common.core.box import Box
+from glioma_common.core.case import Case, Source
 from glioma_common.core.geometry import fill, grid_of
 from glioma_common.formats.foreground import foreground
 from glioma_common.formats.nifti import read_nifti
+from glioma_common.prepare.align import AlignSequences
 from glioma_common.prepare.alignment_score import SAME_HEAD, Detail, alignment_score, has_moved
+from glioma_common.prepare.read import read_exam
 from glioma_common.prepare.registration import register
 
 from helpers import refused, save
@@ -47,6 +50,20 @@ def test_other_grids_are_registered_to_the_reference_with_their_labels(tmp_path)
     assert agreement(data, "image") > 0.95 > agreement(unregistered, "image")
     assert agreement(data, "truth") > 0.95
     assert "Registration is off" in warnings_of(unregistered)
+
+
+@pytest.mark.parametrize("header_off_mm, found_mm, placed_mm", [(0, 0.4, 0), (0.4, 0.4, 0.4)])
+def test_a_slight_move_is_made_only_if_it_scores_better(tmp_path, monkeypatch, header_off_mm, found_mm, placed_mm):
+    def shift(millimetres):
+        return nib.affines.from_matvec(np.eye(3), [millimetres, 0, 0])
+
+    monkeypatch.setattr("glioma_common.prepare.align.register", lambda *_: [shift(found_mm)])
+    case = Case("case", tmp_path)
+    case.add("t1", Source(save(tmp_path / "t1.nii", T1)))
+    case.add("flair", Source(save(tmp_path / "flair.nii", T1[:-1], shift(header_off_mm) @ AFFINE)))
+    exam, _ = read_exam(case, ["t1", "flair"])
+    assert not list(AlignSequences()(exam))
+    assert np.array_equal(exam.sequences["flair"].placement, shift(placed_mm))
 
 
 @pytest.mark.parametrize("registration", ["auto", "always"])
