@@ -11,7 +11,7 @@ from glioma_common.core.result import CaseResult
 from glioma_common.core.study import StudyResults
 from glioma_common.core.timeline import PatientRow, Response, TimelineRow
 from glioma_common.core.verdict import Verdict
-from glioma_common.report.picture import SIDE, as_data_url, from_data_url
+from glioma_common.report.picture import SIDE, as_jpeg
 from glioma_common.results.case_folder import CaseFolder
 from glioma_common.results.verdicts import apply_verdicts
 from PIL import Image
@@ -88,7 +88,7 @@ def made_up_study() -> StudyResults:
 
 def save_pictures(folder: Path, study: StudyResults, picture: Image.Image = PICTURE) -> None:
     pictures = {"pred": picture, "lesions": picture.crop((0, 0, SIDE, SIDE))}
-    jpegs = {name: from_data_url(as_data_url(each)) for name, each in pictures.items()}
+    jpegs = {name: as_jpeg(each) for name, each in pictures.items()}
     for case in (CaseFolder(folder / each.name) for each in study.results if each.mask_version):
         case.path.mkdir(parents=True)
         for name, jpeg in jpegs.items():

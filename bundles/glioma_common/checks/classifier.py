@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from glioma_common.core.box import Box
+from glioma_common.core.percentiles import percentiles
 from glioma_common.core.sequences import SEQUENCES
 from glioma_common.storage.files import read_tensors
 from torch import Tensor, nn
@@ -49,7 +50,7 @@ def as_input(slices: np.ndarray) -> Tensor:
     """Standardise the slices, stretch them to one size, so that a wrong voxel size is no matter, and add their mask."""
     values, inside = torch.as_tensor(slices, dtype=torch.float32), torch.as_tensor(slices != 0)
     if inside.sum() > 1:
-        tissue = values[inside].clamp(*np.percentile(slices[slices != 0], [0.5, 99.5]).tolist())
+        tissue = values[inside].clamp(*percentiles(slices[slices != 0], 0.5, 99.5))
         values = ((values - tissue.mean()) / tissue.std().clamp(min=1e-12)).clamp(-6, 6) * inside
     return functional.interpolate(torch.stack([values, inside.float()], dim=1), (SIDE, SIDE), mode="bilinear")
 

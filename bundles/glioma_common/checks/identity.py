@@ -8,6 +8,7 @@ from itertools import permutations
 import numpy as np
 from glioma_common.checks.classifier import CLASSES, OTHER, brain_slices, classify
 from glioma_common.core.finding import NOTE, Finding, FindingCode
+from glioma_common.core.percentiles import percentiles
 from glioma_common.core.sequences import SEQUENCES, display_name
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.exam import Acquisition, Exam
@@ -71,7 +72,7 @@ def _brain_signal(head: Acquisition) -> float:
     sample = head.volume.values[::2, ::2, ::2]
     air = np.median(sample[np.ix_([0, -1], [0, -1])])
     brain = np.median(head.preview.values[head.preview.values != 0])
-    return float(abs(brain - air) / max(np.percentile(np.abs(sample - air), 99), 1e-12))
+    return float(abs(brain - air) / max(*percentiles(np.abs(sample - air), 99), 1e-12))
 
 
 def _check_roles(exam: Exam, scores: Scores) -> Iterator[Finding]:

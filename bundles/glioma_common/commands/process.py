@@ -1,6 +1,7 @@
 """Tuning memory and threads, for commands that have the process to themselves."""
 
 import ctypes
+import gc
 import platform
 
 from threadpoolctl import ThreadpoolController
@@ -10,6 +11,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 def tune_process() -> None:
     _keep_freed_memory()
+    gc.set_threshold(50_000)  # by default, Python searches for garbage after every 700 new objects
     # NumPy's products of matrices are small here, and its waiting threads would take the networks' cores.
     # Only NumPy's and SciPy's own library is limited. Limiting one that uses OpenMP would limit PyTorch too.
     ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)

@@ -4,6 +4,7 @@ An image covers only a box of its grid, and is 0 in the rest.
 """
 
 import math
+from itertools import product
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from scipy import ndimage
 from torch import Tensor
 
 _NEGLIGIBLE = 1e-3  # of a voxel
-_ROWS = 8
+_CACHED = 2**17  # voxels, which stay in the processor's cache
 _JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), 0))
 
 
@@ -92,14 +93,17 @@ def multiply_along(values: Tensor, axis: int, matrix: Tensor) -> Tensor:
     before, after = values.shape[:axis], values.shape[axis + 1 :]
     flat = values.reshape(before.numel(), -1, after.numel()).numpy()
     result = np.empty((len(flat), len(matrix), after.numel()), np.float32)
-    for start in range(0, len(matrix), _ROWS):
-        rows = matrix[start : start + _ROWS].numpy()
+    bands, count, lines = [], 4 if after else 24, max(_CACHED // flat[0].size, 1)
+    for start in range(0, len(matrix), count):
+        rows = matrix[start : start + count].numpy()
         used = np.flatnonzero(rows.any(axis=0)).tolist() or [0]
-        band, part = slice(used[0], used[-1] + 1), result[:, start : start + _ROWS]
+        bands.append((slice(start, start + count), band := slice(used[0], used[-1] + 1), rows[:, band]))
+    for first, (outputs, band, weights) in product(range(0, len(flat), lines), bands):
+        given, part = flat[first : first + lines, band], result[first : first + lines, outputs]
         if after:
-            np.matmul(rows[:, band], flat[:, band], out=part)
+            np.matmul(weights, given, out=part)
         else:
-            np.matmul(flat[:, band, 0], rows[:, band].T, out=part[..., 0])
+            np.matmul(given[..., 0], weights.T, out=part[..., 0])
     return torch.from_numpy(result).view(*before, -1, *after)
 
 

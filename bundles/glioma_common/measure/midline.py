@@ -36,12 +36,13 @@ def find_midline(image: np.ndarray, affine: np.ndarray) -> Midline | None:
     near_surface = np.argwhere((smooth > 0.2) & (smooth < 0.8))
     near_surface = near_surface[:: 1 + len(near_surface) // SAMPLES]
     offsets, values = apply_affine(affine, near_surface) - centre, smooth[tuple(near_surface.T)]
+    to_voxels = np.linalg.inv(affine[:3, :3])
 
     def mismatch(angles: np.ndarray) -> float:
         normal = _normal(*angles)
-        mirrored = apply_affine(np.linalg.inv(affine), centre + offsets - 2 * np.outer(offsets @ normal, normal))
+        mirrored = near_surface.T - np.outer(to_voxels @ normal, 2 * offsets @ normal)
         # Of two planes that mirror it equally well, the more upright is the midline.
-        return np.abs(ndimage.map_coordinates(smooth, mirrored.T, order=1) - values).mean() + 2e-4 * np.hypot(*angles)
+        return np.abs(ndimage.map_coordinates(smooth, mirrored, order=1) - values).mean() + 2e-4 * np.hypot(*angles)
 
     best = np.zeros(2)
     for degrees, count in ((12, 2), (4, 1), (1.5, 1)):

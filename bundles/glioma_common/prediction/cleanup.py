@@ -61,9 +61,8 @@ class RemoveSmallLesionsd(MapTransform):
             least_certainty = 0
             if "logits" in data and (is_outermost or "t1c" not in data.get("subset", ())):
                 least_certainty = self.rules.get("min_certainty", {}).get(region, 0)
-            if (least_ml or least_certainty) and (mask := in_region(labels, region)).any():
-                pieces, _ = ndimage.label(mask, CUBE)
-                piece_of_voxel = pieces[mask]
+            if (least_ml or least_certainty) and (box := Box.around(mask := in_region(labels, region))):
+                piece_of_voxel = ndimage.label(mask[box.slices], CUBE)[0][mask[box.slices]]
                 sizes = np.bincount(piece_of_voxel)
                 keep = sizes * grid.voxel_ml >= least_ml
                 if least_certainty:

@@ -4,8 +4,6 @@ Within a small block, the fine detail of two sequences of one head rises and fal
 another. So the score is their squared correlation, averaged over blocks, less what chance gives.
 """
 
-from itertools import product
-
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.volume import Volume
@@ -40,19 +38,21 @@ class Detail:
     def block_sums(self, values: np.ndarray) -> np.ndarray:
         (x, y, z), (a, b, c) = np.array(values.shape) // self.block, self.block
         rows = values[: x * a].reshape(x, a, *values.shape[1:]).sum(axis=1)[:, : y * b, : z * c]
-        return rows.reshape(x, y, b, z, c).sum(axis=2).sum(axis=3)
+        return rows.reshape(x, y, b, z, c).sum(axis=2) @ np.ones(c, np.float32)
 
 
 def _sum_around(values: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Sum each voxel's neighbours by shifted copies, which for so few is several times faster than a filter."""
-    values = values.astype(np.promote_types(values.dtype, np.int16), copy=False)
-    for axis, side in enumerate(size):
-        along, total = np.moveaxis(values, axis, 0), np.moveaxis(values.copy(), axis, 0)
-        for shift in range(1, side // 2 + 1):
-            total[shift:] += along[:-shift]
-            total[:-shift] += along[shift:]
-        values = np.moveaxis(total, 0, axis)
-    return values
+    # With zeros after each row, the whole array can be shifted as one line.
+    padded = np.zeros(values.shape + size // 2, np.promote_types(values.dtype, np.int16))
+    padded[own := Box.whole(values.shape).slices] = values
+    total = padded.ravel()
+    for side, stride in zip(size, padded.strides, strict=True):
+        line = total.copy()
+        for shift in np.arange(1, side // 2 + 1) * (stride // padded.itemsize):
+            total[shift:] += line[:-shift]
+            total[:-shift] += line[shift:]
+    return padded[own]
 
 
 def alignment_score(first: Detail, second: Detail) -> float:
@@ -66,10 +66,10 @@ def has_moved(first: Detail, second: Detail) -> bool:
     """Tell whether some half of the brain matches better a few millimetres away. A turn moves opposite halves apart."""
     aligned, shifts = _agreement(first, second, np.zeros(3, int)), np.diag(first.voxels(SMALL_SHIFT_MM))
     for shifted in (_agreement(first, second, shift) for shift in (*shifts, *-shifts)):
-        for axis, half in product(range(3), range(2)):
-            gain = np.array_split(shifted - CLEAR_GAIN * aligned, 2, axis)[half]
-            if np.isfinite(gain).sum() >= 20 and _mean(gain) > 0:
-                return True
+        gains = shifted - CLEAR_GAIN * aligned
+        halves = (half[np.isfinite(half)] for axis in range(3) for half in np.array_split(gains, 2, axis))
+        if any(half.size >= 20 and half.sum() > 0 for half in halves):
+            return True
     return False
 
 

@@ -59,7 +59,7 @@ class CaseLoader:
     def __init__(self, dataset: CaseDataset, indices: Sequence[int] | None = None) -> None:
         self.dataset = dataset
         self.indices = range(len(dataset)) if indices is None else indices
-        self.while_first_is_read: Callable[[], None] = lambda: None
+        self.while_first_is_read: Callable[[Future], None] = lambda reading: None
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -70,5 +70,5 @@ class CaseLoader:
             # Taking a pair starts the next reading.
             for number, (reading, _) in enumerate(pairwise(chain(readings, [None]))):
                 if number == 0:
-                    self.while_first_is_read()
+                    self.while_first_is_read(cast(Future, reading))
                 yield cast(Future, reading).result()

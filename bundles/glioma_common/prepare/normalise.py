@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from glioma_common.core.percentiles import percentiles
 from glioma_common.prepare.faded_edge import trim_faded_edge
 from monai.transforms import MapTransform
 
@@ -26,7 +27,7 @@ class NormalizeSequencesd(MapTransform):
             values = channel[brain]
             if values.size:
                 sample = values[:: 1 + values.size // 200_000].astype(np.float64)
-                trimmed = np.clip(sample, *np.percentile(sample, [0.1, 99.9]))
+                trimmed = np.clip(sample, *percentiles(sample, 0.1, 99.9))
                 mean, deviation = float(trimmed.mean()), float(trimmed.std() or sample.std() or 1)
                 values -= mean
                 values /= deviation

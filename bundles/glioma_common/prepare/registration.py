@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from glioma_common.core.geometry import multiply_along
+from glioma_common.core.percentiles import percentiles
 from glioma_common.core.volume import Volume
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
@@ -55,7 +56,7 @@ def register(
 def upper_centre(volume: Volume, cover_mm: float) -> np.ndarray:
     """Return the middle of the brain's top part, in millimetres, where ``cover_mm`` of scalp and skull lie above it."""
     strength = np.abs(volume.values[::2, ::2, ::2])
-    points = apply_affine(volume.affine, 2 * np.argwhere(strength > 0.15 * np.percentile(strength, 99)))
+    points = apply_affine(volume.affine, 2 * np.argwhere(strength > 0.15 * percentiles(strength, 99)[0]))
     top = np.percentile(points[:, 2], 99.7) - cover_mm
     return np.r_[points[points[:, 2] >= top - UPPER_PART_MM, :2].mean(axis=0), top - UPPER_PART_MM]
 
@@ -66,7 +67,7 @@ def itk_image(volume: Volume, outline: bool = False) -> Any:
 
     spacing = np.array(volume.grid.spacing)
     box = volume.box.widened(np.ceil(10 / spacing).astype(int))
-    limits = np.percentile(volume.values[::2, ::2, ::2], [0.1, 99.9])
+    limits = percentiles(volume.values[::2, ::2, ::2], 0.1, 99.9)
     values = torch.from_numpy((volume.values != 0) if outline else volume.values.clip(*limits)).float()
     steps = np.maximum(np.rint(WORKING_SPACING_MM / spacing), 1).astype(int)
     for axis, own in enumerate(volume.box.within(box)[1:]):

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from glioma_common.core.box import Box
 from glioma_common.core.morphology import CUBE, fill_holes, largest_piece
+from glioma_common.core.percentiles import percentiles
 from glioma_common.core.volume import Volume
 from torch import Tensor, nn
 
@@ -40,7 +41,7 @@ class BrainFinder:
 
     def __call__(self, head: Volume) -> Volume | None:
         whole = _stretched(head.values, LOCATING_SHAPE)
-        limits = np.percentile(whole, PERCENTILES).tolist()
+        limits = percentiles(whole, *PERCENTILES)
         if limits[0] == limits[1]:
             return None
         located = self._brain(LOCATING_NETWORK, _standardised(whole, limits))

@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 from glioma_common.core.box import Box
 from glioma_common.core.morphology import fill_holes
+from glioma_common.core.percentiles import percentiles
 from glioma_common.core.volume import Volume
 from glioma_common.prepare.shape import LARGEST_BRAIN_ML
 from scipy import ndimage
@@ -50,17 +51,19 @@ class Surface:
 def measure_surface(volume: Volume) -> Surface:
     sample = volume.values[::4, ::4, ::4].copy()
     background, level = _levels(volume)
-    floor = min(float(np.percentile(sample, 0.2)), background)  # below the background in a standardised brain
+    floor = min(*percentiles(sample, 0.2), background)  # below the background in a standardised brain
     skull, noise = [], []
     for rays, step_mm, starts_inside in _rays(volume):
         strength = np.abs(rays - background) / level
-        entry = (strength > TISSUE).argmax(axis=2)[..., None]
-        usable = (strength > TISSUE).any(axis=2) & ~(starts_inside & (entry[..., 0] == 0))
+        is_tissue = strength > TISSUE
+        entry = is_tissue.argmax(axis=2)[..., None]
+        usable = is_tissue.any(axis=2) & ~(starts_inside & (entry[..., 0] == 0))
         faint = (np.arange(rays.shape[2]) < entry) & (rays != 0) & (strength < FAINT)
         noise += (faint.sum(axis=2)[usable] >= max(2 / step_mm, 2)).tolist()
         if step_mm <= 4:  # thicker slices blur the bone away
             depths = np.minimum(entry + np.arange(round(SKULL_DEPTH_MM / step_mm)), rays.shape[2] - 1)
-            profiles = np.take_along_axis((rays - floor) * (rays != 0), depths, axis=2)
+            profiles = np.take_along_axis(rays, depths, axis=2)
+            profiles = (profiles - floor) * (profiles != 0)
             # Bone lies at the same depth under neighbouring rays, and sulci do not.
             profiles = ndimage.uniform_filter(profiles, (3, 3, 1))[
                 ndimage.binary_erosion(usable, iterations=2, border_value=1)
@@ -76,8 +79,8 @@ def _levels(volume: Volume) -> tuple[float, float]:
     sample, is_all_noisy = volume.values[::4, ::4, ::4], volume.box.shape == volume.grid.shape
     background = float(np.median(sample[np.ix_(*([0, -1],) * 3)])) if is_all_noisy else 0.0
     strength = np.abs(sample - background)
-    strength = strength[strength > 0.15 * np.percentile(strength, 99)]
-    return background, float(np.median(strength)) if strength.size else 1.0
+    strength = strength[strength > 0.15 * percentiles(strength, 99)[0]]
+    return background, percentiles(strength, 50)[0] if strength.size else 1.0
 
 
 def _rays(volume: Volume) -> Iterator[tuple[np.ndarray, float, bool]]:

@@ -4,26 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 from glioma_common.core.geometry import grid_of
-from glioma_common.core.grid import Grid
 from glioma_common.core.lesion import Lesion, Nodule
 from glioma_common.core.sequences import Subset, in_order
 from glioma_common.measure.lesions import pieces_of
 from glioma_common.prediction.predictor import Prediction
-from glioma_common.report.picture import PLANES, SIDE, as_data_url, draw_panel
+from glioma_common.report.picture import PLANES, SIDE, draw_panel, side_by_side
 from PIL import Image, ImageDraw
 
 LESIONS_SHOWN = 4
 _FOR_OEDEMA = ("flair", "t2", "t1c", "t1")
 
 
-def draw_lesions(mask: Prediction, lesions: Sequence[Lesion]) -> str:
+def draw_lesions(mask: Prediction, lesions: Sequence[Lesion]) -> Image.Image:
     """Draw the largest lesions, and their further measurable nodules, each in the plane of its diameters."""
     shown: list[tuple[str, Lesion | Nodule, Sequence[str]]] = []
     for lesion in lesions[:LESIONS_SHOWN]:
         shown.append((str(lesion.number), lesion, ("t1c",) if lesion.measured_on == "enhancing" else _FOR_OEDEMA))
         further = (nodule for nodule in lesion.nodules if nodule.measurable and nodule.ends != lesion.ends)
         shown += [(f"{lesion.number}, nodule {nodule.number}", nodule, ("t1c",)) for nodule in further]
-    return _side_by_side([_with_diameters(mask, *each) for each in shown[:LESIONS_SHOWN]])
+    return side_by_side([_with_diameters(mask, *each) for each in shown[:LESIONS_SHOWN]])
 
 
 def _with_diameters(mask: Prediction, name: str, measured: Lesion | Nodule, order: Sequence[str]) -> Image.Image:
@@ -38,7 +37,7 @@ def _with_diameters(mask: Prediction, name: str, measured: Lesion | Nodule, orde
     return panel
 
 
-def draw_visits(visits: Sequence[Prediction], placement: np.ndarray, shared: Subset) -> str:
+def draw_visits(visits: Sequence[Prediction], placement: np.ndarray, shared: Subset) -> Image.Image:
     """Draw one plane of both visits, through the largest lesion. ``placement`` maps the later to the earlier."""
     corners = grid_of(visits[1].prepared.image).corners()
     middle, placements = corners.mean(axis=0), (placement, np.eye(4))
@@ -50,7 +49,7 @@ def draw_visits(visits: Sequence[Prediction], placement: np.ndarray, shared: Sub
         for order in (("t1c", *_FOR_OEDEMA), _FOR_OEDEMA)
     )
     span = 1.1 * np.ptp(corners[:, :2], axis=0).max()
-    return _side_by_side(
+    return side_by_side(
         [
             _panel(mask, sequence, middle, span, to_own)
             for sequences in pairs
@@ -60,10 +59,5 @@ def draw_visits(visits: Sequence[Prediction], placement: np.ndarray, shared: Sub
 
 
 def _panel(mask: Prediction, sequence: str, middle: np.ndarray, span: float, to_own: np.ndarray) -> Image.Image:
-    steps = np.linspace(0.5, -0.5, SIDE) * span
-    positions = np.stack(np.broadcast_arrays(middle[0] + steps[None, :], middle[1] + steps[:, None], middle[2]))
-    return draw_panel(mask.prepared, mask.labels, sequence, PLANES[0], Grid((1, 1, 1), to_own), positions)
-
-
-def _side_by_side(panels: Sequence[Image.Image]) -> str:
-    return as_data_url(Image.fromarray(np.hstack(list(map(np.asarray, panels))))) if panels else ""
+    pixels = to_own @ PLANES[0].pixels(middle, np.full(3, span))
+    return draw_panel(mask.prepared, mask.labels, sequence, PLANES[0], pixels)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from torch.nn.functional import grid_sample
 
 SIDE = 256  # pixels of a panel
 _BEST_FOR_CORE_AND_OEDEMA: list[list[str]] = [["t1c", "t1"], ["flair", "t2"]]
+_PIXELS = np.r_[np.indices((SIDE, SIDE)).reshape(2, -1), np.ones((1, SIDE**2))]
 _CROSS = ndimage.generate_binary_structure(2, 1)
 # They can be told apart with colour blindness too.
 COLOURS = {"WT": "#56b4e9", "TC": "#ff6e4a", "ET": "#f0e442", "RC": "#e58fff"}
@@ -36,14 +38,24 @@ class Plane:
     left: str
     right: str
 
+    def pixels(self, middle: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """Return the map from a panel's (row, column, 1) to (x, y, z, 1), where it covers ``spans`` of the axes."""
+        axes, matrix = [self.down, self.across], np.c_[np.zeros((4, 2)), [*middle, 1]]
+        matrix[axes, [0, 1]] = -spans[axes] / (SIDE - 1)
+        matrix[axes, 2] += spans[axes] / 2
+        return matrix
+
 
 PLANES = (Plane("axial", 2, 0, 1, "R", "L"), Plane("coronal", 1, 0, 2, "R", "L"), Plane("sagittal", 0, 1, 2, "A", "P"))
 
 
-def as_data_url(picture: Image.Image, quality: int = 72, optimize: bool = True) -> str:
-    encoded = io.BytesIO()
-    picture.save(encoded, "JPEG", quality=quality, subsampling=0, optimize=optimize)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+def as_jpeg(picture: Image.Image, quality: int = 72, optimize: bool = True) -> bytes:
+    picture.save(encoded := io.BytesIO(), "JPEG", quality=quality, subsampling=0, optimize=optimize)
+    return encoded.getvalue()
+
+
+def side_by_side(panels: Sequence[Image.Image]) -> Image.Image:
+    return Image.fromarray(np.hstack(list(map(np.asarray, panels))))
 
 
 def from_data_url(url: str) -> bytes:
@@ -63,28 +75,20 @@ def case_picture(case: PreparedCase, labels: MetaTensor) -> Image.Image:
     grid, image = scan.grid, case.sharpest_image
     first, last = grid_of(image).extent_in(grid)
     middle, span = (first + last) / 2, ((last - first) * grid.spacing).max()
-    steps = np.linspace(0.56, -0.56, SIDE) * span / np.reshape(grid.spacing, (3, 1))
     through = _thickest_place([case.truth.values, labels] if case.truth else [labels], grid, middle)
-    picture = Image.new("RGB", (SIDE * len(panels), SIDE))
-    for index, (plane, sequence) in enumerate(panels):
-        positions = np.empty((3, SIDE, SIDE))
-        positions[plane.normal] = through[plane.normal]
-        positions[plane.across] = middle[plane.across] + steps[plane.across][None, :]
-        positions[plane.down] = middle[plane.down] + steps[plane.down][:, None]
-        panel = draw_panel(case, labels, sequence, plane, grid, positions)
-        picture.paste(panel, (index * SIDE, 0))
-    return picture
+    drawn = []
+    for plane, sequence in panels:
+        pixels = plane.pixels(np.where(np.arange(3) == plane.normal, through, middle), 1.12 * span / grid.spacing)
+        drawn.append(draw_panel(case, labels, sequence, plane, grid.affine @ pixels))
+    return side_by_side(drawn)
 
 
-def draw_panel(
-    case: PreparedCase, labels: MetaTensor, sequence: str, plane: Plane, grid: Grid, positions: np.ndarray
-) -> Image.Image:
-    """Draw a sequence and the outlines of ``labels`` at ``positions``, which are indices of ``grid``."""
-    image, channel = case.sharpest_image, case.scan.channels.index(sequence)
-    smooth, nearest = (_sample(image, channel, grid, positions, mode) for mode in ("bilinear", "nearest"))
+def draw_panel(case: PreparedCase, labels: MetaTensor, sequence: str, plane: Plane, pixels: np.ndarray) -> Image.Image:
+    """Draw a sequence and the outlines of ``labels``. ``pixels`` maps a row and a column to millimetres."""
+    smooth, nearest = _sample(case.sharpest_image, case.scan.channels.index(sequence), pixels, "bilinear", "nearest")
     grey = np.clip((smooth + 3) / 8.5, 0, 1) * (nearest != 0)
     panel = Image.fromarray((255 * grey).astype(np.uint8)).convert("RGB")
-    _outline(panel, _sample(labels, 0, grid, positions, "nearest"))
+    _outline(panel, *_sample(labels, 0, pixels, "nearest"))
     _mark(panel, plane, sequence)
     return panel
 
@@ -101,15 +105,14 @@ def _thickest_place(masks: list[MetaTensor], grid: Grid, otherwise: np.ndarray) 
     return otherwise
 
 
-def _sample(image: MetaTensor, channel: int, grid: Grid, positions: np.ndarray, mode: str) -> np.ndarray:
-    """Sample at ``positions``, which are indices of ``grid``."""
+def _sample(image: MetaTensor, channel: int, pixels: np.ndarray, *modes: str) -> Iterator[np.ndarray]:
     values, sides = image.as_tensor()[None, channel : channel + 1].float(), np.array(image.shape[1:])
     # PyTorch counts from -1 to 1, and begins with the last axis.
-    to_image = np.linalg.solve(grid_of(image).affine, grid.affine)
-    to_unit = (from_matvec(np.diag(2 / sides), 1 / sides - 1) @ to_image)[2::-1]
-    places = torch.from_numpy(to_unit[:, :3] @ positions.reshape(3, -1) + to_unit[:, 3:]).float().T
-    padding = "zeros" if mode == "nearest" else "border"
-    return grid_sample(values, places[None, None, None], mode, padding, align_corners=False).view(SIDE, SIDE).numpy()
+    to_unit = (from_matvec(np.diag(2 / sides), 1 / sides - 1) @ np.linalg.solve(grid_of(image).affine, pixels))[2::-1]
+    places = torch.from_numpy((to_unit @ _PIXELS).astype(np.float32)).T[None, None, None]
+    for mode in modes:
+        padding = "zeros" if mode == "nearest" else "border"
+        yield grid_sample(values, places, mode, padding, align_corners=False).view(SIDE, SIDE).numpy()
 
 
 def _outline(panel: Image.Image, labels: np.ndarray) -> None:

@@ -12,10 +12,11 @@ from glioma_common.core.box import Box
 from glioma_common.core.geometry import box_of, crop, grid_of, resample
 from glioma_common.core.grid import Grid
 from glioma_common.core.labels import TUMOUR
+from glioma_common.core.percentiles import percentiles
 from glioma_common.core.scan import Scan
 from glioma_common.core.sequences import display_name
 from glioma_common.prediction.predictor import Prediction
-from glioma_common.report.picture import as_data_url, from_data_url
+from glioma_common.report.picture import as_jpeg, from_data_url
 from isal import isal_zlib
 from monai.data import MetaTensor
 from nibabel.orientations import io_orientation
@@ -127,19 +128,18 @@ def _probabilities(predicted: Prediction) -> dict[str, Any] | None:
 def _sheet(values: Tensor) -> dict[str, Any]:
     """Lay the sagittal slices one under another, in 8 bits, which leaves the voxels in their order."""
     sample = values[::4, ::4, ::4].numpy()
-    low, middle, bright, high = np.percentile(sample[sample != 0] if sample.any() else [0, 1], [0.05, 50, 99.5, 100])
+    low, middle, bright, high = percentiles(sample[sample != 0] if sample.any() else np.arange(2), 0.05, 50, 99.5, 100)
     scale = 240 / max(min(high, 2 * bright - middle) - low, 1e-9)
     grey = np.empty(values.shape, np.uint8)
     for start in range(0, len(grey), _SLAB):
         own, slab = values[start : start + _SLAB].numpy(), grey[start : start + _SLAB]
-        scaled = own * float(scale)
-        scaled += float(15 - low * scale)
+        scaled = own * scale
+        scaled += 15 - low * scale
         slab[:] = scaled.clip(0, 255, out=scaled)
         slab *= own != 0
     rows = grey.reshape(-1, grey.shape[2])
     # A browser decodes images of only so many rows.
-    sheets = [
-        as_data_url(Image.fromarray(part), quality=82, optimize=False)
-        for part in np.array_split(rows, math.ceil(len(rows) / 16000))
-    ]
+    parts = np.array_split(rows, math.ceil(len(rows) / 16000))
+    jpegs = (as_jpeg(Image.fromarray(part), quality=82, optimize=False) for part in parts)
+    sheets = [f"data:image/jpeg;base64,{b64encode(jpeg).decode()}" for jpeg in jpegs]
     return {"sheets": sheets, "white": min(round(15 + 1.1 * (bright - low) * scale), 255)}

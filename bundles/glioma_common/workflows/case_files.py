@@ -11,7 +11,7 @@ from glioma_common.formats.nifti import from_nibabel, save_nifti
 from glioma_common.prediction.images import mask_images, on_file_grid
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.report.axial import draw_lesions
-from glioma_common.report.picture import as_data_url, case_picture, from_data_url
+from glioma_common.report.picture import as_jpeg, case_picture
 from glioma_common.results.case_folder import CaseFolder, Saver
 from glioma_common.results.stored_masks import CURRENT, MASKS_NAME, MODELS, save_masks
 
@@ -45,8 +45,7 @@ def seg_content(mask: Prediction, result: CaseResult) -> tuple[np.ndarray, tuple
 def picture_files(folder: CaseFolder, mask: Prediction, result: CaseResult) -> dict[Path, Saver]:
     prepared = mask.prepared
     drawn = {"pred": mask.labels} | ({"truth": prepared.truth.values} if prepared.truth else {})
-    urls = {name: as_data_url(case_picture(prepared, labels)) for name, labels in drawn.items()}
-    urls["lesions"] = draw_lesions(mask, result.lesions)
-    return {
-        folder.picture(name): partial(Path.write_bytes, data=from_data_url(url)) for name, url in urls.items() if url
-    }
+    pictures = {name: case_picture(prepared, labels) for name, labels in drawn.items()}
+    if result.lesions:
+        pictures["lesions"] = draw_lesions(mask, result.lesions)
+    return {folder.picture(name): partial(Path.write_bytes, data=as_jpeg(each)) for name, each in pictures.items()}

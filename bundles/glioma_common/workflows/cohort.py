@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -16,7 +17,7 @@ from glioma_common.location.atlas import require_atlas
 from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.dataset import CaseDataset
 from glioma_common.prepare.prepared import FailedCase
-from glioma_common.prepare.strip import StripSkull
+from glioma_common.prepare.strip import FIRST_EXAM_STRIPPED, StripSkull
 from glioma_common.progress import progress, working_on
 from glioma_common.results.fuller_case import keep_fuller_case
 from glioma_common.results.matching import Arrival
@@ -128,7 +129,7 @@ def _do_pending(
     writer: ResultWriter,
     arrivals: Mapping[int, Arrival],
     shared: CaseRecord,
-    warm_up: Callable[[Case], None],
+    warm_up: Callable[[Case, Future], None],
 ) -> list[CaseResult]:
     """Do those of the dataset's cases, by their indices, whose results are not current. Return all ranks' failures."""
     store, study, pending = writer.store, writer.store.record, []
@@ -147,16 +148,19 @@ def _do_pending(
     return [result for each in gather(writer.failures) for result in each]
 
 
-def _warm_up(evaluator: SegmentingEngine, strip: StripSkull, wanted: Subset, case: Case) -> None:
+def _warm_up(evaluator: SegmentingEngine, strip: StripSkull, wanted: Subset, case: Case, reading: Future) -> None:
     """Load what the first case will need for its prediction and its files."""
     subset = tuple(sequence for sequence in case.sequences if sequence in wanted)
     with suppress(Exception):  # the case will meet the same error, and report it
         if case.series:  # a scanner's images have the skull
             strip.warm_up()
+        if case.series and len(subset) > 1:  # stripping takes every core, but registration only one
+            reading.add_done_callback(lambda _: FIRST_EXAM_STRIPPED.set())
+            FIRST_EXAM_STRIPPED.wait()
         for member in evaluator.predictor.members:
             member.inferer.warm_up(member.network, subset)
         if case.series:
-            import_module("glioma_common.formats.dicom.seg")
+            import_module("glioma_common.formats.dicom.seg").warm_up()
 
 
 def _write_summaries(evaluator: SegmentingEngine, writer: ResultWriter, failures: Sequence[CaseResult]) -> None:

@@ -24,6 +24,12 @@ SEGMENTS = {
     ENHANCING: ("Enhancing tumour", Code("C113842", "NCIt", "Enhancing Lesion"), (240, 228, 66)),
     CAVITY: ("Resection cavity", codes.SCT.OperativeSite, (229, 143, 255)),
 }
+_ALGORITHM = highdicom.AlgorithmIdentificationSequence(PRODUCT, codes.DCM.ArtificialIntelligence, __version__)
+
+
+def warm_up() -> None:
+    """Have highdicom read its tables of the standard, which takes longer than making a SEG."""
+    highdicom.AlgorithmIdentificationSequence.from_sequence(_ALGORITHM)
 
 
 def make_seg(
@@ -46,7 +52,6 @@ def make_seg(
     shown = _segments_of(regions, has_cavity=bool((labels == CAVITY).any()))
     numbers = np.array([[0, *shown].index(label) if label in shown else 0 for label in range(CAVITY + 1)], np.uint8)
     pixels = numbers[labels]
-    algorithm = highdicom.AlgorithmIdentificationSequence(PRODUCT, codes.DCM.ArtificialIntelligence, __version__)
     segments = [
         highdicom.seg.SegmentDescription(
             number,
@@ -54,7 +59,7 @@ def make_seg(
             codes.SCT.MorphologicallyAbnormalStructure,
             code,
             "SEMIAUTOMATIC" if is_corrected else "AUTOMATIC",
-            algorithm,
+            _ALGORITHM,
             anatomic_regions=[codes.SCT.Brain],
             display_color=highdicom.color.CIELabColor.from_rgb(*colour),
         )

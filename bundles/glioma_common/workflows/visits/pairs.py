@@ -18,7 +18,7 @@ from glioma_common.prediction.predictor import Prediction
 from glioma_common.prepare.alignment_score import SAME_HEAD
 from glioma_common.prepare.dataset import failure
 from glioma_common.report.axial import draw_visits
-from glioma_common.report.picture import from_data_url
+from glioma_common.report.picture import as_jpeg
 from glioma_common.storage.files import atomic, read_json, write_json
 from glioma_common.workflows.stored import open_mask
 from glioma_common.workflows.visits.same_sequences import read_saved_mask
@@ -74,7 +74,7 @@ class Pairs:
                 placement = self.placement(earlier.visit, later.visit)
                 assert placement is not None
                 masks, shared = [self._open(earlier), self._open(later)], shared_sequences(earlier.visit, later.visit)
-                partial.write_bytes(from_data_url(draw_visits(masks, placement, shared)))
+                partial.write_bytes(as_jpeg(draw_visits(masks, placement, shared)))
         return path if path.exists() else None
 
     def remove_outdated(self, visits: Sequence[Visit]) -> None:
