@@ -22,10 +22,14 @@ def foreground(file: ImageFile, channel: int = 0, channels: int = 1) -> Volume |
     if part.dtype.kind == "f":
         part[~np.isfinite(part)] = background
     # Any intensity scale has to fit float32, squares included.
-    scale = np.sign(file.slope) / max(float(part.max()) - background, background - float(part.min()))
+    largest = max(float(part.max()) - background, background - float(part.min()))
+    scale = np.sign(file.slope) / largest
     values = np.empty(box.shape, dtype=np.float32)
-    for plane, own in zip(values, part, strict=True):  # a plane of float64 stays in the processor's cache
-        np.multiply(own.astype(np.float64) - background if background else own, scale, out=plane, dtype=np.float64)
+    if part.dtype.itemsize <= 2 and not background:  # such small whole numbers round alike in either precision
+        np.divide(part, np.float32(np.sign(file.slope) * largest), out=values)
+    else:
+        for plane, own in zip(values, part, strict=True):  # a plane of float64 stays in the processor's cache
+            np.multiply(own.astype(np.float64) - background if background else own, scale, out=plane, dtype=np.float64)
     return Volume(file.path, file.grid, box.mirrored(backwards), values, unit=float(file.slope / scale))
 
 

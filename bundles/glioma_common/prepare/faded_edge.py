@@ -17,9 +17,12 @@ def trim_faded_edge(values: np.ndarray) -> None:
     if max(reach) > 1 and not _is_standardised(values[::4, ::4, ::4]):
         inside, near = values != 0, np.ones(reach, bool)
         edge = np.unravel_index(np.flatnonzero(inside & ~erode(inside, near)), values.shape)
-        offsets = np.argwhere(near) - np.floor_divide(reach, 2)
-        around = np.ravel_multi_index(tuple(np.array(edge)[:, None] + offsets.T[..., None]), values.shape, mode="clip")
-        values[edge] *= values[edge] >= MOSTLY_BACKGROUND * values.take(around).max(axis=0)
+        x, y, z = (
+            (own + np.arange(side)[:, None] - side // 2).clip(0, size - 1)
+            for own, side, size in zip(edge, reach, values.shape, strict=True)
+        )
+        around = (x[:, None, None] * values.shape[1] + y[:, None]) * values.shape[2] + z
+        values[edge] *= values[edge] >= MOSTLY_BACKGROUND * values.take(around).max(axis=(0, 1, 2))
 
 
 def _is_standardised(values: np.ndarray) -> bool:

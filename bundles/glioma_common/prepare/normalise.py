@@ -27,7 +27,8 @@ class NormalizeSequencesd(MapTransform):
             values = channel[brain]
             if values.size:
                 sample = values[:: 1 + values.size // 200_000].astype(np.float64)
-                trimmed = np.clip(sample, *percentiles(sample, 0.1, 99.9))
+                low, high = percentiles(sample, 0.1, 99.9)
+                trimmed = sample.clip(low, high)
                 mean, deviation = float(trimmed.mean()), float(trimmed.std() or sample.std() or 1)
                 values -= mean
                 values /= deviation

@@ -67,8 +67,8 @@ def itk_image(volume: Volume, outline: bool = False) -> Any:
 
     spacing = np.array(volume.grid.spacing)
     box = volume.box.widened(np.ceil(10 / spacing).astype(int))
-    limits = percentiles(volume.values[::2, ::2, ::2], 0.1, 99.9)
-    values = torch.from_numpy((volume.values != 0) if outline else volume.values.clip(*limits)).float()
+    low, high = percentiles(volume.values[::2, ::2, ::2], 0.1, 99.9)
+    values = torch.from_numpy((volume.values != 0) if outline else volume.values.clip(low, high)).float()
     steps = np.maximum(np.rint(WORKING_SPACING_MM / spacing), 1).astype(int)
     for axis, own in enumerate(volume.box.within(box)[1:]):
         # As a matrix, so that only the voxels that are kept are smoothed, and the background need not be added first.

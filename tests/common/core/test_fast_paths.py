@@ -1,17 +1,21 @@
 """Each shortcut that is there for speed gives what the plain way gives."""
 
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 from glioma_common.core.box import Box, move
+from glioma_common.core.geometry import multiply_along
 from glioma_common.core.grid import Grid
 from glioma_common.core.morphology import CUBE, dilate, erode, fill_holes, largest_piece
 from glioma_common.core.volume import Volume
 from glioma_common.formats.foreground import foreground
 from glioma_common.formats.nifti import from_array, read_nifti, save_nifti
+from glioma_common.prepare.alignment_score import _sum_around
 from glioma_common.prepare.faded_edge import MOSTLY_BACKGROUND, trim_faded_edge
 from nibabel.eulerangles import euler2mat
 from scipy import ndimage
@@ -52,6 +56,31 @@ def test_the_foreground_does_not_depend_on_the_layout_in_memory(kind, background
         file.stored = same[..., None]
         found = foreground(file)
         assert found.box == box and np.array_equal(found.values, plain.astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_whole_numbers_have_the_fingerprint_of_the_same_numbers_as_floats(seed):
+    random, kind = np.random.default_rng(seed), (np.int16, np.uint16)[seed % 2]
+    values = np.pad(random.integers(np.iinfo(kind).min, random.integers(2, np.iinfo(kind).max), (30, 30, 30)), 2)
+    files = [from_array(values.astype(each), np.eye(4), Path()) for each in (kind, np.float32)]
+    for slope in (0.5, -2.0):
+        assert len({foreground(replace(file, slope=slope)).fingerprint() for file in files}) == 1
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_banded_matrix_is_applied_as_a_whole_one(axis):
+    random = np.random.default_rng(axis)
+    values = random.random((70, 61, 83), np.float32)
+    matrix = ndimage.gaussian_filter(np.eye(values.shape[axis], dtype=np.float32), (1.5, 0))[::2]
+    found = multiply_along(torch.from_numpy(values), axis, torch.from_numpy(matrix))
+    assert np.allclose(found, np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_neighbours_are_summed_as_a_filter_sums_them(seed):
+    random = np.random.default_rng(seed)
+    values, size = random.random(random.integers(1, 9, 3), np.float32), random.choice((3, 5, 7), 3)
+    assert np.allclose(_sum_around(values, size), ndimage.convolve(values, np.ones(size), mode="constant"))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
