@@ -3,11 +3,15 @@
 import json
 import shutil
 import socket
+import threading
 
 import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+from glioma_common.prepare import StripSkull
+from glioma_common.prepare.merge import merge
+from glioma_graph import GraphInferer
 
 from helpers import BRIEF, cases_of, contents, description, mask_of, refused, rows, run, save
 from independent import complaints_about, read_with_dcmqi
@@ -44,6 +48,31 @@ def test_an_export_gives_the_mask_of_its_nifti_and_a_seg_of_it(graph_run, tmp_pa
     assert described == [(code, "AUTOMATIC") for code in ("6574001", "79654002", "C113842")]
     assert np.array_equal(np.take([0, 1, 2, 4], read_with_dcmqi(path, mask, tmp_path)), mask.dataobj)
     assert complaints_about(path) == []
+
+
+def test_the_network_is_loaded_while_the_first_exam_is_aligned(graph_run, tmp_path, monkeypatch):
+    order, is_loaded, export = [], threading.Event(), write_exam(tmp_path / "in")
+
+    def strip(*_):
+        order.append("stripped")
+        return []
+
+    def warm_up(*_):
+        order.append("loaded")
+        is_loaded.set()
+
+    def merge_once_loaded(*arguments):
+        is_loaded.wait(60)
+        order.append("read")
+        return merge(*arguments)
+
+    monkeypatch.setattr(StripSkull, "__call__", strip)
+    monkeypatch.setattr(GraphInferer, "warm_up", warm_up)
+    monkeypatch.setattr("glioma_common.prepare.load.merge", merge_once_loaded)
+    for output in ("first", "second"):
+        is_loaded.clear()
+        run("graph", "inference", dataset_dir=export, model_dir=graph_run, output_dir=tmp_path / output)
+    assert order == ["stripped", "loaded", "read"] * 2
 
 
 def test_nothing_but_the_seg_names_the_patient_and_no_connection_is_made(

@@ -93,13 +93,14 @@ def multiply_along(values: Tensor, axis: int, matrix: Tensor) -> Tensor:
     before, after = values.shape[:axis], values.shape[axis + 1 :]
     flat = values.reshape(before.numel(), -1, after.numel()).numpy()
     result = np.empty((len(flat), len(matrix), after.numel()), np.float32)
-    bands, count, lines = [], 4 if after else 24, max(_CACHED // flat[0].size, 1)
-    for start in range(0, len(matrix), count):
-        rows = matrix[start : start + count].numpy()
+    rows_at_once = 4 if after else 24  # along the last axis, short products are slow
+    lines_at_once, bands = max(_CACHED // flat[0].size, 1), []
+    for start in range(0, len(matrix), rows_at_once):
+        rows = matrix[start : start + rows_at_once].numpy()
         used = np.flatnonzero(rows.any(axis=0)).tolist() or [0]
-        bands.append((slice(start, start + count), band := slice(used[0], used[-1] + 1), rows[:, band]))
-    for first, (outputs, band, weights) in product(range(0, len(flat), lines), bands):
-        given, part = flat[first : first + lines, band], result[first : first + lines, outputs]
+        bands.append((slice(start, start + rows_at_once), band := slice(used[0], used[-1] + 1), rows[:, band]))
+    for first, (outputs, band, weights) in product(range(0, len(flat), lines_at_once), bands):
+        given, part = flat[first : first + lines_at_once, band], result[first : first + lines_at_once, outputs]
         if after:
             np.matmul(weights, given, out=part)
         else:

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def percentiles(values: np.ndarray, *ranks: float) -> list[float]:
-    """Do as ``np.percentile`` does. NumPy finds one place at a time several times faster than it finds a few."""
+    """Do as ``np.percentile`` does, for one or more finite values. One rank at a time is several times faster."""
     ordered, found = values.flatten("K"), []
     for rank in ranks:
         below, share = divmod((len(ordered) - 1) * rank / 100, 1)

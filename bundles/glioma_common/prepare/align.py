@@ -1,5 +1,6 @@
 """Finding where each sequence lies, and which of them show one head."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,8 @@ SURE_SCORE = 0.25  # no sequence that has moved scores this well
 FAINT_SCORE, SAME_SKULL = 0.015, 0.1
 MOVED_MM = 2.0  # the networks are trained to tolerate less
 SLIGHT_MM = 0.5  # in three of four real pairs, a move under this scored worse than the headers did
+
+ALIGNING_HAS_BEGUN = threading.Event()  # it takes only one core for each sequence, so other work may wait for it
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class AlignSequences:
         self.registration = auto_always_or_never("registration", registration)
 
     def __call__(self, exam: Exam) -> Iterator[Finding]:
+        ALIGNING_HAS_BEGUN.set()
         anchor = exam.anchor = exam.brain.source if exam.brain else exam.best_first()[0]
         sequences = sorted(exam.best_first(), key=lambda each: each is not anchor)
         poses = self._place(sequences, exam.brain.mask if exam.brain else None, exam.memo)

@@ -1,6 +1,5 @@
 """Telling the brain from what lies around it."""
 
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -21,7 +20,6 @@ from glioma_common.prepare.surface import measure_surface, without_background_no
 
 STRIPPER_ORDER = ("t1", "t1c", "flair", "t2")  # deepbet was trained on T1
 ALREADY_STRIPPED = 0.9  # of the tissue lies in the brain that is found
-FIRST_EXAM_STRIPPED = threading.Event()  # from then on, work that can wait has a core to itself
 
 
 class StripSkull:
@@ -63,7 +61,6 @@ class StripSkull:
                     each, FindingCode.SKULL, f"{each.name} shows the skull, and --skull_strip is never."
                 )
         yield from self._strip_best_head(exam)
-        FIRST_EXAM_STRIPPED.set()
         for each in exam.sequences.values():
             if (
                 surfaces[each].has_background_noise
@@ -121,4 +118,4 @@ def _widened(mask: Volume, margin_mm: float) -> Volume:
 def _share_inside(head: Acquisition, mask: Volume) -> float:
     strength = np.abs(head.volume.values[::2, ::2, ::2])
     inside = move(mask.values, mask.box, head.volume.box)[::2, ::2, ::2]
-    return float(inside[strength > 0.25 * percentiles(strength[inside], 50)[0]].mean())
+    return float(inside[strength > 0.25 * percentiles(strength[inside], 50)[0]].mean()) if inside.any() else 0.0

@@ -16,7 +16,7 @@ _FOR_OEDEMA = ("flair", "t2", "t1c", "t1")
 
 
 def draw_lesions(mask: Prediction, lesions: Sequence[Lesion]) -> Image.Image:
-    """Draw the largest lesions, and their further measurable nodules, each in the plane of its diameters."""
+    """Draw the largest of one or more lesions, and their further measurable nodules, in the planes of the diameters."""
     shown: list[tuple[str, Lesion | Nodule, Sequence[str]]] = []
     for lesion in lesions[:LESIONS_SHOWN]:
         shown.append((str(lesion.number), lesion, ("t1c",) if lesion.measured_on == "enhancing" else _FOR_OEDEMA))

@@ -15,9 +15,10 @@ from glioma_common.core.sequences import Subset
 from glioma_common.errors import InputError, at_least
 from glioma_common.location.atlas import require_atlas
 from glioma_common.prediction.predictor import Prediction
+from glioma_common.prepare.align import ALIGNING_HAS_BEGUN
 from glioma_common.prepare.dataset import CaseDataset
 from glioma_common.prepare.prepared import FailedCase
-from glioma_common.prepare.strip import FIRST_EXAM_STRIPPED, StripSkull
+from glioma_common.prepare.strip import StripSkull
 from glioma_common.progress import progress, working_on
 from glioma_common.results.fuller_case import keep_fuller_case
 from glioma_common.results.matching import Arrival
@@ -143,6 +144,7 @@ def _do_pending(
     if any(gather(bool(pending))) and rank() == 0:
         store.clear_summaries()
     if pending and evaluator.models:
+        ALIGNING_HAS_BEGUN.clear()
         evaluator.cases.while_first_is_read = partial(warm_up, arrivals[pending[0]].case)
     evaluator.run_on(pending, "Scoring" if writer.is_scored else "Segmenting" if evaluator.models else "Measuring")
     return [result for each in gather(writer.failures) for result in each]
@@ -154,9 +156,9 @@ def _warm_up(evaluator: SegmentingEngine, strip: StripSkull, wanted: Subset, cas
     with suppress(Exception):  # the case will meet the same error, and report it
         if case.series:  # a scanner's images have the skull
             strip.warm_up()
-        if case.series and len(subset) > 1:  # stripping takes every core, but registration only one
-            reading.add_done_callback(lambda _: FIRST_EXAM_STRIPPED.set())
-            FIRST_EXAM_STRIPPED.wait()
+        if case.series and len(subset) > 1:  # reading and stripping take every core
+            reading.add_done_callback(lambda _: ALIGNING_HAS_BEGUN.set())
+            ALIGNING_HAS_BEGUN.wait()
         for member in evaluator.predictor.members:
             member.inferer.warm_up(member.network, subset)
         if case.series:

@@ -83,6 +83,13 @@ def test_a_margin_of_2_mm_is_kept(tmp_path):
     assert data[AUXILIARY].brain.shape[1:] == tuple(np.add(Box.around(BRAIN).shape, (0, 0, 2)))
 
 
+def test_a_trusted_brain_of_one_slice_is_kept(tmp_path):
+    for level in (BRAIN.shape[2] // 2, BRAIN.shape[2] // 2 + 1):  # one of them lies between the sampled slices
+        thin = Stripper(BRAIN & (np.arange(BRAIN.shape[2]) == level))
+        data = load(tmp_path, {"strip#stripper": thin.__call__, "trust_inputs": True}, flair=head(FLAIR, 3))
+        assert data[AUXILIARY].brain.shape[3] == 1
+
+
 def test_no_mask_is_made_of_an_implausible_brain_or_an_unstripped_head(tmp_path):
     with refused("No plausible brain", "flair.nii.gz"):
         stripped(tmp_path, Stripper(ndimage.binary_erosion(BRAIN, iterations=10)), flair=head(FLAIR))
