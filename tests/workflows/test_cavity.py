@@ -6,6 +6,7 @@ import pydicom
 import pytest
 from glioma_common.core.labels import TUMOUR_AND_CAVITY
 from glioma_common.prediction.model import Model, save_model
+from glioma_common.workflows.study import report_study
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -104,6 +105,36 @@ def test_a_visit_before_surgery_has_core_in_the_place_of_a_cavity(segment, tmp_p
     output = segment(dataset_dir=listed, patient_dates=dates)
     assert float(cases_of(output)["p"]["cavity_ml"]) == 0 and not list(output.glob("p/*cavity*"))
     assert (mask_of(output, "p")[CAVITY] == 1).all()
+
+
+@pytest.mark.parametrize("visit_date", ["2024-01-10", ""], ids=["dated", "dated later"])
+def test_a_later_date_of_surgery_changes_only_masks_that_nobody_has_accepted(segment, tmp_path, visit_date):
+    listed, dates = tmp_path / "list.csv", tmp_path / "dates.csv"
+    row = "patient,date,flair,t1c\np,{},in/p/p_flair.nii.gz,in/p/p_t1c.nii.gz"
+    listed.write_text(row.format(visit_date))
+    dates.write_text("patient,surgery_date\np,2024-01-11")
+    output = segment(dataset_dir=listed)
+    version = cases_of(output)["p"]["mask_version"]
+    assert report_study(output, dates).results[0].has_finding("new_surgery_date") == bool(visit_date)
+
+    (output / "review.csv").write_text(f"case,verdict,mask_version\np,accept,{version}\n")
+    listed.write_text(row.format("2024-01-10"))
+    case = cases_of(segment(dataset_dir=listed))["p"]
+    assert (case["mask_version"], case["review"]) == (version, "accept") and "new_surgery_date" not in case["findings"]
+
+    (output / "review.csv").unlink()
+    assert report_study(output).results[0].has_finding("new_surgery_date")
+    case = cases_of(segment(dataset_dir=listed))["p"]
+    assert float(case["cavity_ml"]) == 0 and "new_surgery_date" not in case["findings"]
+
+
+def test_an_accepted_mask_that_other_settings_replace_is_made_with_the_date_of_surgery(segment, tmp_path):
+    listed, dates = tmp_path / "list.csv", tmp_path / "dates.csv"
+    listed.write_text("patient,date,flair,t1c\np,2024-01-10,in/p/p_flair.nii.gz,in/p/p_t1c.nii.gz")
+    dates.write_text("patient,surgery_date\np,2024-01-11")
+    output = segment(dataset_dir=listed)
+    (output / "review.csv").write_text(f"case,verdict,mask_version\np,accept,{cases_of(output)['p']['mask_version']}")
+    assert float(cases_of(segment(dataset_dir=listed, patient_dates=dates, min_lesion_ml=0.4))["p"]["cavity_ml"]) == 0
 
 
 def test_a_real_cavity_label_is_scored_apart_from_the_mean(segment, tmp_path):

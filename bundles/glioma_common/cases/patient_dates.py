@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _DATES = {"surgery_date": "surgery|operation|resection|op", "baseline_date": "baseline"}
 _COLUMNS = {"patient": "|".join(OTHER_COLUMNS[column] for column in ("patient", "mrn", "case"))}
 _COLUMNS |= {column: f"(date ?(of )?)?({event})( ?date)?( [dmy ]+)?" for column, event in _DATES.items()}
+HOW_TO_DATE = "Put each visit's date in its folder's name, as in P1/2024-04-15, and run segment again."
 _NONE: list[str | None] = [None, None]
 
 
@@ -56,9 +57,8 @@ def add_patient_dates(cases: Sequence[Case], patient_dates: object) -> None:
     if unknown:
         logger.warning("%s: no case belongs to the patient %s. Use the names in cases.csv.", path, ", ".join(unknown))
     if undated := sorted({case.name for case in cases if (case.surgery_date or case.baseline_date) and not case.date}):
-        logger.warning(
-            "These visits have no clear date, so --patient_dates is not applied to them: %s.", ", ".join(undated)
-        )
+        message = "These visits have no clear date, so they cannot be compared with --patient_dates: %s. %s"
+        logger.warning(message, ", ".join(undated), HOW_TO_DATE)
 
 
 def remember_patient_dates(store: ResultStore, cases: Sequence[Case], patient_dates: object) -> None:

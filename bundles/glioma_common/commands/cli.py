@@ -13,6 +13,7 @@ from glioma_common.commands.keys import refuse_mistyped_options
 from glioma_common.commands.options import Folder, Subcommand, names_own_code, shared_options
 from glioma_common.commands.short import SHORT_COMMANDS
 from glioma_common.commands.startup import quick_exit, quick_imports
+from glioma_common.core.finding import FindingCode
 from glioma_common.errors import InputError, input_error_behind, nearest, true_or_false
 from glioma_common.storage.files import read_json
 from glioma_common.storage.paths import as_path
@@ -66,6 +67,9 @@ def _report(output_dir: Path, patient_dates: str | None = None, location: str | 
     study = report_study(output_dir, patient_dates, with_location)
     cases = counted(len(study.results), "case")
     print(f"The tables cover {cases}. To see the results, open {output_dir / 'report.html'}")
+    if undated := sum(result.has_finding(FindingCode.NEW_SURGERY_DATE) for result in study.results):
+        advice = FindingCode.NEW_SURGERY_DATE.advice
+        print(f"In {counted(undated, 'mask')}, the date of surgery would help to find the cavity. {advice}")
     if failed := [result for result in study.results if result.status == "failed"]:
         print(f"{len(failed)} of them failed. {failed[0].name}: {failed[0].findings[0]}")
 

@@ -198,6 +198,10 @@ class FindingCode(StrEnum):
         auto(), NOTE, False, "Model was tuned on this patient",
         "For a fair score, evaluate on other patients, or train with --folds.",
     )
+    NEW_SURGERY_DATE = (
+        auto(), NOTE, True, "Date of surgery not yet used",
+        "Repeat your segment command. Accepted and corrected masks stay as they are.",
+    )
     REVIEW_OUTDATED = (
         auto(), NOTE, False, "Mask changed since its review",
         "Review the case again.",

@@ -4,15 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from glioma_common.core.case import MASK, Case
 from glioma_common.core.privacy import name_hash
+from glioma_common.core.verdict import ACCEPT, Verdict
 from glioma_common.errors import InputError
 from glioma_common.results.case_folder import CaseFolder, make_room
 from glioma_common.results.record import RECORD_FORMAT, RECORD_NAME, CaseRecord, StudyRecord, is_study, own_outputs
 from glioma_common.results.stored_case import StoredCase
+from glioma_common.results.verdict_files import read_verdicts, verdict_stamps
+from glioma_common.results.verdicts import verdict_on
 from glioma_common.storage.files import content_hash, file_hash, passing_over_files_in_use, read_json
 from glioma_common.storage.lock import waiting_lock
 from glioma_common.storage.paths import is_image
@@ -83,6 +87,13 @@ class ResultStore:
             raise InputError(f"{self.path} has no case {name}.")
         return StoredCase.of(self[name], record, self.record)
 
+    def is_accepted(self, result: dict[str, Any]) -> bool:
+        """Tell of a stored result's mask. It asks anew each time, since people may be reviewing during a run."""
+        if not result.get("mask_version"):
+            return False
+        verdicts = _verdicts_in(self.path, verdict_stamps(self.path))
+        return verdict_on(verdicts, result["mask_version"]) == ACCEPT
+
     def refuse_losses(self, cases: Sequence[Case], dataset: Path, *, writes_masks: bool, scored: bool) -> None:
         """Refuse a folder where something could be lost, or where scores and a study would mix."""
         if dataset.resolve() in (self.path.resolve(), *((self.path / name).resolve() for name in SUMMARIES + SCORES)):
@@ -141,3 +152,8 @@ class ResultStore:
                 for leftover in (path for name in SUMMARIES + SCORES for path in self.path.glob(f".partial-*-{name}")):
                     leftover.unlink()
             yield
+
+
+@lru_cache(maxsize=1)
+def _verdicts_in(study: Path, stamps_of_files: tuple) -> list[Verdict]:
+    return read_verdicts(study)

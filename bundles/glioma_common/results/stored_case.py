@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from glioma_common.core.case import BRAIN_MASK, WHOLE_CASE, Case, Source
-from glioma_common.core.finding import FindingCode
+from glioma_common.core.finding import Finding, FindingCode
+from glioma_common.core.labels import CAVITY_REGION
 from glioma_common.core.result import CaseResult
+from glioma_common.core.verdict import ACCEPT
 from glioma_common.formats.hashes import case_hashes
 from glioma_common.results.case_folder import CaseFolder
 from glioma_common.results.record import CaseRecord, StudyRecord
@@ -50,6 +52,18 @@ class StoredCase:
             )
         return case
 
+    def surgery_date_findings(self) -> list[Finding]:
+        """Say so if the present date of surgery could change the cavity in a mask that nobody has accepted."""
+        now, then = self.case, replace(self.case, surgery_date=as_date(self.record.visit.get("surgery_date")))
+        may_change = (now.is_before_surgery, now.is_after_surgery) != (then.is_before_surgery, then.is_after_surgery)
+        if now.is_before_surgery and not self.result.cavity_ml:
+            may_change = False
+        is_open = self.result.mask_source == "model" and self.result.review != ACCEPT
+        if not (may_change and is_open and CAVITY_REGION in self.record.regions):
+            return []
+        message = "This mask was made without the present date of surgery, which helps to find the cavity."
+        return [FindingCode.NEW_SURGERY_DATE.finding(message)]
+
     def as_outdated(self, message: str) -> Self:
         """Return the case with no figures."""
         own = self.result
@@ -58,7 +72,10 @@ class StoredCase:
 
 
 def visit_of(case: Case) -> dict[str, Any]:
-    return {"date": case.date and case.date.isoformat(), "date_text": case.date_text, "section": case.section}
+    """``surgery_date`` is the one that the mask was made with. A visit with no date of its own uses none."""
+    dates = {"date": case.date, "surgery_date": case.date and case.surgery_date}
+    written = {key: day and day.isoformat() for key, day in dates.items()}
+    return {**written, "date_text": case.date_text, "section": case.section}
 
 
 def add_remembered_dates(case: Case, study: StudyRecord) -> None:

@@ -55,6 +55,8 @@ def write_study(
         by_name |= {each.result.name: each.result for each in cases}
         study = StudyResults([by_name[name] for name in sorted(by_name)], scored=record.scored_cases is not None)
         apply_verdicts(study.results, verdicts)
+        for stored in cases:
+            stored.result.findings += stored.surgery_date_findings()
         rename_cases_in_log(store.path, study.results)
         for course in compare_visits(cases, segment_again):
             study.changes += course.changes

@@ -7,9 +7,11 @@ from typing import Any
 
 from glioma_common.core.case import Case
 from glioma_common.core.finding import FindingCode
+from glioma_common.core.scan import Scan
 from glioma_common.errors import DivergedError, InputError
 from glioma_common.prediction.model import Model
 from glioma_common.progress import progress_bar
+from glioma_common.storage.files import json_field
 from glioma_common.storage.lock import locked, remove_partial_files
 from glioma_common.storage.ranks import first_rank_only, launched_ranks, rank, rank_count
 from glioma_common.training.cache import CachedCases
@@ -91,7 +93,10 @@ def train_resumably(
                     cleanup.enter_context(closing(make_monitor())).attach(trainer)
             _run_keeping_best_weights(trainer)
         run_folder.finish()
-    logger.info("Training has finished. The best weights are in %s.", run_folder.path)
+    if earlier and json_field(run_folder.path / "model.json", "weights_sha256") == earlier.weights_sha256:
+        logger.info("Training has finished, with no gain. %s holds the starting weights.", run_folder.path)
+    else:
+        logger.info("Training has finished. The best weights are in %s.", run_folder.path)
 
 
 def _run_keeping_best_weights(trainer: ResumableTrainer) -> None:
@@ -121,13 +126,21 @@ def check_training_data(training: CachedCases, validation: CachedCases, earlier:
     if faults:
         raise InputError("\n".join(faults))
     trained = {fingerprint: scan.name for scan in training.scans for fingerprint in scan.fingerprints.values()}
+    _warn_of_accepted_masks(validation.scans)
     for scan in validation.scans:
-        if any(finding.code == FindingCode.MODEL_LABELLED for finding in scan.findings):
-            logger.warning(
-                "The mask of %s was accepted without changes, so the weights that drew it will score too high on it.",
-                scan.name,
-            )
         if twins := [trained[fingerprint] for fingerprint in scan.fingerprints.values() if fingerprint in trained]:
             raise InputError(f"The validation case {scan.name} has the same voxels as the training case {twins[0]}.")
         if earlier and earlier.has_seen(scan):
             logger.warning("The starting weights were trained on %s, so they will score too high on it.", scan.name)
+
+
+def _warn_of_accepted_masks(scans: Sequence[Scan]) -> None:
+    accepted = [scan for scan in scans if any(each.code == FindingCode.MODEL_LABELLED for each in scan.findings)]
+    for scan in accepted:
+        message = "The mask of %s was accepted without changes, so the weights that drew it will score too high on it."
+        logger.warning(message, scan.name)
+    if len(accepted) == len(scans):
+        logger.warning(
+            "No validation mask was corrected, so training can hardly beat the weights that drew them. "
+            "Correct more masks, or give --val_dataset_dir a folder of other patients whose masks you have corrected."
+        )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +14,6 @@ from glioma_common.core.case import MASK, Case
 from glioma_common.core.finding import WARNING, Finding, FindingCode
 from glioma_common.core.result import CaseResult
 from glioma_common.core.series import Series, redact
-from glioma_common.core.verdict import ACCEPT, Verdict
 from glioma_common.errors import InputError
 from glioma_common.formats import read_source
 from glioma_common.formats.dicom.files import cause_of
@@ -29,8 +28,6 @@ from glioma_common.results.case_folder import REGISTERED_NAMES, VIEW_NAME, CaseF
 from glioma_common.results.record import RECORD_NAME, CaseRecord
 from glioma_common.results.store import ResultStore
 from glioma_common.results.stored_masks import scan_to_record
-from glioma_common.results.verdict_files import read_verdicts, verdict_stamps
-from glioma_common.results.verdicts import verdict_on
 from glioma_common.storage.lock import remove_partial_files
 from glioma_common.storage.paths import as_path
 from glioma_common.workflows.case_files import mask_files, picture_files, seg_content
@@ -123,17 +120,10 @@ class ResultWriter:
                 # The file is the earlier model's mask again, which must not be recorded as a person's.
                 raise InputError("Its correction was undone during this run. Run the command again to segment it.")
             earlier = folder.record.result
-            if earlier.get("mask_version") != result.mask_version and self._is_accepted(earlier):
+            if earlier.get("mask_version") != result.mask_version and self.store.is_accepted(earlier):
                 folder.keep_accepted_mask(earlier["mask_version"])
             result.succeed(earlier)
             folder.commit(partials, replace(record, result=result.to_record()))
-
-    def _is_accepted(self, result: dict[str, Any]) -> bool:
-        """Ask anew each time, since people may be reviewing during the run."""
-        if not result.get("mask_version"):
-            return False
-        verdicts = _verdicts_in(self.store.path, verdict_stamps(self.store.path))
-        return verdict_on(verdicts, result["mask_version"]) == ACCEPT
 
     def _images(self, done: Segmented) -> dict[str, Nifti1Image]:
         """Return the images besides the masks, by the endings of their names."""
@@ -155,7 +145,7 @@ class ResultWriter:
         self.failures.append(result)
         with suppress(OSError, InputError), self.store.changing_cases():  # the tables of this run still list it
             earlier = folder.record
-            still_hold = not is_input_at_fault or folder.corrections() or self._is_accepted(earlier.result)
+            still_hold = not is_input_at_fault or folder.corrections() or self.store.is_accepted(earlier.result)
             if earlier.result.get("volumes") and still_hold and not self.is_scored:
                 result = CaseResult.from_record(earlier.result)
                 message = f"These are the results of an earlier run, since the latest one failed: {error}"
@@ -168,11 +158,6 @@ class ResultWriter:
                 result.succeed(earlier.result)
             record = folder.record if earlier.voxels else self.planned.get(case.name, earlier)
             replace(record, name=case.name, key=None, result=result.to_record()).write(folder.path / RECORD_NAME)
-
-
-@lru_cache(maxsize=1)
-def _verdicts_in(study: Path, stamps_of_files: tuple) -> list[Verdict]:
-    return read_verdicts(study)
 
 
 def _registered_correction(folder: CaseFolder, done: Segmented) -> dict[Path, Saver]:

@@ -28,7 +28,7 @@ def test_only_an_earlier_date_is_before_surgery(tmp_path, caplog):
     assert (cases[3].surgery_date, cases[3].baseline_date) == (None, date(2024, 1, 10))
     assert (
         "no case belongs to the patient 'P3' (line 4)" in caplog.text
-        and "is not applied to them: P2_later." in caplog.text
+        and "cannot be compared with --patient_dates: P2_later. Put" in caplog.text
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 
+from glioma_common.cases.patient_dates import HOW_TO_DATE
 from glioma_common.core.timeline import Response, TimelineRow
 from glioma_common.measure.nodules import HOLLOW_ML
 from glioma_common.measure.response import BY_DIAMETERS, BY_VOLUME, against_baseline_and_nadir, enhances, response_of
@@ -14,8 +15,8 @@ from glioma_common.workflows.visits.same_sequences import SameSequences, WholeTu
 from glioma_common.workflows.visits.surgery import Surgery
 from glioma_common.workflows.visits.visit import Visit, VisitMask, enhancement_caveat
 
-UNKNOWN_ORDER = "The order of the visits is unknown. Give each its own date in a list of cases, as YYYY-MM-DD."
-UNDATED = "The visits have no dates, so the baseline cannot be found. Give their dates in a list of cases."
+UNKNOWN_ORDER = f"The order of the visits is unknown. {HOW_TO_DATE}"
+UNDATED = f"The visits have no dates, so the baseline cannot be found. {HOW_TO_DATE}"
 UNCLEAR_RING = (
     "A ring-enhancing lesion was measured as a necrotic tumour at one visit, and as the wall of a cyst or cavity at "
     "another, so its diameters cannot be compared."
