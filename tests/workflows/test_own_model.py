@@ -27,7 +27,8 @@ def test_a_ruinous_rate_returns_the_starting_weights(bundle, trained, few, tmp_p
     folders = {"dataset_dir": few, "output_dir": tmp_path / "run"}
     run(bundle, "training", learning_rate=rate, epochs=1, steps_per_epoch=4, **folders, **settings)
     assert_same_weights(torch.load(tmp_path / "run" / "model.pt"), torch.load(start / "model.pt"))
-    assert "No epoch beat the starting weights" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "No epoch beat the starting weights" in said and "Training has finished, with no gain." in said
     model = description(tmp_path / "run")
     assert model["fine_tuning"]["best_epoch"] == 0 and model["trained_on"] == description(start)["trained_on"]
     assert len(model["validated_on"]) == 4  # the sequences of this run's one validation patient
@@ -39,6 +40,7 @@ def test_an_epoch_that_is_better_wins_and_a_seen_patient_is_warned_of(few, tmp_p
     run("graph", "training", dataset_dir=few, output_dir=tmp_path / "run", **start)
     outcome, said = description(tmp_path / "run")["fine_tuning"], capsys.readouterr().out
     assert outcome["best_epoch"] == 1 and outcome["best_dice"] > outcome["start_dice"]
+    assert "no gain" not in said and "No validation mask was corrected" not in said
     assert "Epoch 1 beat the starting weights" in said and "The starting weights were trained on p" in said
 
 

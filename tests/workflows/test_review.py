@@ -82,6 +82,13 @@ def test_training_takes_the_accepted_and_the_corrected_cases(segment, tmp_path):
     assert description(tmp_path / "run")["model_labelled_cases"] == sum(case.name != "c" for case in split.training)
 
 
+def test_training_says_when_every_validation_mask_was_only_accepted(segment, tmp_path, capsys):
+    give_verdicts(output := segment(), a="accept", b="accept")
+    run("graph", "training", dataset_dir=tmp_path / "in", review_dir=output, output_dir=tmp_path / "run", **BRIEF)
+    said = capsys.readouterr()
+    assert "No validation mask was corrected" in said.out + said.err
+
+
 def test_a_correction_and_its_verdict_follow_a_case_that_a_new_visit_renames(segment, tmp_path):
     export = write_files(tmp_path / "export", mr_series(phantom(0)["t1c"], AFFINE, "T1 post"))
     write_files(export, mr_series(phantom(0)["t2"], AFFINE, "T2", 2))
