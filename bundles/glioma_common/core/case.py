@@ -103,6 +103,7 @@ class Case:
     date: datetime.date | None = None
     surgery_date: datetime.date | None = None
     baseline_date: datetime.date | None = None
+    accepted_timing: str | None = None  # the timing with which its accepted mask was made, which outweighs the dates
     scheme: str | None = None
     scheme_from: SchemeSource = "setting"
     binary_kind: str | None = None  # what ``--labels whole`` and the like say of the maps that have one value
@@ -144,13 +145,22 @@ class Case:
         return self.patient.casefold()
 
     @property
+    def timing(self) -> str:
+        """``before`` or ``after`` surgery, if the dates show it. Anonymisers' dates, such as 1900, show nothing."""
+        if self.accepted_timing is not None:
+            return self.accepted_timing
+        if self.date and self.surgery_date and self.date > self.surgery_date:
+            return "after"
+        is_before = self.date and self.surgery_date and self.date.year > 1970 and self.date < self.surgery_date
+        return "before" if is_before else ""
+
+    @property
     def is_before_surgery(self) -> bool:
-        """True only if the dates show it. Anonymisers write dates such as 1900, which show nothing."""
-        return bool(self.date and self.surgery_date and self.date.year > 1970 and self.date < self.surgery_date)
+        return self.timing == "before"
 
     @property
     def is_after_surgery(self) -> bool:
-        return bool(self.date and self.surgery_date and self.date > self.surgery_date)
+        return self.timing == "after"
 
     @property
     def sequences(self) -> tuple[str, ...]:

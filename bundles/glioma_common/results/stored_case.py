@@ -54,10 +54,8 @@ class StoredCase:
 
     def surgery_date_findings(self) -> list[Finding]:
         """Say so if the present date of surgery could change the cavity in a mask that nobody has accepted."""
-        now, then = self.case, replace(self.case, surgery_date=as_date(self.record.visit.get("surgery_date")))
-        may_change = (now.is_before_surgery, now.is_after_surgery) != (then.is_before_surgery, then.is_after_surgery)
-        if now.is_before_surgery and not self.result.cavity_ml:
-            may_change = False
+        is_settled = self.case.is_before_surgery and not self.result.cavity_ml
+        may_change = self.case.timing != self.record.visit.get("timing", "") and not is_settled
         is_open = self.result.mask_source == "model" and self.result.review != ACCEPT
         if not (may_change and is_open and CAVITY_REGION in self.record.regions):
             return []
@@ -72,10 +70,8 @@ class StoredCase:
 
 
 def visit_of(case: Case) -> dict[str, Any]:
-    """``surgery_date`` is the one that the mask was made with. A visit with no date of its own uses none."""
-    dates = {"date": case.date, "surgery_date": case.date and case.surgery_date}
-    written = {key: day and day.isoformat() for key, day in dates.items()}
-    return {**written, "date_text": case.date_text, "section": case.section}
+    day = case.date and case.date.isoformat()
+    return {"date": day, "date_text": case.date_text, "section": case.section, "timing": case.timing}
 
 
 def add_remembered_dates(case: Case, study: StudyRecord) -> None:

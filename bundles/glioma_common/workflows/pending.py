@@ -10,7 +10,7 @@ from glioma_common.formats.hashes import case_hashes
 from glioma_common.results.matching import Arrival
 from glioma_common.results.record import RECORD_NAME, CaseRecord, StudyRecord
 from glioma_common.results.store import ResultStore
-from glioma_common.results.stored_case import add_remembered_dates, as_date, visit_of
+from glioma_common.results.stored_case import add_remembered_dates, visit_of
 from glioma_common.storage.files import content_hash
 
 
@@ -30,7 +30,7 @@ def plan_case(
     images = {role: file["sha256"] for role, file in earlier.input_files.items()}
     if (earlier.recipe, images) == (shared.recipe, hashes) and store.is_accepted(earlier.result):
         # A date of surgery changes what counts as a cavity, which is no reason to replace a mask that was accepted.
-        case.surgery_date = as_date(earlier.visit.get("surgery_date"))
+        case.accepted_timing = earlier.visit.get("timing", "")
     if scheme:
         folder.add_correction(case, scheme, arrival.files)
     key = _key(case, hashes, shared.recipe, scored)
