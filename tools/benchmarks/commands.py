@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import cache
 from itertools import cycle, islice
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -15,6 +16,7 @@ from monai.networks.nets import SegResNet
 from benchmarks.measure import COMMAND, config, in_new_process, peak_gb, run_python, seconds
 
 BUNDLES = ("graph", "hypergraph")
+TURNS = 3
 QUICK_ANSWERS = ("--help", "segment --help", "segmnet . out", "segment nowhere out", "segment . out --modalites t2")
 
 
@@ -24,11 +26,11 @@ def zoo_baseline() -> tuple[float, float]:
 
 
 @torch.no_grad()
-def zoo_network() -> tuple[float, float]:
+def zoo_network(repeats: int = 2) -> tuple[float, float]:
     """Time the network of the zoo's brats_mri_segmentation on one case, with no reading or writing."""
     network = SegResNet(blocks_down=(1, 2, 2, 4), blocks_up=(1, 1, 1), init_filters=16, in_channels=4, out_channels=3)
     image = torch.randn(1, 4, 240, 240, 160)
-    return seconds(lambda: network.eval()(image), repeats=2), peak_gb()
+    return seconds(lambda: network.eval()(image), repeats), peak_gb()
 
 
 def segment(bundle: str, cases: Path, count: int) -> tuple[float, float]:
@@ -53,11 +55,23 @@ def one_and_further(bundle: str, cases: Path) -> tuple[float, float, float]:
 
 
 def further_cases(cases: Path) -> Iterator[str]:
-    baseline, memory = zoo_baseline()
-    yield f"the zoo's network alone: {baseline:.1f} s a case, {memory:.1f} GB"
+    """The baseline and the bundles take turns, since a shared machine's speed changes from minute to minute."""
+    count = 2 * len(find_cases(cases))
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in ("zoo", *BUNDLES)}
     for bundle in BUNDLES:
-        _, each, memory = one_and_further(bundle, cases)
-        yield f"{bundle}, files to mask and report: {each:.2f} s a case, {baseline / each:.1f}×, {memory:.2f} GB"
+        segment(bundle, cases, 1)  # converts the model, the first time
+    for _ in range(TURNS):
+        times["zoo"].append(in_new_process(zoo_network, 1))
+        for bundle in BUNDLES:
+            (one, _), (many, memory) = (segment(bundle, cases, number) for number in (1, 1 + count))
+            times[bundle].append(((many - one) / count, memory))
+    baselines, memories = zip(*times.pop("zoo"), strict=True)
+    yield f"the zoo's network alone: {median(baselines):.1f} s a case, {max(memories):.1f} GB"
+    for bundle, turns in times.items():
+        each, memories = zip(*turns, strict=True)
+        ratios = sorted(map(truediv, baselines, each))
+        ratio = f"{median(ratios):.1f}× (from {ratios[0]:.1f} to {ratios[-1]:.1f})"
+        yield f"{bundle}, files to mask and report: {median(each):.2f} s a case, {ratio}, {max(memories):.2f} GB"
 
 
 def further_heads(heads: Path) -> Iterator[str]:
