@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _DATES = {"surgery_date": "surgery|operation|resection|op", "baseline_date": "baseline"}
 _COLUMNS = {"patient": "|".join(OTHER_COLUMNS[column] for column in ("patient", "mrn", "case"))}
 _COLUMNS |= {column: f"(date ?(of )?)?({event})( ?date)?( [dmy ]+)?" for column, event in _DATES.items()}
-HOW_TO_DATE = "Put each visit's date in its folder's name, as in P1/2024-04-15, and run segment again."
+HOW_TO_DATE = "Put each visit's date in a list of cases, or in its NIfTI folder's name (P1/2024-04-15). Segment again."
 _NONE: list[str | None] = [None, None]
 
 
